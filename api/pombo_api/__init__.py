@@ -1,0 +1,1 @@
+"""The HTTP edge: the API, the provider gateway and the console."""

@@ -1,0 +1,1 @@
+"""The `pombo` command, and the embedded Kafka and Postgres."""

@@ -1,0 +1,1 @@
+"""The Faust stages: store, deliver, providers and upkeep."""
