@@ -1,0 +1,44 @@
+"""Loopback ports."""
+
+import os
+import random
+import socket
+
+from pombo.errors import SetupError
+
+HOST = "127.0.0.1"
+
+# Below the ephemeral range, where an outgoing connection could take a port while its server restarts.
+_CHOICES = range(20_000, 32_000)
+_handed_out: set[int] = set()
+
+
+def _bind_error(port: int, host: str = HOST) -> str | None:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
+        socket.create_server((host, port), family=family).close()
+    except socket.gaierror as error:
+        return str(error.strerror)
+    except OSError as error:
+        return os.strerror(error.errno or 0)
+    return None
+
+
+def require_free(port: int, option: str, host: str = HOST) -> None:
+    if reason := _bind_error(port, host):
+        raise SetupError(f"cannot listen on {host}:{port} ({reason}); choose another with {option}")
+
+
+def free_port(preferred: int | None = None) -> int:
+    """A port on which nothing listens, and which this process has not been given before."""
+    for port in (preferred, *random.SystemRandom().sample(_CHOICES, 100)):
+        if port and port not in _handed_out and not _bind_error(port):
+            _handed_out.add(port)
+            return port
+    raise SetupError(f"found no free port on {HOST}")
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((HOST, port)) == 0
