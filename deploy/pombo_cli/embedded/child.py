@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.05
 _EVICT_SECONDS = 20
 _MAX_LOG_BYTES = 16 * 2**20
 _PR_SET_PDEATHSIG = 1
-_COMPLAINT = re.compile(r"FATAL|PANIC|[Ee]rror|ERROR|Exception")
+_COMPLAINT = re.compile(r"FATAL|PANIC|ERROR|[Ee]rror:|Exception\b")
 
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -118,7 +118,7 @@ class Child:
         """Raises `SetupError` if the process ends, or is not ready in time."""
         deadline = time.monotonic() + timeout_seconds
         while self.running:
-            if ready():
+            if await asyncio.to_thread(ready):
                 return
             if time.monotonic() > deadline:
                 where = f"; see {self.log}" if self.log else ""
@@ -156,8 +156,10 @@ class Child:
         if not self.log:
             return f"{self.name} {ending}"
         lines = self.log.read_bytes()[self._log_start :].decode(errors="replace").splitlines()
-        complaint = next((f": {line.strip()[:300]}" for line in lines[-200:] if _COMPLAINT.search(line)), "")
-        return f"{self.name} {ending}{complaint if code > 0 else ''} (see {self.log})"
+        complaint = next(filter(_COMPLAINT.search, lines[-200:]), None)
+        if code > 0 and complaint:
+            ending = f"failed: {complaint.strip().removeprefix('Error: ')[:400]}"
+        return f"{self.name} {ending} (see {self.log})"
 
     def _die_with_parent(self) -> None:
         if _prctl:

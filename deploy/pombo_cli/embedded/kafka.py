@@ -94,7 +94,7 @@ class Kafka(Child):
         jars = await programs.kafka_jars()
         java = [str(await programs.java()), *_JVM, *_LOGGING, "-cp", f"{jars}/*"]
         require_free(self.port, "--kafka-port")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
         # Java reads file names in the locale's encoding.

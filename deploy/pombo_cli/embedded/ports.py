@@ -29,6 +29,22 @@ def require_free(port: int, option: str, host: str = HOST) -> None:
         raise SetupError(f"cannot listen on {host}:{port} ({reason}); choose another with {option}")
 
 
+def claim(port: int, option: str) -> socket.socket:
+    """Keep a free port from another `pombo up` while the returned socket is open.
+
+    The server that is to listen on the port takes seconds to start. The UDP port of the same number stands
+    in for it, so that two runs started together cannot take each other's servers for their own.
+    """
+    require_free(port, option)
+    marker = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        marker.bind((HOST, port))
+    except OSError:
+        marker.close()
+        raise SetupError(f"port {port} is already in use; choose another with {option}") from None
+    return marker
+
+
 def free_port(preferred: int | None = None) -> int:
     """A port on which nothing listens, and which this process has not been given before."""
     for port in (preferred, *random.SystemRandom().sample(_CHOICES, 100)):

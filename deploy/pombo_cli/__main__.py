@@ -1,0 +1,3 @@
+from pombo_cli.main import main
+
+main(prog_name="pombo")

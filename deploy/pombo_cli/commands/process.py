@@ -1,0 +1,19 @@
+import click
+import uvloop
+
+from pombo import logs, settings
+from pombo_cli.embedded import ports
+from pombo_processors.runner import STAGES, process
+
+
+@click.command("process")
+@click.argument("stages", nargs=-1, type=click.Choice(list(STAGES)))
+@click.option("--host", default=ports.HOST, show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Serve /health and /metrics on this port.")
+def command(stages: tuple[str, ...], host: str, port: int | None) -> None:
+    """Run the given stages, or all of them. Any number of processors may run."""
+    loaded = settings.load()
+    if port:
+        ports.require_free(port, "--host or --port", host)
+    logs.configure(loaded)
+    uvloop.run(process(loaded, [stage for stage in STAGES if stage in stages or not stages], host, port))

@@ -1,0 +1,95 @@
+"""The `pombo` command. A subcommand's module is imported only when it runs, so that the rest start fast."""
+
+import importlib
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pombo.errors import PomboError, SetupError
+from pombo_cli import data_dir
+
+# Each is `pombo_cli.commands.<name>:command`.
+COMMANDS = {
+    "Run": {
+        "up": "Run everything on this machine, with its own Kafka and Postgres.",
+        "migrate": "Bring tables and topics up to date.",
+        "api": "Run the API.",
+        "gateway": "Run the gateway for providers' webhooks.",
+        "process": "Run the processors.",
+    },
+    "Operate": {
+        "workspace": "Create, list, disable and enable workspaces.",
+        "key": "Create, list, update and revoke keys.",
+        "aside": "List and run again the records that a stage set aside.",
+    },
+    "Use": {
+        "publish": "Publish events.",
+        "subscription": "Create, list and steer subscriptions.",
+        "pull": "Pull a subscription's messages.",
+        "tail": "Print events as they are stored.",
+        "listen": "Forward events to a local URL as webhooks.",
+        "dead": "List and replay dead letters.",
+        "stats": "Show the workspace's figures.",
+        "bench": "Measure throughput and latency.",
+    },
+}
+
+
+def _note_data_dir(context: click.Context, option: click.Parameter, folder: Path | None) -> None:
+    if folder:
+        os.environ[data_dir.VARIABLE] = str(folder)
+    if context.parent:
+        data_dir.adopt_env()
+
+
+_data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    is_eager=True,
+    expose_value=False,
+    callback=_note_data_dir,
+    help="The folder of a running `pombo up`, whose `env` file gives the variables that are not set. "
+    f"[default: ${data_dir.VARIABLE}, or {data_dir.DEFAULT}]",
+)
+
+
+def _read_env_file_in(command: click.Command) -> None:
+    """A command with a `--data-dir` of its own is left alone."""
+    if all(parameter.name != "data_dir" for parameter in command.params):
+        _data_dir_option(command)
+        for subcommand in getattr(command, "commands", {}).values():
+            _read_env_file_in(subcommand)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"pombo_cli.commands.{cmd_name}").command
+        _read_env_file_in(command)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(12), summary) for name, summary in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (SetupError, PomboError) as error:
+            raise click.ClickException(" ".join(str(error).split())) from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="pombo")
+@_data_dir_option
+def main() -> None:
+    """Pombo, an event platform on Kafka and Postgres. Start with `pombo up`."""
