@@ -1,0 +1,31 @@
+# Needs only Python 3.11+ and make. Pass options in ARGS: make run ARGS=--demo
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint install
+
+run: .venv/.installed
+	@exec $(BIN)/pombo up $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/.installed-dev
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Pombo needs Python 3.11 or later: name one with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev]'
+	@touch .venv/.installed $@
