@@ -1,0 +1,132 @@
+"""The connection pool. Every call has a deadline, and every passing fault becomes `UnavailableError`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+
+from pombo.errors import SetupError, UnavailableError
+from pombo.settings import Settings
+
+TIMEOUT_SECONDS = 4.0
+
+# A frozen process keeps its locks, so the server ends its transaction, and nobody waits long for it.
+SERVER_SETTINGS = {
+    "application_name": "pombo",
+    "idle_in_transaction_session_timeout": "8s",
+    "lock_timeout": "3s",
+    "jit": "off",
+    "TimeZone": "UTC",
+}
+
+_CONTENTION = (asyncpg.LockNotAvailableError, asyncpg.TransactionRollbackError)
+OUTAGE = (
+    OSError,  # timeouts too
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.PostgresSystemError,
+    asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
+
+Connection = asyncpg.Connection
+
+
+class Database:
+    def __init__(self, pool: asyncpg.Pool, url: str) -> None:
+        self._pool = pool
+        self.url = url
+
+    @asynccontextmanager
+    async def connection(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
+        """Lend a connection. The deadline covers the wait for it and the whole block."""
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                connection: Any = await self._pool.acquire()
+                try:
+                    yield connection
+                except asyncio.CancelledError:
+                    # Asking the server to cancel would hang if the network has gone silent.
+                    connection.terminate()
+                    raise
+                finally:
+                    await self._pool.release(connection)
+        except _CONTENTION as error:
+            raise UnavailableError("Postgres holds a lock that this needs; try again") from error
+        except OUTAGE as error:
+            if isinstance(error, ValueError) and not isinstance(error, OSError):
+                raise  # asyncpg could not encode an argument
+            await self._pool.expire_connections()
+            raise UnavailableError(f"Postgres is unavailable ({type(error).__name__}); try again") from error
+
+    @asynccontextmanager
+    async def transaction(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
+        async with self.connection(timeout_seconds) as connection:
+            await connection.execute("BEGIN")
+            try:
+                yield connection
+            except Exception:
+                await connection.execute("ROLLBACK")
+                raise
+            await connection.execute("COMMIT")
+
+    async def fetch(self, sql: str, *args: object, timeout_seconds: float = TIMEOUT_SECONDS) -> list[Any]:
+        async with self.connection(timeout_seconds) as connection:
+            return await connection.fetch(sql, *args)
+
+    async def row(self, sql: str, *args: object, timeout_seconds: float = TIMEOUT_SECONDS) -> Any:
+        rows = await self.fetch(sql, *args, timeout_seconds=timeout_seconds)
+        return rows[0] if rows else None
+
+    async def value(self, sql: str, *args: object, timeout_seconds: float = TIMEOUT_SECONDS) -> Any:
+        rows = await self.fetch(sql, *args, timeout_seconds=timeout_seconds)
+        return rows[0][0] if rows else None
+
+    async def is_up(self) -> bool:
+        """Whether Postgres answers and takes writes."""
+        try:
+            return bool(await self.value("SHOW transaction_read_only", timeout_seconds=2) == "off")
+        except UnavailableError:
+            return False
+
+
+async def _keep_session(connection: Connection) -> None:
+    """Replace the pool's reset query, which costs a round trip: no caller leaves session state behind."""
+
+
+async def connect_once(url: str) -> Connection:
+    """A connection outside the pool. Raises `SetupError`."""
+    try:
+        return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, server_settings=SERVER_SETTINGS)
+    except (*OUTAGE, asyncpg.PostgresError, ValueError) as error:
+        raise SetupError(f"cannot reach Postgres at POMBO_DATABASE_URL: {error or 'timed out'}") from error
+
+
+@asynccontextmanager
+async def connect(settings: Settings) -> AsyncIterator[Database]:
+    """Open the pool. Raises `SetupError` if Postgres is out of reach or has not been migrated."""
+    url = settings.require_database_url()
+    probe = await connect_once(url)
+    try:
+        if await probe.fetchval("SELECT to_regclass('pombo.outbox')") is None:
+            raise SetupError("the database has no Pombo tables: run `pombo migrate`")
+    finally:
+        await probe.close()
+    pool = await asyncpg.create_pool(
+        url,
+        min_size=0,
+        max_size=settings.database_pool_size,
+        reset=_keep_session,
+        server_settings=SERVER_SETTINGS,
+    )
+    try:
+        yield Database(pool, url)
+    finally:
+        pool.terminate()

@@ -1,0 +1,94 @@
+"""An accepted event, its envelope, and the patterns that select events by type."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+from pombo.ids import time_of
+from pombo.times import format_time
+
+TYPE_PATTERN = r"[a-z0-9_-]+(\.[a-z0-9_-]+)*"
+SELECTOR_PATTERN = rf"(\*|{TYPE_PATTERN}(\.\*)?)"
+SEAT_PATTERN = r"[A-Za-z0-9_.:-]{1,128}"
+
+# Where the fixed-width head of an envelope puts things: {"event_id":"evt_<ULID>","type":"<type>",…
+_ULID = slice(17, 43)
+_TYPE_START = 53
+
+
+class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """Stored in frames by position: add fields only at the end, with a default."""
+
+    id: str
+    type: str
+    source: str
+    data: bytes  # the publisher's JSON text, on one line
+    accepted_us: int  # later than the id's time if the event was sent again under its first id
+    idempotency_key: str | None = None
+    seat: str | None = None
+    ordering_key: str | None = None
+    deliver_at: str | None = None
+
+
+class Tenant(msgspec.Struct, frozen=True, gc=False):
+    organization: str
+    account: str
+    application: str
+
+
+class Envelope(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    event_id: str
+    type: str
+    source: str
+    time: str
+    tenant: Tenant
+    idempotency_key: str | None
+    seat: str | None = None
+    ordering_key: str | None = None
+    deliver_at: str | None = None
+    data: msgspec.Raw
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+@lru_cache(maxsize=4096)
+def _time_text(millisecond: str) -> str:
+    return format_time(time_of(millisecond))
+
+
+def time_text(ulid: str) -> str:
+    return _time_text(ulid[:10])
+
+
+def envelope(event: Event, workspace: str, organization: str) -> bytes:
+    """Byte for byte what the SQL function `pombo.envelope` builds from the stored row."""
+    return _encode(
+        Envelope(
+            event_id="evt_" + event.id,
+            type=event.type,
+            source=event.source,
+            time=_time_text(event.id[:10]),
+            tenant=Tenant(organization, workspace, event.source),
+            idempotency_key=event.idempotency_key,
+            seat=event.seat,
+            ordering_key=event.ordering_key,
+            deliver_at=event.deliver_at,
+            data=msgspec.Raw(event.data),
+        )
+    )
+
+
+def ulid_in(envelope: bytes) -> str:
+    return envelope[_ULID].decode()
+
+
+def type_in(envelope: bytes) -> bytes:
+    return envelope[_TYPE_START : envelope.index(b'"', _TYPE_START)]
+
+
+def matches(patterns: Iterable[str], type: str) -> bool:
+    return any(
+        type.startswith(pattern[:-1]) if pattern[-1] == "*" else type == pattern for pattern in patterns
+    )

@@ -1,0 +1,149 @@
+"""Kafka clients. Every write has a deadline; past it the outcome is unknown, as a record cannot be withdrawn."""
+
+import asyncio
+import random
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+from aiokafka.partitioner import murmur2
+
+from pombo.errors import SetupError, UnavailableError
+from pombo.settings import Settings
+
+MAX_RECORD_BYTES = 8 * 1024 * 1024
+TIMEOUT_SECONDS = 4.0
+_BATCH_BYTES = 512 * 1024
+
+Headers = list[tuple[str, bytes]]
+Record = tuple[bytes, bytes, Headers]  # key, value, headers
+
+
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.kafka_security_protocol.endswith("SSL"):
+        return None
+    try:
+        return ssl.create_default_context(cafile=settings.kafka_ca_file)
+    except ssl.SSLError:
+        raise SetupError("POMBO_KAFKA_CA_FILE must hold PEM certificates") from None
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """How any aiokafka client reaches the cluster."""
+    options: dict[str, Any] = {
+        "bootstrap_servers": settings.require_kafka(),
+        "client_id": "pombo",
+        "security_protocol": settings.kafka_security_protocol,
+        "ssl_context": tls_context(settings),
+        "request_timeout_ms": int(TIMEOUT_SECONDS * 1000),
+    }
+    if settings.kafka_security_protocol.startswith("SASL"):
+        if not (settings.kafka_username and settings.kafka_password):
+            raise SetupError("SASL needs POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD")
+        options |= {
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options
+
+
+@asynccontextmanager
+async def admin(settings: Settings) -> AsyncIterator[Any]:
+    """A client for set-up work. Raises `SetupError`."""
+    client = AIOKafkaAdminClient(**client_options(settings) | {"request_timeout_ms": 20_000})
+    try:
+        async with asyncio.timeout(30):
+            await client.start()
+            yield client
+    except (KafkaError, OSError) as error:
+        raise SetupError(
+            f"cannot use Kafka at {settings.kafka} ({type(error).__name__}): "
+            "check POMBO_KAFKA and the POMBO_KAFKA_* security settings"
+        ) from error
+    finally:
+        await client.close()
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    """Where Kafka's default partitioner puts a key."""
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions
+
+
+class Producer:
+    """Writes with `acks=all`. Topic names are given without the prefix. Methods raise `UnavailableError`."""
+
+    def __init__(self, settings: Settings, client: Any) -> None:
+        self._prefix = settings.topic_prefix
+        self._client = client
+
+    @asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                yield
+        except (KafkaError, OSError) as error:
+            raise UnavailableError(f"Kafka is unavailable ({type(error).__name__}); try again") from error
+
+    async def send(
+        self, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
+    ) -> None:
+        async with self._deadline():
+            await self._client.send_and_wait(self._prefix + topic, value, key, headers=headers)
+
+    async def send_many(self, topic: str, keyed: Iterable[Record], anywhere: Sequence[Record] = ()) -> None:
+        """Write `keyed` records in order to their keys' partitions, and those of `anywhere` together to any one."""
+        name = self._prefix + topic
+        async with self._deadline():
+            count = len(await self._client.partitions_for(name))
+            partitions: defaultdict[int, list[Record]] = defaultdict(list)
+            for record in keyed:
+                partitions[partition_of(record[0], count)].append(record)
+            if anywhere:
+                partitions[random.randrange(count)].extend(anywhere)
+            writes = (self._send_batches(name, *item) for item in partitions.items())
+            for outcome in await asyncio.gather(*writes, return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+
+    async def _send_batches(self, name: str, partition: int, records: list[Record]) -> None:
+        batch = self._client.create_batch()
+        for key, value, headers in records:
+            while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+                await (await self._client.send_batch(batch, name, partition=partition))
+                batch = self._client.create_batch()
+        await (await self._client.send_batch(batch, name, partition=partition))
+
+    async def is_up(self) -> bool:
+        with suppress(UnavailableError):
+            async with self._deadline(), asyncio.timeout(2):
+                await self._client.client.fetch_all_metadata()
+                return True
+        return False
+
+
+@asynccontextmanager
+async def producer(settings: Settings) -> AsyncIterator[Producer]:
+    """Raises `SetupError` if Kafka is out of reach."""
+    # Not idempotent: such a producer retries without end and can stay broken after an outage. This one keeps
+    # one batch of a partition in flight, so order holds, and readers drop or tolerate a repeat.
+    client = AIOKafkaProducer(
+        **client_options(settings),
+        acks="all",
+        max_request_size=MAX_RECORD_BYTES,
+        max_batch_size=_BATCH_BYTES,
+        compression_type=None if settings.topic_compression == "none" else settings.topic_compression,
+    )
+    try:
+        try:
+            await client.start()
+        except KafkaError as error:
+            raise SetupError(f"cannot reach Kafka at {settings.kafka} ({type(error).__name__})") from error
+        yield Producer(settings, client)
+    finally:
+        await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=1)

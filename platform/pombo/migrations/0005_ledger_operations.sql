@@ -1,0 +1,296 @@
+-- Each operation is one statement for its caller, so a frozen process never sits on a queue's lock.
+
+-- Stores events and queues their routes, unless the routes are stale or some of the events exist: then it
+-- changes nothing, and says so.
+CREATE FUNCTION pombo.store(
+    workspace_ text, routed_under bigint, routes jsonb,
+    ids_ text[], times_ms bigint[], types text[], seats text[], sources text[],
+    idempotency_keys text[], ordering_keys text[], deliver_ats text[], payloads bytea[],
+    OUT stale boolean, OUT existing text[], OUT head_seq bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    head pombo.heads;
+    account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
+    lowest text COLLATE "C";
+    highest text COLLATE "C";
+    route record;
+    q pombo.queues;
+BEGIN
+    -- Held to commit, so that a reader who has seen sequence n has seen everything before it.
+    SELECT * INTO STRICT head FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE;
+    head_seq := head.last_seq;
+    stale := head.routing_version <> routed_under;
+    SELECT min(id COLLATE "C"), max(id COLLATE "C") INTO lowest, highest FROM unnest(ids_) id;
+    IF lowest <= head.highest_id THEN
+        SELECT array_agg(id) INTO existing FROM pombo.events
+        WHERE account_id = workspace_ AND id BETWEEN lowest AND head.highest_id
+          AND id = ANY (ARRAY(SELECT id FROM unnest(ids_) id WHERE id <= head.highest_id));
+    END IF;
+    IF stale OR existing IS NOT NULL OR lowest IS NULL THEN
+        RETURN;
+    END IF;
+
+    INSERT INTO pombo.events
+    SELECT head.last_seq + n, timestamptz 'epoch' + ms * interval '1 millisecond', account, id, workspace_, type, seat,
+           source, idempotency_key, ordering_key, deliver_at, convert_from(payload, 'UTF8')::json
+    FROM unnest(ids_, times_ms, types, seats, sources, idempotency_keys, ordering_keys, deliver_ats, payloads)
+        WITH ORDINALITY AS e (id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, n);
+    INSERT INTO pombo.event_types SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
+    head_seq := head.last_seq + cardinality(ids_);
+    UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
+
+    FOR route IN
+        SELECT * FROM jsonb_to_recordset(routes)
+            AS r (subscription text, ids text[], keys text[], dues timestamptz[], since timestamptz)
+    LOOP
+        q := pombo.admit(pombo.open_queue(route.subscription), route.ids, route.keys, route.dues, route.since, true);
+        PERFORM pombo.save_queue(q);
+        IF NOT q.webhook THEN
+            PERFORM pombo.wake(q);
+        END IF;
+    END LOOP;
+    PERFORM pg_notify('pombo_events', workspace_);
+END $$;
+
+-- Leases the oldest ready deliveries. For a webhook, first attempts and the rest take turns. Nothing is leased
+-- when the caller's revision, if given, is not the current one; that is null once the subscription is gone.
+CREATE FUNCTION pombo.lease(
+    subscription_ text, known_revision integer, most integer, seconds float8,
+    OUT current_revision integer, OUT token bigint, OUT leased_ids text[], OUT counts integer[],
+    OUT envelopes bytea[], OUT next_due_seconds float8
+) LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    opened pombo.queues := q;
+    owner pombo.workspaces;
+    runs pombo.backlog[];
+    deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
+    lowest text;
+    highest text;
+BEGIN
+    -- A lease that a crash of Postgres forgets is only a repeat, so it does not wait for the disk.
+    SET LOCAL synchronous_commit = off;
+    current_revision := q.revision;
+    SELECT * INTO owner FROM pombo.workspaces WHERE id = q.workspace;
+    IF NOT FOUND OR q.paused OR owner.disabled OR known_revision <> q.revision THEN
+        RETURN;
+    END IF;
+    q := pombo.release(q);
+
+    IF q.depth > 0 THEN
+        WITH candidate AS MATERIALIZED (
+            (SELECT ctid AS address, live, position, cardinality(ids) AS size FROM pombo.backlog
+             WHERE subscription = subscription_ AND state = 'ready' AND live AND position >= q.ready_from
+             ORDER BY position, first_id LIMIT most)
+            UNION ALL
+            (SELECT ctid, live, position, cardinality(ids) FROM pombo.backlog
+             WHERE subscription = subscription_ AND state = 'ready' AND NOT live
+             ORDER BY position, first_id LIMIT most)
+        ), placed AS (
+            SELECT *, sum(size) OVER (PARTITION BY live ORDER BY position) - sum(size) OVER (PARTITION BY live, position) AS ahead
+            FROM candidate
+        ), chosen AS (
+            SELECT position, id, attempts
+            FROM placed, LATERAL (SELECT ids, attempts FROM pombo.backlog WHERE ctid = address OFFSET 0) run,
+                 unnest(ids) WITH ORDINALITY AS member (id, n)
+            WHERE ahead < most
+            ORDER BY CASE WHEN q.webhook THEN 2 * (ahead + n) + (q.attempts + live::integer) % 2 END, position, id
+            LIMIT most
+        )
+        SELECT array_agg(id), array_agg(attempts + 1), min(id), max(id), q.retries + count(*) FILTER (WHERE attempts > 0),
+               coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1)
+        INTO leased_ids, counts, lowest, highest, q.retries, q.ready_from FROM chosen;
+    END IF;
+
+    IF leased_ids IS NOT NULL THEN
+        token := extract(epoch FROM clock_timestamp()) * 1e6;
+        runs := pombo.withdraw(subscription_, leased_ids, NULL, 'nothing');
+        INSERT INTO pombo.backlog
+        SELECT position, queued_at, deadline, token, 'leased', attempts + 1, false, subscription, first_id,
+               ordering_key, ids, envelope
+        FROM unnest(runs);
+        q.attempts := q.attempts + cardinality(leased_ids);
+        q.next_due_at := least(q.next_due_at, deadline);
+        envelopes := ARRAY(
+            SELECT convert_to(envelope, 'UTF8') FROM unnest(runs) WHERE envelope IS NOT NULL
+            UNION ALL
+            SELECT convert_to(pombo.envelope(e, owner.organization), 'UTF8') FROM pombo.events e
+            WHERE account_id = q.workspace AND id = ANY (leased_ids) AND id BETWEEN lowest AND highest);
+    END IF;
+    IF q IS DISTINCT FROM opened THEN
+        PERFORM pombo.save_queue(q);
+    END IF;
+    next_due_seconds := extract(epoch FROM q.next_due_at - clock_timestamp());
+END $$;
+
+CREATE FUNCTION pombo.ack(subscription_ text, ids text[], leases bigint[]) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, 'an attempt');
+BEGIN
+    PERFORM pombo.log_leases(runs, NULL);
+    PERFORM pombo.save_queue(pombo.complete(q, runs));
+    RETURN pombo.size_of(runs);
+END $$;
+
+CREATE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, 'a lease');
+BEGIN
+    IF runs IS NOT NULL THEN
+        PERFORM pombo.log_leases(ARRAY(SELECT run FROM unnest(runs) run WHERE state = 'leased'), 'nacked');
+        PERFORM pombo.save_queue(pombo.fail(q, runs, delay_seconds, 'lease_expired')), pombo.wake(q);
+    END IF;
+    RETURN pombo.size_of(runs);
+END $$;
+
+CREATE FUNCTION pombo.extend(subscription_ text, ids_ text[], leases bigint[], seconds float8)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids_, leases, 'a lease');
+    deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
+BEGIN
+    INSERT INTO pombo.backlog
+    SELECT position, queued_at, deadline, lease, 'leased', attempts, false, subscription, first_id, ordering_key, ids, envelope
+    FROM unnest(runs);
+    q.next_due_at := least(q.next_due_at, deadline);
+    PERFORM pombo.save_queue(q);
+    RETURN pombo.size_of(runs);
+END $$;
+
+-- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.
+CREATE FUNCTION pombo.settle(
+    subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
+    times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    outcome record;
+    runs pombo.backlog[];
+BEGIN
+    IF q.subscription IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO pombo.attempts (at, duration_ms, status, millisecond, subscription, error, response, ids)
+    SELECT timestamptz 'epoch' + ms * interval '1 millisecond', duration, status, left(id, 10) COLLATE "C",
+           subscription_, error, response, array_agg(id)
+    FROM unnest(ids, errors, times_ms, durations_ms, statuses, responses) AS a (id, error, ms, duration, status, response)
+    GROUP BY ms, duration, status, 4, error, response;
+
+    FOR outcome IN
+        SELECT error, delay, array_agg(id) AS members, array_agg(lease) AS tokens
+        FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error, delay
+    LOOP
+        runs := pombo.withdraw(subscription_, outcome.members, outcome.tokens, 'a lease');
+        q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, runs)
+                  ELSE pombo.fail(q, runs, outcome.delay, outcome.error) END;
+    END LOOP;
+    PERFORM pombo.save_queue(q);
+END $$;
+
+CREATE FUNCTION pombo.release_due(subscription_ text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.release(pombo.open_queue(subscription_));
+BEGIN
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+END $$;
+
+-- Moves the oldest matching dead letters back to the queue, and returns how many.
+CREATE FUNCTION pombo.replay(subscription_ text, only_id text, since timestamptz, until timestamptz, most integer)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    taken integer;
+    ids_ text[];
+    keys text[];
+    envelopes text[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM pombo.dead_letters WHERE event_id = only_id AND subscription = q.subscription
+            UNION ALL
+            (SELECT ctid FROM pombo.dead_letters
+             WHERE only_id IS NULL AND subscription = q.subscription AND dead_at >= since AND dead_at < until
+             ORDER BY dead_at, number LIMIT most)))
+        RETURNING *, NOT EXISTS (SELECT FROM pombo.run_of(subscription, event_id)) AS absent
+    )
+    SELECT count(*), array_agg(event_id ORDER BY number) FILTER (WHERE absent),
+           array_agg(ordering_key ORDER BY number) FILTER (WHERE absent),
+           array_agg(envelope ORDER BY number) FILTER (WHERE absent)
+    INTO taken, ids_, keys, envelopes FROM gone;
+
+    q.dead_letters := q.dead_letters - taken;
+    IF ids_ IS NOT NULL THEN
+        q := pombo.enqueue(q, ids_, keys, envelopes, now(), false);
+    END IF;
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+    RETURN taken;
+END $$;
+
+-- Queues a rewind's next events, but for those still pending, and moves its cursor; null ends it. Does nothing
+-- if someone else has moved the cursor.
+CREATE FUNCTION pombo.rewind_step(
+    rewind bigint, subscription_ text, from_id text, to_id text, ids_ text[], keys text[], dues timestamptz[]
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+BEGIN
+    UPDATE pombo.rewinds SET after_id = coalesce(to_id, after_id) WHERE id = rewind AND after_id = from_id;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    DELETE FROM pombo.rewinds WHERE id = rewind AND to_id IS NULL;
+    -- Retention detaches a partition only after every transaction that holds this lock, and then looks for us.
+    LOCK pombo.events IN ACCESS SHARE MODE;
+
+    SELECT array_agg(id ORDER BY n), array_agg(key ORDER BY n), array_agg(due ORDER BY n) INTO ids_, keys, dues
+    FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n)
+    JOIN (SELECT unnest(ids_) COLLATE "C" AS id
+          EXCEPT
+          SELECT unnest(ids) FROM pombo.backlog
+          WHERE subscription = subscription_ AND first_id BETWEEN left(from_id, 10) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id)
+         ) absent USING (id)
+    WHERE id >= (SELECT horizon FROM pombo.policy);
+    PERFORM pombo.save_queue(pombo.admit(q, ids_, keys, dues, now(), false)), pombo.wake(q);
+END $$;
+
+-- Buries some deliveries whose events have expired, and drops some dead letters that died before the given time.
+-- Returns whether there may be more of either.
+CREATE FUNCTION pombo.expire(subscription_ text, dead_before timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    runs pombo.backlog[];
+    dropped integer;
+BEGIN
+    DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM pombo.dead_letters WHERE subscription = q.subscription AND dead_at < dead_before
+        ORDER BY dead_at LIMIT 5000));
+    GET DIAGNOSTICS dropped = ROW_COUNT;
+    q.dead_letters := q.dead_letters - dropped;
+
+    WITH gone AS (
+        DELETE FROM pombo.backlog b WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM pombo.backlog
+            WHERE subscription = q.subscription AND first_id < (SELECT horizon FROM pombo.policy) AND envelope IS NULL
+            ORDER BY first_id LIMIT 100))
+        RETURNING b
+    )
+    SELECT array_agg(b) INTO runs FROM gone;
+    PERFORM pombo.save_queue(pombo.bury(q, runs, 'expired'));
+    RETURN dropped > 0 OR runs IS NOT NULL;
+END $$;
+
+-- A queue swings between empty and huge faster than statistics follow, so each statement is planned once, and
+-- always on the index that gives its order.
+DO $$
+DECLARE
+    operation text;
+BEGIN
+    FOREACH operation IN ARRAY '{store,lease,ack,nack,extend,settle,release_due,replay,rewind_step,expire}'::text[] LOOP
+        EXECUTE format('ALTER FUNCTION pombo.%I SET plan_cache_mode = force_generic_plan SET jit = off'
+                       ' SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off', operation);
+    END LOOP;
+END $$;

@@ -1,0 +1,78 @@
+-- Events committed in Postgres that the intake topic does not have yet.
+CREATE TABLE pombo.outbox (
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    workspace text NOT NULL,
+    id text NOT NULL,
+    type text NOT NULL,
+    source text NOT NULL,
+    seat text,
+    idempotency_key text,
+    data json NOT NULL
+);
+
+-- The microseconds lead the random part, so that the ids of one transaction ascend.
+CREATE FUNCTION pombo.new_ulid() RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(substr('0123456789ABCDEFGHJKMNPQRSTVWXYZ', substring(bits FROM 5 * i + 1 FOR 5)::integer + 1, 1), '' ORDER BY i)
+    FROM (SELECT (us / 1000)::bit(50) || (us % 1000)::bit(10) || ('x' || md5(gen_random_uuid()::text))::bit(70) AS bits
+          FROM (SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint AS us) clock) ulid,
+         generate_series(0, 25) i
+$$;
+
+CREATE FUNCTION pombo.nesting_depth(data json) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(max(depth), 0)::integer FROM (
+        SELECT sum(CASE WHEN bracket IN ('[', '{') THEN 1 ELSE -1 END) OVER (ORDER BY n) AS depth
+        FROM string_to_table(regexp_replace(data::text, '"(?:[^"\\]|\\.)*"|[^][{}"]+', '', 'g'), NULL)
+            WITH ORDINALITY AS token (bracket, n)) walk
+$$;
+
+-- Records an event that is known to be valid, in any workspace's state. Returns its id without the prefix.
+CREATE FUNCTION pombo.emit(workspace_ text, type_ text, data_ json, source_ text, seat_ text, key text)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    id_ text := pombo.new_ulid();
+    first record;
+BEGIN
+    IF key IS NOT NULL THEN
+        SELECT * INTO first
+        FROM pombo.claim_keys(workspace_, ARRAY[key], ARRAY[id_], (SELECT idempotency_window FROM pombo.policy));
+        IF first.stored THEN
+            RETURN first.first_id;
+        END IF;
+        id_ := coalesce(first.first_id, id_);
+    END IF;
+    INSERT INTO pombo.outbox (workspace, id, type, source, seat, idempotency_key, data)
+    VALUES (workspace_, id_, type_, source_, seat_, key, data_);
+    RETURN id_;
+END $$;
+
+CREATE FUNCTION pombo.record_event(
+    workspace text, type text, data json, source text, seat text DEFAULT NULL, idempotency_key text DEFAULT NULL
+) RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_disabled boolean := (SELECT w.disabled FROM pombo.workspaces w WHERE w.id = workspace);
+    control constant text := '[\u0001-\u001f\u007f-\u009f]';
+    problem text := CASE
+        WHEN is_disabled IS NULL THEN 'not_found: no workspace has this id'
+        WHEN is_disabled THEN 'events_disabled: the workspace is disabled'
+        WHEN (octet_length(type) <= 128 AND type COLLATE "C" ~ '^[a-z0-9_-]+(\.[a-z0-9_-]+)*$') IS NOT TRUE
+            THEN 'invalid_type: type must be words of a-z, 0-9, _ and - joined by single dots, at most 128 bytes'
+        WHEN data IS NULL THEN 'data_required: data is required; pass the JSON null for none'
+        WHEN octet_length(data::text) > 16384 THEN 'payload_too_large: data must be at most 16384 bytes'
+        WHEN pombo.nesting_depth(data) > 64 THEN 'invalid_event: data must be nested at most 64 deep'
+        WHEN (char_length(source) BETWEEN 1 AND 128 AND source !~ control) IS NOT TRUE
+            THEN 'invalid_event: source must be 1 to 128 characters, without control characters'
+        WHEN seat COLLATE "C" !~ '^[A-Za-z0-9_.:-]{1,128}$'
+            THEN 'invalid_event: seat must be 1 to 128 of A-Z, a-z, 0-9, _, ., : and -'
+        WHEN octet_length(idempotency_key) NOT BETWEEN 1 AND 256 OR idempotency_key ~ control
+            THEN 'invalid_idempotency_key: idempotency_key must be 1 to 256 bytes, without control characters'
+    END;
+BEGIN
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+    RETURN 'evt_' || pombo.emit(workspace, type, data, source, seat, idempotency_key);
+END $$;
+
+-- It runs with its owner's rights, so a role that may only read the schema must not get it by default.
+REVOKE EXECUTE ON FUNCTION pombo.record_event FROM PUBLIC;
