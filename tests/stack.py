@@ -18,7 +18,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from pombo import settings
+from pombo import database, settings
+from pombo.migrate import migrate
 from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.ports import free_port
 from pombo_cli.embedded.postgres import Postgres
@@ -185,8 +186,6 @@ class Deployment:
         return self.settings.topic_prefix + name
 
     async def migrate(self):
-        from pombo.migrate import migrate
-
         await migrate(self.settings)
 
     def add(self, *arguments, **variables):
@@ -214,15 +213,13 @@ class Deployment:
 
     async def db(self):
         """What `pombo.database.connect` gives, open until the deployment ends."""
-        from pombo import database
-
         if self._db is None:
             self._db = await self._exits.enter_async_context(database.connect(self.settings))
         return self._db
 
     async def new_tenant(self, workspace=None, **key_options):
         """A fresh workspace, with a client for the first API. Its key may do everything, without limit."""
-        from tests.tenant import Tenant
+        from tests.tenant import Tenant  # which imports this module
 
         tenant = await Tenant.create(self, workspace, **key_options)
         self._exits.push_async_callback(tenant.http.aclose)

@@ -5,6 +5,7 @@ import ssl
 
 import httpx
 
+from pombo import keys, workspaces
 from tests.stack import eventually
 
 # Shared, because loading the root certificates takes longer than most tests.
@@ -39,13 +40,11 @@ class Tenant:
 
     @classmethod
     async def create(cls, deployment, workspace=None, **key_options):
-        from pombo import keys, workspaces
-
         db = await deployment.db()
         workspace = workspace or f"w{secrets.token_hex(6)}"
         await workspaces.create(db, workspace)
         options = {"permissions": keys.PERMISSIONS, "rate": 0, **key_options}
-        made = await keys.create(db, workspace=workspace, **options)
+        made = await keys.create(db, {"workspace": workspace, **options})
         return cls(deployment.url, workspace, made.key, made.key_id)
 
     async def publish(self, type="order.paid", data=None, **fields):

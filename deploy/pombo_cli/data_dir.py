@@ -8,6 +8,7 @@ from pombo.errors import SetupError
 
 VARIABLE = "POMBO_DATA_DIR"
 DEFAULT = ".pombo"
+WORKSPACE = "default"
 
 _adopted: set[str] = set()
 

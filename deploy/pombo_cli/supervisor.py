@@ -21,7 +21,6 @@ from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.postgres import Postgres
 from pombo_cli.role import Role
 
-WORKSPACE = "default"
 STATE_FILE = "state"
 
 _SECRETS = (
@@ -88,11 +87,14 @@ class Supervisor:
 
     async def _stop(self) -> None:
         """The roles end first, so that they can finish their work. A second signal ends the wait."""
-        children: list[Child] = [self._demo, *self._roles, *self._servers]
-        self._on_signal(lambda: [child.send_signal(child.kill_signal) for child in children])
+        self._on_signal(self._kill)
         (self._folder / "env").unlink(missing_ok=True)
         for group in ([self._demo], self._roles, self._servers):
             await asyncio.gather(*(child.stop() for child in group))
+
+    def _kill(self) -> None:
+        for child in (self._demo, *self._roles, *self._servers):
+            child.send_signal(child.kill_signal)
 
     @staticmethod
     def _on_signal(action: Callable[[], object]) -> None:
@@ -171,7 +173,7 @@ class Supervisor:
         return {
             "POMBO_URL": api.url,
             "POMBO_GATEWAY_URL": gateway.url,
-            "POMBO_WORKSPACE": WORKSPACE,
+            "POMBO_WORKSPACE": data_dir.WORKSPACE,
             "POMBO_API_KEY": self._state["POMBO_API_KEY"],
             "POMBO_METRICS_URLS": ",".join(f"{role.url}/metrics" for role in self._roles),
             **{name: self._env[name] for name in names if self._env.get(name)},
@@ -190,7 +192,7 @@ Pombo is ready. Ctrl-C stops it.
 
 Publish an event:
 
-curl {url}/v1/workspaces/{WORKSPACE}/events -H 'Authorization: Bearer {variables["POMBO_API_KEY"]}' \
+curl {url}/v1/workspaces/{data_dir.WORKSPACE}/events -H 'Authorization: Bearer {variables["POMBO_API_KEY"]}' \
 -H 'Content-Type: application/json' -d '{{"event": {{"type": "order.paid", "data": {{"order": 7}}}}}}'
 """
 

@@ -84,8 +84,8 @@ class Postgres(Child):
             await self.run([binaries / "initdb", *initdb], **options)
             script.write(b"CREATE DATABASE pombo\n")
             script.seek(0)
-            single = [binaries / "postgres", "--single", "-D", folder / draft.name, "postgres"]
-            await self.run(single, stdin=script, **options)
+            single = ["--single", "-D", str(folder / draft.name), "postgres"]
+            await self.run([binaries / "postgres", *single], stdin=script, **options)
         password.unlink()
         draft.rename(self.data)
 

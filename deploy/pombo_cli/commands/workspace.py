@@ -1,0 +1,44 @@
+import click
+
+from pombo import workspaces
+from pombo_cli.operations import TEXT, show, show_all, with_database
+from pombo_cli.output import json_option
+
+_COLUMNS = ("id", "organization", "disabled", "created_at")
+
+
+@click.group("workspace")
+def command() -> None:
+    """Manage workspaces, through the database."""
+
+
+@command.command()
+@click.argument("id", type=TEXT)
+@click.option("--organization", type=TEXT, help="The organization that it belongs to. [default: ID]")
+@json_option
+def create(id: str, organization: str | None, as_json: bool) -> None:
+    """Create a workspace."""
+    show(with_database(lambda db: workspaces.create(db, id, organization)), _COLUMNS, as_json)
+
+
+@command.command("list")
+@json_option
+def list_all(as_json: bool) -> None:
+    """List the workspaces."""
+    show_all("workspaces", with_database(workspaces.list_all), _COLUMNS, as_json)
+
+
+@command.command()
+@click.argument("id", type=TEXT)
+@json_option
+def disable(id: str, as_json: bool) -> None:
+    """Refuse a workspace's calls, and hold its deliveries."""
+    show(with_database(lambda db: workspaces.set_disabled(db, id, True)), _COLUMNS, as_json)
+
+
+@command.command()
+@click.argument("id", type=TEXT)
+@json_option
+def enable(id: str, as_json: bool) -> None:
+    """Let a disabled workspace go on."""
+    show(with_database(lambda db: workspaces.set_disabled(db, id, False)), _COLUMNS, as_json)

@@ -1,0 +1,40 @@
+"""A program that `pombo up` runs before the roles: it migrates, and sees to the first workspace and key.
+
+Its argument is the state file, which keeps the key.
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from pombo import database, keys, logs, settings, workspaces
+from pombo.errors import PomboError, SetupError
+from pombo.migrate import migrate
+from pombo_cli import data_dir
+
+
+async def set_up(state_file: Path) -> None:
+    loaded = settings.load()
+    logs.configure(loaded)
+    await migrate(loaded)
+    state = data_dir.read_variables(state_file)
+    async with database.connect(loaded) as db:
+        # The kept key may have been revoked, or belong to another database.
+        if await keys.credentials(db, [keys.hash_of(state.get("POMBO_API_KEY", ""))]):
+            return
+        try:
+            await workspaces.create(db, data_dir.WORKSPACE)
+        except PomboError as error:
+            if error.code != "workspace_exists":
+                raise
+        made = await keys.create(
+            db, {"workspace": data_dir.WORKSPACE, "permissions": keys.PERMISSIONS, "rate": 0}
+        )
+    data_dir.write_variables(state_file, {**state, "POMBO_API_KEY": made.key})
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(set_up(Path(sys.argv[1])))
+    except (SetupError, PomboError) as error:
+        sys.exit(f"Error: {error}")
