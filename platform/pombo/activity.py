@@ -1,0 +1,94 @@
+"""The activity log: every authenticated call, written behind the call's back."""
+
+import asyncio
+import logging
+from collections import deque
+from datetime import timedelta
+
+import asyncpg
+import msgspec
+
+from pombo import bodies, pages, partitions, times
+from pombo.database import Database
+from pombo.errors import UnavailableError
+from pombo.events import time_text
+from pombo.ids import floor_at
+
+log = logging.getLogger(__name__)
+
+_MAX_WAITING = 100_000  # beyond this, in an outage, the oldest entries are dropped
+_BATCH = 5000
+_FLUSH_SECONDS = 0.25
+
+Entry = tuple[str, str, str, str, str, int, float]  # the table's columns
+
+
+class ActivityQuery(pages.Span):
+    limit: pages.Limit = 50
+    cursor: pages.UlidCursor | None = None
+
+
+class Call(msgspec.Struct):
+    at: bodies.Time
+    request_id: str
+    key_id: str
+    method: str
+    route: str
+    status: int
+    duration_ms: float
+
+
+class ActivityPage(msgspec.Struct):
+    activity: list[Call]
+    next_cursor: str | None
+
+
+class ActivityLog:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: deque[Entry] = deque(maxlen=_MAX_WAITING)
+        self.add = self._waiting.append
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            await self.flush()
+
+    async def flush(self) -> None:
+        while self._waiting:
+            entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+            try:
+                await self._insert(entries)
+            except UnavailableError as error:
+                log.debug("activity waits: %s", error)
+                room = _MAX_WAITING - len(self._waiting)
+                self._waiting.extendleft(entries[::-1][:room])
+                return
+
+    async def _insert(self, entries: list[Entry]) -> None:
+        sql = """INSERT INTO pombo.activity SELECT * FROM unnest(
+                     $1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::smallint[], $7::real[])
+                 ON CONFLICT DO NOTHING"""
+        columns = list(zip(*entries, strict=True))
+        try:
+            await self._db.fetch(sql, *columns)
+        except asyncpg.CheckViolationError:
+            await partitions.ACTIVITY.ensure_ids(self._db, columns[0])
+            await self._db.fetch(sql, *columns)
+
+
+async def page(db: Database, workspace: str, query: ActivityQuery, retention_days: float) -> ActivityPage:
+    since, until = query.bounds()
+    rows = await db.fetch(
+        """SELECT id, key_id, method, route, status, duration_ms FROM pombo.activity
+           WHERE workspace = $1 AND id >= $2 AND id < $3 ORDER BY id DESC LIMIT $4""",
+        workspace,
+        floor_at(max(since, times.now() - timedelta(retention_days))),
+        min(floor_at(until), query.cursor or "~"),
+        query.limit + 1,
+    )
+    calls = [
+        Call(time_text(id), "req_" + id, key_id, method, route, status, round(duration_ms, 2))
+        for id, key_id, method, route, status, duration_ms in rows[: query.limit]
+    ]
+    return ActivityPage(calls, rows[query.limit - 1]["id"] if len(rows) > query.limit else None)

@@ -1,0 +1,85 @@
+"""Queueing a range of kept events again, a page at a time, from a cursor that survives restarts."""
+
+from datetime import timedelta
+from typing import Any
+
+from pombo import bodies, pages, routing, store, subscriptions, times
+from pombo.database import Database
+from pombo.events import Event, envelope
+from pombo.ids import floor_at
+from pombo.progress import Progress
+
+_PAGE = 1000
+
+
+class Range(pages.Span, kw_only=True):
+    since: bodies.Time
+
+
+async def request(db: Database, workspace: str, subscription: str, span: Range) -> None:
+    since, until = span.bounds()
+    made = await db.value(
+        """INSERT INTO pombo.rewinds (subscription, after_id, before_id)
+           SELECT id, $3, $4 FROM pombo.subscriptions WHERE workspace = $1 AND id = $2 FOR KEY SHARE RETURNING id""",
+        workspace,
+        subscription,
+        floor_at(since),
+        floor_at(min(until, times.now() + timedelta(microseconds=1))),
+    )
+    if made is None:
+        raise subscriptions.not_found()
+
+
+async def _all_stored(db: Database, progress: Progress, rewind: Any) -> bool:
+    """Whether every event accepted before the rewind was asked for is in the table."""
+    offset = rewind["intake_offset"]
+    if offset is None:
+        if await db.value(
+            'SELECT true FROM pombo.outbox WHERE workspace = $1 AND id < $2 COLLATE "C" LIMIT 1',
+            rewind["workspace"],
+            rewind["before_id"],
+        ):
+            return False
+        offset = await progress.intake_end(rewind["workspace"])
+        await db.fetch("UPDATE pombo.rewinds SET intake_offset = $2 WHERE id = $1", rewind["id"], offset)
+    return await progress.intake_stored(rewind["workspace"]) >= int(offset)
+
+
+async def _queue_page(db: Database, rewind: Any) -> None:
+    workspace, subscription = rewind["workspace"], rewind["subscription"]
+    rows = await db.fetch(
+        f"""SELECT seq, {store.COLUMNS} FROM pombo.events WHERE account_id = $1 AND id > $2 AND id < $3
+            ORDER BY id LIMIT {_PAGE}""",
+        workspace,
+        rewind["after_id"],
+        rewind["before_id"],
+    )
+    if (table := await routing.load(db, workspace)) is None:
+        return
+    events = [Event(*row[1:]) for row in sorted(rows, key=lambda row: row["seq"])]
+    rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
+    routes = await routing.route(rules, events, lambda event: envelope(event, workspace, table.organization))
+    await db.fetch(
+        "SELECT pombo.rewind_step($1, $2, $3, $4, $5, $6, $7)",
+        rewind["id"],
+        subscription,
+        rewind["after_id"],
+        rows[-1]["id"] if len(rows) == _PAGE else None,
+        *((routes[0].ids, routes[0].keys, routes[0].dues) if routes else (None, None, None)),
+    )
+
+
+async def advance(db: Database, progress: Progress) -> bool:
+    """Queue one page of each subscription's oldest rewind. Returns whether any moved."""
+    moved = False
+    for rewind in await db.fetch(
+        """SELECT DISTINCT ON (subscription) r.*, workspace FROM pombo.rewinds r JOIN pombo.queues USING (subscription)
+           ORDER BY subscription, id"""
+    ):
+        if rewind["intake_offset"] == 0 or await _all_stored(db, progress, rewind):
+            await db.fetch(
+                "UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1 AND intake_offset > 0", rewind["id"]
+            )
+            await _queue_page(db, rewind)
+            moved = True
+    return moved

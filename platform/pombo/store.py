@@ -1,0 +1,130 @@
+"""Writing events to the table, with their routes, and reading them back in order."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import asyncpg
+import msgspec
+
+from pombo import partitions, routing
+from pombo.database import Database
+from pombo.events import Event, envelope
+from pombo.frames import UnreadableError
+from pombo.ids import is_ulid, milliseconds_of
+
+_MAX_TABLES = 10_000
+_TIMEOUT_SECONDS = 10
+
+COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
+             idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
+
+
+class Stored(NamedTuple):
+    events: list[Event]  # the new ones
+    last_seq: int
+    organization: str
+    webhooks: list[str]  # the webhook subscriptions that got any
+
+
+class Store:
+    """Keeps each workspace's routing table; the database refuses routes made from a stale one."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._tables: dict[str, routing.Table] = {}
+
+    async def _table(self, workspace: str) -> routing.Table:
+        if (table := self._tables.get(workspace)) is None:
+            if (table := await routing.load(self._db, workspace)) is None:
+                raise UnreadableError("the frame's workspace does not exist")
+            if len(self._tables) >= _MAX_TABLES:
+                self._tables.clear()
+            self._tables[workspace] = table
+        return table
+
+    async def append(self, workspace: str, events: list[Event]) -> Stored:
+        """Store and route, in one transaction, the events that are not stored yet; of repeats, the first.
+
+        Raises `UnavailableError`, or `UnreadableError` if these events can never be stored together.
+        """
+        unique: dict[str, Event] = {}
+        for event in events:
+            unique.setdefault(event.id, event)
+        if not all(map(is_ulid, unique)):
+            raise UnreadableError("an event's id is not a ULID")
+        try:
+            return await self._append(workspace, list(unique.values()))
+        except (asyncpg.DataError, asyncpg.ProgramLimitExceededError, ValueError, OverflowError) as error:
+            raise UnreadableError(f"an event cannot be stored ({type(error).__name__})") from None
+
+    async def _append(self, workspace: str, events: list[Event]) -> Stored:
+        while True:
+            table = await self._table(workspace)
+            envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
+            routes = await routing.route(table.rules, events, envelope_of)
+            try:
+                stale, existing, last_seq = await self._write(workspace, table.version, events, routes)
+            except asyncpg.CheckViolationError as error:
+                if not partitions.is_missing(error):
+                    raise
+                await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
+                continue
+            if stale:
+                self._tables.pop(workspace, None)
+            elif existing:
+                known = set(existing)
+                events = [event for event in events if event.id not in known]
+            else:
+                webhooks = {rule.subscription for rule in table.rules if rule.is_webhook}
+                woken = [route.subscription for route in routes if route.subscription in webhooks]
+                return Stored(events, last_seq, table.organization, woken)
+
+    async def _write(
+        self, workspace: str, version: int, events: list[Event], routes: list[routing.Route]
+    ) -> Any:
+        return await self._db.row(
+            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            workspace,
+            version,
+            msgspec.json.encode(routes).decode(),
+            [event.id for event in events],
+            [milliseconds_of(event.id) for event in events],
+            [event.type for event in events],
+            _unless_empty([event.seat for event in events]),
+            [event.source for event in events],
+            _unless_empty([event.idempotency_key for event in events]),
+            _unless_empty([event.ordering_key for event in events]),
+            _unless_empty([event.deliver_at for event in events]),
+            [event.data for event in events],
+            timeout_seconds=_TIMEOUT_SECONDS,
+        )
+
+
+def _unless_empty(column: list[str | None]) -> list[str | None] | None:
+    return column if any(column) else None
+
+
+async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
+    """The next events that are still kept, each with its sequence number."""
+    rows = await db.fetch(
+        f"""SELECT seq, {COLUMNS} FROM pombo.events
+            WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND seq > $2
+            ORDER BY seq LIMIT $3""",
+        workspace,
+        seq,
+        limit,
+    )
+    return [(row[0], Event(*row[1:])) for row in rows]
+
+
+async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
+    seq: int | None = await db.value(
+        "SELECT seq FROM pombo.events WHERE account_id = $1 AND id = $2 AND id >= (SELECT horizon FROM pombo.policy)",
+        workspace,
+        ulid,
+    )
+    return seq
+
+
+async def last_seq(db: Database, workspace: str) -> int:
+    return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))
