@@ -15,6 +15,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 ULID_PATTERN = "[0-7][0-9A-HJKMNP-TV-Z]{25}"
 is_ulid = re.compile(ULID_PATTERN).fullmatch
+_is_event_id = re.compile("evt_" + ULID_PATTERN).fullmatch
 
 
 class _Mint:
@@ -41,9 +42,14 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{ULID()}"
 
 
+def ulid_of(event_id: str) -> str | None:
+    """The ULID of an `evt_…` id, if it is one."""
+    return event_id[4:] if _is_event_id(event_id) else None
+
+
 def parse_event_id(event_id: str) -> str:
-    """The ULID of an `evt_…` id. Raises `invalid_id`."""
-    if event_id[:4] != "evt_" or not is_ulid(event_id, 4):
+    """Raises `invalid_id`."""
+    if not _is_event_id(event_id):
         raise PomboError("invalid_id", f"{event_id[:40]!a} is not an event id: send evt_ and a ULID")
     return event_id[4:]
 

@@ -111,6 +111,10 @@ class Producer:
                 if outcome is not None:
                     raise outcome
 
+    async def partitions(self, topic: str) -> int:
+        async with self._deadline():
+            return len(await self._client.partitions_for(self._prefix + topic))
+
     async def _send_batches(self, name: str, partition: int, records: list[Record]) -> None:
         batch = self._client.create_batch()
         for key, value, headers in records:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import asyncpg
 import msgspec
 
-from pombo import partitions
+from pombo import partitions, subscriptions
 from pombo.database import Database
 from pombo.errors import PomboError
 from pombo.events import ulid_in
@@ -24,6 +24,7 @@ class Message(msgspec.Struct, gc=False):
     id: str
     count: int  # of attempts, this one too
     lease: int
+    waited_seconds: float  # since it was accepted, or came due, or was queued again
     envelope: bytes
 
     @property
@@ -82,29 +83,34 @@ async def lease(
     row = await _operate(
         db, "SELECT * FROM pombo.lease($1, $2, $3, $4)", subscription, revision, most, seconds
     )
-    current, token, ids, counts, envelopes, next_due_seconds = row
+    current, token, ids, counts, waits, envelopes, next_due_seconds = row
     bodies = {ulid_in(envelope): envelope for envelope in envelopes or ()}
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
-    leased = zip(ids or (), counts or (), strict=True)
-    return Leased(
-        [Message(id, n, token, bodies[id]) for id, n in leased if id in bodies], current, next_due_seconds
-    )
+    messages = [
+        Message(id, count, token, waited, bodies[id])
+        for id, count, waited in zip(ids or (), counts or (), waits or (), strict=True)
+        if id in bodies
+    ]
+    return Leased(messages, current, next_due_seconds)
+
+
+async def _count(db: Database, sql: str, *args: object) -> int:
+    (count,) = await _operate(db, sql, *args)
+    if count is None:
+        raise subscriptions.not_found()
+    return int(count)
 
 
 async def ack(db: Database, subscription: str, handles: Handles) -> int:
-    return int((await _operate(db, "SELECT pombo.ack($1, $2, $3)", subscription, *handles))[0])
+    return await _count(db, "SELECT pombo.ack($1, $2, $3)", subscription, *handles)
 
 
 async def nack(db: Database, subscription: str, handles: Handles, delay_seconds: float) -> int:
-    return int(
-        (await _operate(db, "SELECT pombo.nack($1, $2, $3, $4)", subscription, *handles, delay_seconds))[0]
-    )
+    return await _count(db, "SELECT pombo.nack($1, $2, $3, $4)", subscription, *handles, delay_seconds)
 
 
 async def extend(db: Database, subscription: str, handles: Handles, seconds: float) -> int:
-    return int(
-        (await _operate(db, "SELECT pombo.extend($1, $2, $3, $4)", subscription, *handles, seconds))[0]
-    )
+    return await _count(db, "SELECT pombo.extend($1, $2, $3, $4)", subscription, *handles, seconds)
 
 
 async def settle(

@@ -18,20 +18,22 @@ CREDENTIALS = "pombo_credentials"
 PING_SECONDS = 3
 
 
-async def listen(db: Database, handlers: Mapping[str, Callable[[str], None]]) -> None:
+async def listen(db: Database, handlers: Mapping[str, Callable[[str], object]]) -> None:
     """Call each channel's handler with its payloads, until cancelled.
 
     Notifications sent while the connection is down are lost, so whoever listens must also poll.
     """
+
+    def dispatch(connection: object, pid: int, channel: str, payload: object) -> None:
+        handlers[channel](str(payload))
+
     while True:
         try:
             connection = await connect_once(db.url)
             try:
                 async with asyncio.timeout(PING_SECONDS):
                     for channel in handlers:
-                        await connection.add_listener(
-                            channel, lambda _c, _p, name, text: handlers[name](str(text))
-                        )
+                        await connection.add_listener(channel, dispatch)
                 while True:
                     await asyncio.sleep(PING_SECONDS)
                     await connection.execute("SELECT", timeout=PING_SECONDS)

@@ -38,7 +38,7 @@ class Progress:
                         await self._connect()
                     yield
             except (KafkaError, OSError) as error:
-                await self.close()
+                await self.aclose()
                 raise UnavailableError(f"Kafka is unavailable ({type(error).__name__})") from error
 
     async def _connect(self) -> None:
@@ -57,7 +57,7 @@ class Progress:
                 TopicPartition(name, index) for index in range(count)
             ]
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         admin, reader, self._admin, self._reader = self._admin, self._reader, None, None
         if admin is not None:
             with suppress(TimeoutError):

@@ -104,12 +104,16 @@ async def get(db: Database, workspace: str, id: str) -> Subscription:
     raise not_found()
 
 
-async def spec_of(db: Database, workspace: str, id: str) -> Spec:
-    if text := await db.value(
-        "SELECT spec FROM pombo.subscriptions WHERE workspace = $1 AND id = $2", workspace, id
-    ):
-        return decode_spec(text)
-    raise not_found()
+async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec]:
+    row = await db.row(
+        """SELECT revision, spec FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id
+           WHERE s.workspace = $1 AND s.id = $2""",
+        workspace,
+        id,
+    )
+    if row is None:
+        raise not_found()
+    return row[0], decode_spec(row[1])
 
 
 async def create(

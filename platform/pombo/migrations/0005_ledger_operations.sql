@@ -57,7 +57,7 @@ END $$;
 CREATE FUNCTION pombo.lease(
     subscription_ text, known_revision integer, most integer, seconds float8,
     OUT current_revision integer, OUT token bigint, OUT leased_ids text[], OUT counts integer[],
-    OUT envelopes bytea[], OUT next_due_seconds float8
+    OUT waits_seconds float8[], OUT envelopes bytea[], OUT next_due_seconds float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
@@ -90,16 +90,19 @@ BEGIN
             SELECT *, sum(size) OVER (PARTITION BY live ORDER BY position) - sum(size) OVER (PARTITION BY live, position) AS ahead
             FROM candidate
         ), chosen AS (
-            SELECT position, id, attempts
-            FROM placed, LATERAL (SELECT ids, attempts FROM pombo.backlog WHERE ctid = address OFFSET 0) run,
+            SELECT position, id, attempts, waited
+            FROM placed,
+                 LATERAL (SELECT ids, attempts, date_part('epoch', now() - queued_at) AS waited
+                          FROM pombo.backlog WHERE ctid = address OFFSET 0) run,
                  unnest(ids) WITH ORDINALITY AS member (id, n)
             WHERE ahead < most
             ORDER BY CASE WHEN q.webhook THEN 2 * (ahead + n) + (q.attempts + live::integer) % 2 END, position, id
             LIMIT most
         )
-        SELECT array_agg(id), array_agg(attempts + 1), min(id), max(id), q.retries + count(*) FILTER (WHERE attempts > 0),
+        SELECT array_agg(id), array_agg(attempts + 1), array_agg(waited), min(id), max(id),
+               q.retries + count(*) FILTER (WHERE attempts > 0),
                coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1)
-        INTO leased_ids, counts, lowest, highest, q.retries, q.ready_from FROM chosen;
+        INTO leased_ids, counts, waits_seconds, lowest, highest, q.retries, q.ready_from FROM chosen;
     END IF;
 
     IF leased_ids IS NOT NULL THEN
@@ -123,6 +126,7 @@ BEGIN
     next_due_seconds := extract(epoch FROM q.next_due_at - clock_timestamp());
 END $$;
 
+-- This and the next two return how many they acted on, or null if the subscription is gone.
 CREATE FUNCTION pombo.ack(subscription_ text, ids text[], leases bigint[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
@@ -130,7 +134,7 @@ DECLARE
 BEGIN
     PERFORM pombo.log_leases(runs, NULL);
     PERFORM pombo.save_queue(pombo.complete(q, runs));
-    RETURN pombo.size_of(runs);
+    RETURN pombo.size_of(runs) WHERE q.subscription IS NOT NULL;
 END $$;
 
 CREATE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
@@ -143,7 +147,7 @@ BEGIN
         PERFORM pombo.log_leases(ARRAY(SELECT run FROM unnest(runs) run WHERE state = 'leased'), 'nacked');
         PERFORM pombo.save_queue(pombo.fail(q, runs, delay_seconds, 'lease_expired')), pombo.wake(q);
     END IF;
-    RETURN pombo.size_of(runs);
+    RETURN pombo.size_of(runs) WHERE q.subscription IS NOT NULL;
 END $$;
 
 CREATE FUNCTION pombo.extend(subscription_ text, ids_ text[], leases bigint[], seconds float8)
@@ -158,7 +162,7 @@ BEGIN
     FROM unnest(runs);
     q.next_due_at := least(q.next_due_at, deadline);
     PERFORM pombo.save_queue(q);
-    RETURN pombo.size_of(runs);
+    RETURN pombo.size_of(runs) WHERE q.subscription IS NOT NULL;
 END $$;
 
 -- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.

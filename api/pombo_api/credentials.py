@@ -1,0 +1,91 @@
+"""The keys that this process knows, kept fresh, and how often each may call."""
+
+import asyncio
+import logging
+import math
+import time
+from dataclasses import dataclass
+
+from pombo import keys, serving, tickets
+from pombo.database import Database
+from pombo.errors import PomboError, UnavailableError
+from pombo.keys import Key
+
+log = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 2
+_FORGET_SECONDS = 24 * 3600
+_WINDOW_SECONDS = 60
+
+
+@dataclass(slots=True)
+class Caller:
+    key: Key
+    disabled: bool
+    revoked: bool = False
+    open_streams: int = 0
+    window_start: float = -math.inf
+    calls: int = 0
+
+
+def invalid() -> PomboError:
+    return PomboError("invalid_credentials", "send a working key as `Authorization: Bearer <key>`")
+
+
+class Credentials:
+    """While Postgres is out of reach, what is known stays valid, so that events are still accepted."""
+
+    def __init__(self, db: Database, default_rate: int) -> None:
+        self._db = db
+        self._default_rate = default_rate
+        self._callers: dict[bytes, Caller] = {}
+        self.stale = asyncio.Event()
+
+    async def by_secret(self, secret: str) -> Caller:
+        if secret.startswith(tickets.PREFIX):
+            raise PomboError("forbidden", "a ticket only opens the account stream, as its `ticket` parameter")
+        if secret[:4] not in keys.PREFIXES.values():
+            raise invalid()
+        return await self.by_hash(keys.hash_of(secret))
+
+    async def by_hash(self, hash: bytes) -> Caller:
+        if hash not in self._callers:
+            if not (found := (await keys.credentials(self._db, [hash])).get(hash)):
+                raise invalid()
+            self._callers.setdefault(hash, Caller(found.key, found.disabled))
+        return self._callers[hash]
+
+    def count_call(self, caller: Caller) -> None:
+        """Raises `rate_limited`."""
+        now = time.monotonic()
+        if now - caller.window_start >= _WINDOW_SECONDS:
+            caller.window_start, caller.calls = now, 0
+        caller.calls += 1
+        rate = self._default_rate if caller.key.rate is None else caller.key.rate
+        if 0 < rate < caller.calls:
+            raise PomboError(
+                "rate_limited",
+                f"this key may make {rate} calls a minute: wait, batch, or have its rate raised",
+                retry_after_seconds=caller.window_start + _WINDOW_SECONDS - now,
+            )
+
+    async def refresh(self) -> None:
+        known = list(self._callers.items())
+        found = await keys.credentials(self._db, [hash for hash, _ in known]) if known else {}
+        unused_since = time.monotonic() - _FORGET_SECONDS
+        for hash, caller in known:
+            if hash in found:
+                caller.key, caller.disabled = found[hash].key, found[hash].disabled
+            else:
+                caller.revoked = True
+            if caller.revoked or (-math.inf < caller.window_start < unused_since and not caller.open_streams):
+                self._callers.pop(hash, None)
+
+    async def run(self) -> None:
+        while True:
+            await serving.wait(self.stale, _REFRESH_SECONDS)
+            self.stale.clear()
+            try:
+                await self.refresh()
+            except UnavailableError as error:
+                log.debug("keeping the known keys: %s", error)

@@ -1,0 +1,157 @@
+"""How a route is declared, and what happens around every call: guard, answer or refuse, time and log.
+
+The declarations also make the OpenAPI document. FastAPI's dependency injection is left out: it would cost more
+than accepting an event does.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from fastapi import Request, Response
+from starlette.requests import HTTPConnection
+
+from pombo import bodies, ids, logs, subscriptions
+from pombo.errors import PomboError
+from pombo.keys import Permission
+from pombo_api import access, wire
+from pombo_api.credentials import Caller
+from pombo_api.edge import Edge
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Handler = Callable[["Call"], Awaitable[Any]]
+
+WORKSPACE = "/v1/workspaces/{workspace}"
+SUBSCRIPTION = WORKSPACE + "/subscriptions/{subscription_id}"
+
+_QUERY_CODES = {"": "invalid_query", "limit": "invalid_limit"}
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    handler: Handler
+    needs: Permission | Literal["operator", "ticket", "nothing"]
+    status: int = 200
+    body: Any = None  # this and the next two are msgspec types
+    query: Any = None
+    answer: Any = None
+    media_type: str = "application/json"
+    for_pages: bool = False  # open to publishable keys
+    headers: Mapping[str, str] = field(default_factory=dict)  # of every answer, refusals too
+
+
+class Router:
+    def __init__(self) -> None:
+        self.operations: list[Operation] = []
+
+    def __call__(self, method: str, path: str, needs: Any, **details: Any) -> Callable[[Handler], Handler]:
+        """Declare a route. Its handler returns a `Response`, or what to send as JSON."""
+
+        def declare(handler: Handler) -> Handler:
+            self.operations.append(Operation(method, path, handler, needs, **details))
+            return handler
+
+        return declare
+
+
+def refusal(error: PomboError, request_id: str, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {"x-request-id": request_id, **(headers or {})}
+    if error.status in (429, 503):
+        headers["retry-after"] = str(math.ceil(error.retry_after_seconds or 1))
+    if error.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    body = {"error": {"code": error.code, "message": error.message, "request_id": request_id}}
+    return wire.json_response(body, error.status, headers)
+
+
+class Call:
+    caller: Caller
+    query: Any
+
+    def __init__(self, edge: Edge, operation: Operation, connection: HTTPConnection) -> None:
+        self.edge = edge
+        self.db = edge.db
+        self.operation = operation
+        self.connection = connection
+        self.path: dict[str, str] = connection.path_params
+        self.workspace = self.path.get("workspace", "")
+        self._began = time.perf_counter()
+        self._ulid = ids.mint(1)[0]
+        self.request_id = "req_" + self._ulid
+        logs.request_id.set(self.request_id)
+
+    @property
+    def request(self) -> Request:
+        assert isinstance(self.connection, Request)
+        return self.connection
+
+    @property
+    def subscription(self) -> str:
+        if not subscriptions.is_id(self.path["subscription_id"]):
+            raise subscriptions.not_found()
+        return self.path["subscription_id"]
+
+    async def fields(self) -> dict[str, Any]:
+        return bodies.parse_object(await wire.read_body(self.request))
+
+    async def body(self, shape: type[T], **codes: str) -> T:
+        """`codes` are the error codes of the fields for which it is not `invalid_body`. Null counts as absent."""
+        fields = {name: value for name, value in (await self.fields()).items() if value is not None}
+        return bodies.convert(fields, shape, {"": "invalid_body", **codes})
+
+    async def admit(self, secret: str) -> None:
+        """Check the credential, its rate and its rights, and read the query."""
+        needs = self.operation.needs
+        if needs != "nothing" and needs != "ticket":
+            self.caller = await self.edge.credentials.by_secret(secret)
+            self.edge.credentials.count_call(self.caller)
+            if needs == "operator":
+                access.check_operator(self.caller, self.connection)
+            else:
+                access.check_member(self.caller, self.connection, needs, self.operation.for_pages)
+        if self.operation.query:
+            given = self.connection.query_params
+            if len(given.multi_items()) > len(given):
+                raise PomboError("invalid_query", "give each query parameter once")
+            self.query = bodies.convert(dict(given), self.operation.query, _QUERY_CODES, from_text=True)
+        elif self.connection.scope["query_string"]:
+            raise PomboError("invalid_query", "this route takes no query parameters")
+
+    def refuse(self, error: Exception) -> Response:
+        if not isinstance(error, PomboError):
+            log.error("%s %s failed", self.operation.method, self.operation.path, exc_info=error)
+            error = PomboError(
+                "service_unavailable", "Pombo failed; try again, and report the request id if it lasts"
+            )
+        return refusal(error, self.request_id, self.operation.headers)
+
+    def record(self, status: int) -> None:
+        seconds, route, method = time.perf_counter() - self._began, self.operation.path, self.operation.method
+        wire.timer(route, method, status).observe(seconds)
+        if (caller := getattr(self, "caller", None)) and (workspace := caller.key.workspace):
+            self.edge.activity.add(
+                (self._ulid, workspace, caller.key.key_id, method, route, status, seconds * 1000)
+            )
+
+
+async def answer(edge: Edge, operation: Operation, request: Request) -> Response:
+    call = Call(edge, operation, request)
+    try:
+        await call.admit(access.bearer_of(request))
+        response = await operation.handler(call)
+        if response is None:
+            response = Response(status_code=operation.status)
+        elif not isinstance(response, Response):
+            response = wire.json_response(response, operation.status)
+        response.raw_headers.append((b"x-request-id", call.request_id.encode()))
+    except Exception as error:
+        response = call.refuse(error)
+    call.record(response.status_code)
+    return response

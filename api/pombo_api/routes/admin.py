@@ -1,0 +1,90 @@
+"""Workspaces and keys, for operator keys."""
+
+import msgspec
+
+from pombo import bodies, keys, workspaces
+from pombo.errors import PomboError
+from pombo.workspaces import Workspace
+from pombo_api.operations import Call, Router
+
+route = Router()
+
+_WORKSPACES = "/v1/admin/workspaces"
+_KEYS = "/v1/admin/keys"
+
+
+class WorkspaceList(msgspec.Struct):
+    workspaces: list[Workspace]
+
+
+class KeyList(msgspec.Struct):
+    keys: list[keys.Key]
+
+
+class KeyQuery(bodies.Strict):
+    workspace: workspaces.WorkspaceId | None = None
+
+
+def _id(call: Call) -> str:
+    if not call.path["id"].isprintable():
+        raise PomboError("not_found", "an id has no control characters")
+    return call.path["id"]
+
+
+@route("POST", _WORKSPACES, "operator", status=201, body=workspaces.NewWorkspace, answer=Workspace)
+async def create_workspace(call: Call) -> Workspace:
+    """Create a workspace."""
+    new = await call.body(workspaces.NewWorkspace)
+    return await workspaces.create(call.db, new.id, new.organization)
+
+
+@route("GET", _WORKSPACES, "operator", answer=WorkspaceList)
+async def list_workspaces(call: Call) -> WorkspaceList:
+    """List workspaces."""
+    return WorkspaceList(await workspaces.list_all(call.db))
+
+
+async def _set_disabled(call: Call, disabled: bool) -> Workspace:
+    workspace = await workspaces.set_disabled(call.db, _id(call), disabled)
+    await call.edge.credentials.refresh()
+    return workspace
+
+
+@route("POST", _WORKSPACES + "/{id}/disable", "operator", answer=Workspace)
+async def disable_workspace(call: Call) -> Workspace:
+    """Refuse the workspace's calls, and hold its deliveries."""
+    return await _set_disabled(call, True)
+
+
+@route("POST", _WORKSPACES + "/{id}/enable", "operator", answer=Workspace)
+async def enable_workspace(call: Call) -> Workspace:
+    """Undo a disable."""
+    return await _set_disabled(call, False)
+
+
+@route("POST", _KEYS, "operator", status=201, body=keys.NewKey, answer=keys.CreatedKey)
+async def create_key(call: Call) -> keys.CreatedKey:
+    """Create a secret or publishable key. It is shown only here."""
+    return await keys.create(call.db, await call.fields())
+
+
+@route("GET", _KEYS, "operator", query=KeyQuery, answer=KeyList)
+async def list_keys(call: Call) -> KeyList:
+    """List keys, without their secrets."""
+    return KeyList(await keys.list_all(call.db, call.query.workspace))
+
+
+@route("PATCH", _KEYS + "/{id}", "operator", body=keys.KeyChange, answer=keys.Key)
+async def update_key(call: Call) -> keys.Key:
+    """Set a key's rate; null means the server's default."""
+    change = bodies.convert(await call.fields(), keys.KeyChange, {"": "invalid_body"})
+    key = await keys.set_rate(call.db, _id(call), change.rate)
+    await call.edge.credentials.refresh()
+    return key
+
+
+@route("DELETE", _KEYS + "/{id}", "operator", status=204)
+async def revoke_key(call: Call) -> None:
+    """Revoke a key, and with it its tickets and open streams."""
+    await keys.revoke(call.db, _id(call))
+    await call.edge.credentials.refresh()

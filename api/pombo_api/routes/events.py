@@ -1,0 +1,62 @@
+"""Publishing, and what has been published."""
+
+import contextlib
+
+from pombo import activity, drafts, history, ids, intake, pages, stats
+from pombo.errors import PomboError, UnavailableError
+from pombo_api import wire
+from pombo_api.operations import WORKSPACE, Call, Router
+
+route = Router()
+
+
+@route(
+    "POST", WORKSPACE + "/events", "event.publish", status=202, body=drafts.Publication, answer=intake.Receipt
+)
+async def publish(call: Call) -> intake.Receipt:
+    """Publish 1 to 100 events. The answer comes once Kafka holds them."""
+    body = await wire.read_body(call.request)
+    return await call.edge.intake.publish(call.workspace, call.caller.key.application or "", body)
+
+
+@route("GET", WORKSPACE + "/events", "event.read", query=history.EventQuery, answer=history.EventPage)
+async def list_events(call: Call) -> history.EventPage:
+    """List events, newest first."""
+    return await history.events(call.db, call.workspace, call.query)
+
+
+@route("GET", WORKSPACE + "/events/{event_id}", "event.read", answer=history.EventHistory)
+async def get_event(call: Call) -> history.EventHistory:
+    """An event, with each of its deliveries and their attempts."""
+    ulid = ids.ulid_of(call.path["event_id"])
+    if ulid is None:
+        raise PomboError("event_not_found", "an event's id is evt_ and a ULID")
+    return await history.event(call.db, call.workspace, ulid, call.edge.settings.log_retention_days)
+
+
+@route("GET", WORKSPACE + "/stats", "stats.read", answer=stats.Stats)
+async def get_stats(call: Call) -> stats.Stats:
+    """The workspace's counters, depth and lag."""
+    lag_seconds = None
+    with contextlib.suppress(UnavailableError):
+        lag_seconds = await call.edge.progress.lag_seconds("store", call.workspace)
+    return await stats.read(call.db, call.workspace, lag_seconds)
+
+
+@route("GET", WORKSPACE + "/usage", "stats.read", query=pages.Span, answer=history.Usage)
+async def get_usage(call: Call) -> history.Usage:
+    """Completed deliveries, by UTC day."""
+    return await history.usage(call.db, call.workspace, call.query)
+
+
+@route(
+    "GET",
+    WORKSPACE + "/activity",
+    "activity.read",
+    query=activity.ActivityQuery,
+    answer=activity.ActivityPage,
+)
+async def list_activity(call: Call) -> activity.ActivityPage:
+    """List the calls of the workspace's keys, newest first."""
+    await call.edge.activity.flush()
+    return await activity.page(call.db, call.workspace, call.query, call.edge.settings.log_retention_days)

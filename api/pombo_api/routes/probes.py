@@ -1,0 +1,29 @@
+"""`/health` and `/metrics`."""
+
+import asyncio
+
+from fastapi import Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from pombo import serving
+from pombo.errors import PomboError
+from pombo_api import wire
+from pombo_api.operations import Call, Router
+
+route = Router()
+
+
+@route("GET", "/health", "nothing", answer=dict[str, str])
+async def health(call: Call) -> Response:
+    """The state of Kafka and Postgres: 200 if both are up, else 503."""
+    kafka, postgres = await asyncio.gather(call.edge.producer.is_up(), call.db.is_up())
+    status, states = serving.health(kafka=kafka, postgres=postgres)
+    return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
+
+
+@route("GET", "/metrics", "nothing", media_type="text/plain")
+async def metrics(call: Call) -> Response:
+    """Prometheus metrics."""
+    if not serving.may_scrape(call.edge.settings, call.request.headers.get("authorization", "")):
+        raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

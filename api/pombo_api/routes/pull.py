@@ -1,0 +1,121 @@
+"""Pull: lease messages, then ack, nack or extend them."""
+
+from typing import Annotated
+
+import msgspec
+from fastapi import Response
+from msgspec import Meta
+
+from pombo import bodies, ledger, serving
+from pombo.events import Envelope
+from pombo.specs import LeaseSeconds
+from pombo_api.operations import SUBSCRIPTION, Call, Router
+
+route = Router()
+
+_Names = Annotated[list[str], Meta(min_length=1, max_length=1000)]
+_LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"), "invalid_limit")
+
+
+class PullRequest(bodies.Strict):
+    max: Annotated[int, Meta(ge=1, le=100)] = 10
+    lease_seconds: LeaseSeconds | None = None
+    wait_seconds: Annotated[float, Meta(ge=0, le=20)] = 0
+
+
+class Ack(bodies.Strict):
+    """Either `ids` or `receipts`."""
+
+    ids: _Names | None = None
+    receipts: _Names | None = None
+
+    def __post_init__(self) -> None:
+        if (self.ids is None) == (self.receipts is None):
+            raise ValueError("send either ids or receipts")
+
+    def handles(self) -> ledger.Handles:
+        return (
+            ledger.Handles.of_ids(self.ids) if self.ids else ledger.Handles.of_receipts(self.receipts or ())
+        )
+
+
+class Nack(Ack):
+    delay_seconds: Annotated[float, Meta(ge=0, le=30 * 86_400)] = 0
+
+
+class Extend(Ack):
+    lease_seconds: LeaseSeconds | None = None
+
+
+class PulledMessage(Envelope, kw_only=True):
+    delivery_count: int
+    receipt: str
+
+
+class Pulled(msgspec.Struct):
+    messages: list[PulledMessage]
+
+
+class Acked(msgspec.Struct):
+    acked: int
+
+
+class Nacked(msgspec.Struct):
+    nacked: int
+
+
+class Extended(msgspec.Struct):
+    extended: int
+
+
+def _pulled(messages: list[ledger.Message]) -> Response:
+    """`Pulled`, spliced from the stored bytes."""
+    spliced = b",".join(
+        [
+            b'%b,"delivery_count":%d,"receipt":"%b"}'
+            % (each.envelope[:-1], each.count, each.receipt.encode())
+            for each in messages
+        ]
+    )
+    return Response(b'{"messages":[%b]}' % spliced, media_type="application/json")
+
+
+@route("POST", SUBSCRIPTION + "/pull", "subscription.consume", body=PullRequest, answer=Pulled)
+async def pull(call: Call) -> Response:
+    """Lease the oldest available messages, waiting for one if asked to."""
+    inboxes = call.edge.inboxes
+    inbox = await inboxes.find(call.workspace, call.subscription)
+    wanted = await call.body(PullRequest, **_LIMITS)
+    if not wanted.wait_seconds:
+        return _pulled((await inboxes.lease(inbox, wanted.max, wanted.lease_seconds)).messages)
+    with call.edge.waiters.poll(call.caller) as waiter:
+        # A handler outlives its client, and would lease messages that nobody receives.
+        async with serving.beside(waiter.end_on_disconnect(call.request.receive)):
+            messages = await inboxes.wait_for(
+                inbox, wanted.max, wanted.lease_seconds, waiter, wanted.wait_seconds
+            )
+    return _pulled(messages)
+
+
+@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked)
+async def ack(call: Call) -> Acked:
+    """Finish messages that were handed out, also after their lease."""
+    inbox = await call.edge.inboxes.find(call.workspace, call.subscription)
+    return Acked(await ledger.ack(call.db, inbox.subscription, (await call.body(Ack)).handles()))
+
+
+@route("POST", SUBSCRIPTION + "/nack", "subscription.consume", body=Nack, answer=Nacked)
+async def nack(call: Call) -> Nacked:
+    """End leases, and make the messages available after a delay."""
+    inbox = await call.edge.inboxes.find(call.workspace, call.subscription)
+    wanted = await call.body(Nack, **_LIMITS)
+    return Nacked(await ledger.nack(call.db, inbox.subscription, wanted.handles(), wanted.delay_seconds))
+
+
+@route("POST", SUBSCRIPTION + "/extend", "subscription.consume", body=Extend, answer=Extended)
+async def extend(call: Call) -> Extended:
+    """Move the end of leases to `lease_seconds` from now."""
+    inbox = await call.edge.inboxes.find(call.workspace, call.subscription, afresh=True)
+    wanted = await call.body(Extend, **_LIMITS)
+    seconds = wanted.lease_seconds or inbox.delivery.lease_seconds
+    return Extended(await ledger.extend(call.db, inbox.subscription, wanted.handles(), seconds))

@@ -1,0 +1,82 @@
+"""`pombo api`."""
+
+import contextlib
+import logging
+from collections import defaultdict
+from functools import cache, partial
+
+from fastapi import FastAPI, Request, Response, WebSocket
+from starlette.exceptions import HTTPException
+
+from pombo import database, ids, kafka, serving, topics
+from pombo.errors import PomboError
+from pombo.progress import Progress
+from pombo.settings import Settings
+from pombo_api import openapi, wire
+from pombo_api.edge import Edge
+from pombo_api.operations import Operation, answer, refusal
+from pombo_api.routes import account_stream, admin, dead, events, probes, pull, sockets, subscriptions
+
+log = logging.getLogger(__name__)
+
+# Paths are tried in order, so the busiest come first.
+OPERATIONS = [
+    operation
+    for module in (events, pull, subscriptions, sockets, dead, account_stream, admin, probes)
+    for operation in module.route.operations
+]
+
+
+def _unrouted(status: int, allowed: str = "") -> Response:
+    wire.timer("unknown", "other", status).observe(0)
+    if status == 405:
+        return refusal(
+            PomboError("method_not_allowed", f"use {allowed}"), ids.new_id("req"), {"allow": allowed}
+        )
+    return refusal(PomboError("not_found", "no such route: /docs lists them"), ids.new_id("req"))
+
+
+async def _dispatch(edge: Edge, by_method: dict[str, Operation], request: Request) -> Response:
+    return await answer(edge, by_method["GET" if request.method == "HEAD" else request.method], request)
+
+
+async def _refuse_request(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return _unrouted(error.status_code, (error.headers or {}).get("Allow", "GET"))
+
+
+async def _refuse_socket(socket: WebSocket) -> None:
+    await socket.send_denial_response(_unrouted(404))
+
+
+def create_app(edge: Edge) -> FastAPI:
+    app = FastAPI(title="Pombo", redoc_url=None, redirect_slashes=False, swagger_ui_oauth2_redirect_url=None)
+    app.openapi = cache(lambda: openapi.document(OPERATIONS))  # type: ignore[method-assign]
+    app.add_exception_handler(HTTPException, _refuse_request)
+    paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
+    for operation in OPERATIONS:
+        paths[operation.path][operation.method] = operation
+    for path, by_method in paths.items():
+        app.add_route(path, partial(_dispatch, edge, by_method), list(by_method), name=path)
+    app.router.add_websocket_route(
+        sockets.route.operations[0].path, partial(sockets.serve, edge), name="socket"
+    )
+    app.router.add_websocket_route("/{path:path}", _refuse_socket)
+    return app
+
+
+async def serve_api(settings: Settings, host: str, port: int) -> None:
+    """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
+    stop = serving.prepare_process()
+    listener = serving.listen(host, port)
+    await topics.check(settings)
+    async with (
+        database.connect(settings) as db,
+        kafka.producer(settings) as producer,
+        contextlib.aclosing(Progress(settings)) as progress,
+    ):
+        edge = Edge(settings, db, producer, progress, stop)
+        async with serving.beside(*edge.loops()):
+            log.info("the API listens on %s:%d", host, port)
+            await serving.serve(create_app(edge), listener, stop)
+        await edge.activity.flush()

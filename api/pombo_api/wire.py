@@ -1,0 +1,51 @@
+"""Bodies in, JSON out, and the time that it took: what the API and the gateway do alike."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import msgspec
+from fastapi import Request, Response
+from prometheus_client import Histogram
+
+from pombo.errors import PomboError
+
+MAX_BODY_BYTES = 5 * 1024 * 1024
+
+_DURATION = Histogram(
+    "pombo_http_request_duration_seconds",
+    "From a request's start to its answer's.",
+    ["route", "method", "status"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 20),
+)
+_encode = msgspec.json.Encoder().encode
+
+
+@cache
+def timer(route: str, method: str, status: int) -> Histogram:
+    """`route` and `method` must come from the route table, never from the request."""
+    return _DURATION.labels(route, method, status)
+
+
+def _too_large() -> PomboError:
+    return PomboError(
+        "payload_too_large", f"a body may have at most {MAX_BODY_BYTES} bytes: send less at once"
+    )
+
+
+async def read_body(request: Request) -> bytes:
+    """Raises `payload_too_large` as soon as that is known, and `invalid_body` if the client goes away."""
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise _too_large()
+    chunks, size = [], 0
+    while (message := await request.receive())["type"] == "http.request":
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_BODY_BYTES:
+            raise _too_large()
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise PomboError("invalid_body", "the connection closed before the body's end")
+
+
+def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(_encode(value), status, headers, "application/json")

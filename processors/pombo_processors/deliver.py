@@ -1,0 +1,113 @@
+"""The deliver stage: its agent hands what is due to the subscriptions' lanes, and never waits for a receiver."""
+
+import asyncio
+import logging
+import ssl
+import time
+
+from pombo import aside, frames, kafka, ledger, listener, serving, topics
+from pombo.aside import Record
+from pombo.destinations import Guard
+from pombo.errors import UnavailableError
+from pombo.subscriptions import is_id
+from pombo.vault import Vault
+from pombo_processors.hints import Hints
+from pombo_processors.lane import Commons, Lane
+from pombo_processors.stages import Services, Stage, complain
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 1
+_FINISH_SECONDS = 33  # the longest attempt, and its settling
+
+
+class DeliverStage(Stage):
+    """A processor owns the subscriptions of its partitions of `deliveries`, and keeps them while Kafka is away."""
+
+    name = "deliver"
+
+    def __init__(self, services: Services, hints: Hints, partitions: int) -> None:
+        settings = services.settings
+        self._services = services
+        self._partitions = partitions
+        self._owned: set[int] = set()
+        self._lanes: dict[str, Lane] = {}
+        self._running: set[asyncio.Task[None]] = set()
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._commons = Commons(
+            services.db,
+            Vault(settings),
+            Guard(settings.webhook_allow),
+            ssl.create_default_context(),
+            hints,
+            settings.webhook_sockets,
+        )
+
+    def _owns(self, subscription: str) -> bool:
+        return kafka.partition_of(subscription.encode(), self._partitions) in self._owned
+
+    def assigned(self, partitions: set[tuple[str, int]]) -> None:
+        self._owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
+        for subscription, lane in self._lanes.items():
+            if not self._owns(subscription):
+                lane.close()
+
+    def wake(self, subscription: str, after_seconds: float = 0) -> bool:
+        """Returns whether this process owns the subscription."""
+        if not self._owns(subscription):
+            return False
+        if subscription not in self._lanes:
+            self._lanes[subscription] = Lane(self._commons, subscription)
+            task = asyncio.create_task(self._run_lane(subscription))
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+        self._lanes[subscription].wake(after_seconds)
+        return True
+
+    async def _run_lane(self, subscription: str) -> None:
+        try:
+            await self._lanes[subscription].run()
+        except Exception as error:
+            if not self._failure.done():
+                self._failure.set_exception(error)
+        finally:
+            del self._lanes[subscription]
+
+    async def apply(self, records: list[Record]) -> None:
+        if dead := sum(record.topic == topics.DEAD for record in records):
+            log.warning("%d deliveries became dead letters", dead)
+        for record in records:
+            if record.topic == topics.DEAD:
+                continue
+            try:
+                due = frames.decode(record.value, frames.Due)
+                if not is_id(due.subscription):
+                    raise frames.UnreadableError("the record names no subscription")
+            except frames.UnreadableError as error:
+                await aside.put(self._services.producer, record, str(error))
+            else:
+                self.wake(due.subscription, max(0, (due.at or 0) - time.time()))
+
+    async def _sweep(self) -> None:
+        """Find the work that no record announced."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            for lane in self._lanes.values():
+                lane.close_idle_connections()
+            try:
+                for subscription in await ledger.ready_webhooks(self._services.db):
+                    self.wake(subscription)
+            except UnavailableError as error:
+                complain(error)
+
+    async def run(self) -> None:
+        """Until cancelled; raises what a lane did not expect."""
+        notices = listener.listen(self._services.db, {listener.WEBHOOKS: self.wake})
+        async with serving.beside(self._sweep(), notices):
+            await self._failure
+
+    async def finish(self) -> None:
+        """Let the attempts under way end and be settled, so that a restart repeats none."""
+        self.assigned(set())
+        if self._running:
+            await asyncio.wait(self._running, timeout=_FINISH_SECONDS)

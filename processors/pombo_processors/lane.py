@@ -1,0 +1,205 @@
+"""A lane sends one subscription's webhooks. It leases only what it can start now, so its backlog is rows."""
+
+import asyncio
+import contextlib
+import math
+import random
+import ssl
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+from prometheus_client import Histogram
+
+from pombo import ledger, serving, subscriptions
+from pombo.database import Database
+from pombo.destinations import Guard
+from pombo.errors import PomboError, UnavailableError
+from pombo.transport import WebhookTransport
+from pombo.vault import Vault
+from pombo.webhooks import Sender, backoff_seconds
+from pombo_processors.hints import Hints
+from pombo_processors.stages import complain, persist
+
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+LATENCY = Histogram("pombo_delivery_latency_seconds", "From accepted to first attempt.", buckets=_BUCKETS)
+_DURATION = Histogram(
+    "pombo_webhook_duration_seconds", "Of a webhook attempt.", ["outcome"], buckets=_BUCKETS
+)
+_SUCCESS, _FAILURE = _DURATION.labels("success"), _DURATION.labels("failure")
+
+_LEASE_MARGIN_SECONDS = 3
+_SETTLE_PAUSE_SECONDS = 0.05
+_MAX_UNSETTLED = 2000
+_IDLE_SECONDS = 30
+_AILING_AFTER_FAILURES = 3
+_BURST_SECONDS = 0.05
+
+
+@dataclass
+class Commons:
+    """What a processor's lanes share."""
+
+    db: Database
+    vault: Vault
+    guard: Guard
+    tls: ssl.SSLContext
+    hints: Hints
+    free_sockets: int
+    # Lanes whose receivers fail take turns at the database, and leave the rest of the pool to the healthy.
+    ailing_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Lane:
+    def __init__(self, commons: Commons, subscription: str) -> None:
+        self._commons = commons
+        self._subscription = subscription
+        self._transport = WebhookTransport(commons.guard, commons.tls)
+        self._sender: Sender | None = None
+        self._revision = -1
+        self._due_at = 0.0  # monotonic; when there may next be something to lease
+        self._budget, self._budget_at = 1.0, time.monotonic()  # attempts that the rate limit allows
+        self._failures_in_a_row = 0
+        self._in_flight: set[asyncio.Task[None]] = set()
+        self._unsettled: list[ledger.Attempt] = []
+        self._changed = asyncio.Event()
+        self._any_unsettled = asyncio.Event()
+        self.closing = False
+
+    def wake(self, after_seconds: float = 0) -> None:
+        self._due_at = min(self._due_at, time.monotonic() + after_seconds)
+        self._changed.set()
+
+    def close(self) -> None:
+        """Start nothing more; `run` returns once the attempts under way are settled."""
+        self.closing = True
+        self._changed.set()
+
+    def close_idle_connections(self) -> None:
+        self._transport.close_idle()
+
+    async def run(self) -> None:
+        """Returns when closed, or idle for a while."""
+        try:
+            async with serving.beside(self._settle_loop()):
+                await self._lease_loop()
+                while self._in_flight or self._unsettled:
+                    self._changed.clear()
+                    await self._changed.wait()
+        finally:
+            self._transport.close_idle(0)
+
+    async def _lease_loop(self) -> None:
+        while not self.closing:
+            self._changed.clear()
+            wait_seconds = max(self._due_at - time.monotonic(), self._seconds_until_allowed())
+            if wait_seconds <= 0 and (slots := self._slots()):
+                await self._lease(slots)
+            elif wait_seconds <= 0:
+                await self._changed.wait()
+            else:
+                await serving.wait(self._changed, min(wait_seconds, _IDLE_SECONDS))
+                busy = self._changed.is_set() or self._in_flight or self._unsettled or self._budget < 1
+                self.closing |= wait_seconds > _IDLE_SECONDS and not busy
+
+    def _seconds_until_allowed(self) -> float:
+        if not (rate := self._sender and self._sender.delivery.rate_per_second):
+            self._budget = math.inf
+            return 0
+        now = time.monotonic()
+        self._budget = min(self._budget + (now - self._budget_at) * rate, max(1, rate * _BURST_SECONDS))
+        self._budget_at = now
+        return (1 - self._budget) / rate
+
+    def _slots(self) -> int:
+        if self._sender is None:
+            return 1
+        held = len(self._in_flight)
+        # A lane grows only while it holds fewer sockets than are free, so hanging ones always leave some.
+        share = (self._commons.free_sockets - held + 1) // 2
+        slots = min(self._sender.delivery.max_in_flight - held, share, self._budget)
+        return max(0, int(slots)) if len(self._unsettled) < _MAX_UNSETTLED else 0
+
+    def _turn(self) -> contextlib.AbstractAsyncContextManager[None]:
+        ailing = self._failures_in_a_row >= _AILING_AFTER_FAILURES
+        return self._commons.ailing_turn if ailing else contextlib.nullcontext()
+
+    async def _lease(self, slots: int) -> None:
+        self._due_at = math.inf  # a wake during the call lowers it again
+        try:
+            if self._sender is None:
+                await self._load()
+            else:
+                async with self._turn():
+                    await self._start_attempts(self._sender, min(slots, self._slots()))
+        except PomboError as error:
+            # Without its key a webhook cannot be signed: nothing is leased, so no attempt is used up.
+            complain(UnavailableError(error.message))
+            await asyncio.sleep(0.5)
+            self.wake()
+
+    async def _load(self) -> None:
+        endpoint = await subscriptions.endpoint(self._commons.db, self._commons.vault, self._subscription)
+        if endpoint is None:
+            return self.close()
+        self._transport.close_idle(0)
+        self._transport = WebhookTransport(self._commons.guard, self._commons.tls)
+        self._sender, self._revision = Sender(endpoint, self._transport), endpoint.revision
+        self._delivery = endpoint.delivery
+        return self.wake()
+
+    async def _start_attempts(self, sender: Sender, slots: int) -> None:
+        if self.closing:
+            return
+        seconds = sender.delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
+        self._commons.free_sockets -= slots
+        try:
+            leased = await ledger.lease(self._commons.db, self._subscription, slots, seconds, self._revision)
+        finally:
+            self._commons.free_sockets += slots
+        if leased.revision != self._revision:
+            self._sender = None
+        if self._sender is None or len(leased.messages) == slots:
+            self.wake()
+        elif leased.next_due_seconds is not None:
+            self.wake(leased.next_due_seconds)
+        self._budget -= len(leased.messages)
+        self._commons.free_sockets -= len(leased.messages)
+        self._in_flight.update(asyncio.create_task(self._attempt(sender, each)) for each in leased.messages)
+
+    async def _attempt(self, sender: Sender, message: ledger.Message) -> None:
+        if message.count == 1:
+            LATENCY.observe(message.waited_seconds)
+        try:
+            attempt = await sender.attempt(message)
+            (_FAILURE if attempt.error else _SUCCESS).observe(attempt.duration_ms / 1000)
+            self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
+            self._unsettled.append(attempt)
+            self._any_unsettled.set()
+        finally:
+            self._in_flight.discard(asyncio.current_task())
+            self._commons.free_sockets += 1
+            self._changed.set()
+
+    async def _settle_loop(self) -> None:
+        while True:
+            await self._any_unsettled.wait()
+            if not self._delivery.ordered:  # there, the next of a key waits for this
+                await asyncio.sleep(_SETTLE_PAUSE_SECONDS)
+            self._any_unsettled.clear()
+            await persist(partial(self._settle, self._unsettled.copy()))
+
+    async def _settle(self, attempts: list[ledger.Attempt]) -> None:
+        jitter = random.random()  # one for the batch, so that deliveries that failed together stay one row
+        delays = [
+            backoff_seconds(self._delivery.retry, each, jitter) if each.error else None for each in attempts
+        ]
+        async with self._turn():
+            await ledger.settle(self._commons.db, self._subscription, attempts, delays)
+        del self._unsettled[: len(attempts)]
+        self._changed.set()
+        if soonest := min(filter(None, delays), default=None):
+            self.wake(soonest)
+            self._commons.hints.retry(self._subscription, time.time() + soonest)
+        if self._delivery.ordered:
+            self.wake()

@@ -1,0 +1,65 @@
+"""The store stage: intake frames become rows, deliveries, and records of the public topic."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from pombo import announcements, aside, frames
+from pombo.aside import Record
+from pombo.events import Event
+from pombo.frames import Frame, UnreadableError
+from pombo.store import Store, Stored
+from pombo_processors.stages import Services, Stage, persist
+
+_PARALLEL_WORKSPACES = 3
+
+
+class StoreStage(Stage):
+    name = "store"
+
+    def __init__(self, services: Services, on_queued: Callable[[str], None]) -> None:
+        """`on_queued` is told of each webhook subscription that has new deliveries."""
+        self._services = services
+        self._store = Store(services.db)
+        self._on_queued = on_queued
+        self._turns = asyncio.Semaphore(_PARALLEL_WORKSPACES)
+        self._unannounced: defaultdict[str, list[Stored]] = defaultdict(list)
+
+    async def apply(self, records: list[Record]) -> None:
+        by_workspace: defaultdict[str, list[tuple[Record, Frame]]] = defaultdict(list)
+        for record in records:
+            try:
+                frame = frames.decode(record.value, Frame)
+                by_workspace[frame.workspace].append((record, frame))
+            except UnreadableError as error:
+                await self._set_aside(record, error)
+        await asyncio.gather(*(self._append(*item) for item in by_workspace.items()))
+
+    async def _append(self, workspace: str, framed: list[tuple[Record, Frame]]) -> None:
+        events = [event for _, frame in framed for event in frame.events]
+        try:
+            stored = await persist(partial(self._append_in_turn, workspace, events))
+        except UnreadableError as error:
+            if len(framed) == 1:
+                return await self._set_aside(framed[0][0], error)
+            for one in framed:
+                await self._append(workspace, [one])
+        else:
+            # Also when all were repeats: an earlier owner may have died before it announced them.
+            self._unannounced[workspace].append(stored)
+            for subscription in stored.webhooks:
+                self._on_queued(subscription)
+        return None
+
+    async def _append_in_turn(self, workspace: str, events: list[Event]) -> Stored:
+        async with self._turns:
+            return await self._store.append(workspace, events)
+
+    async def _set_aside(self, record: Record, error: UnreadableError) -> None:
+        await persist(partial(aside.put, self._services.producer, record, str(error)))
+
+    async def flush(self) -> None:
+        stored, self._unannounced = self._unannounced, defaultdict(list)
+        if stored:
+            await persist(partial(announcements.announce, self._services.db, self._services.producer, stored))

@@ -1,0 +1,48 @@
+"""The upkeep stage: the work that time brings, not a record. Any number of processors may run it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from pombo import ledger, listener, outbox, retention, rewinds, serving
+from pombo.errors import UnavailableError
+from pombo_processors.stages import Services, complain
+
+_TICK_SECONDS = 0.5
+_TRIM_SECONDS = 600
+
+
+async def _repeat(
+    job: Callable[[], Awaitable[object]], pause_seconds: float, nudged: asyncio.Event | None = None
+) -> None:
+    """Run a job for ever: at once again if it returns true, else after the pause or a nudge."""
+    nudged = nudged or asyncio.Event()
+    while True:
+        nudged.clear()
+        try:
+            if await job():
+                continue
+        except UnavailableError as error:
+            complain(error)
+        await serving.wait(nudged, pause_seconds)
+
+
+async def run(services: Services) -> None:
+    db, recorded = services.db, asyncio.Event()
+
+    async def release_overdue() -> bool:
+        overdue = await ledger.overdue(db)
+        for subscription in overdue:
+            await ledger.release(db, subscription)
+        await asyncio.sleep(0.05 if overdue else 0)
+        return bool(overdue)
+
+    async with serving.beside(
+        _repeat(release_overdue, _TICK_SECONDS),
+        _repeat(lambda: outbox.relay(db, services.producer), _TICK_SECONDS, recorded),
+        _repeat(lambda: rewinds.advance(db, services.progress), _TICK_SECONDS),
+        _repeat(
+            lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
+        ),
+        _repeat(services.progress.trim_intake, _TRIM_SECONDS),
+    ):
+        await listener.listen(db, {listener.OUTBOX: lambda _: recorded.set()})
