@@ -12,6 +12,5 @@ from pombo_cli.embedded import ports
 def command(host: str, port: int) -> None:
     """Run the API. Any number may run."""
     loaded = settings.load()
-    ports.require_free(port, "--host or --port", host)
     logs.configure(loaded)
     uvloop.run(serve_api(loaded, host, port))

@@ -13,7 +13,5 @@ from pombo_processors.runner import STAGES, process
 def command(stages: tuple[str, ...], host: str, port: int | None) -> None:
     """Run the given stages, or all of them. Any number of processors may run."""
     loaded = settings.load()
-    if port:
-        ports.require_free(port, "--host or --port", host)
     logs.configure(loaded)
     uvloop.run(process(loaded, [stage for stage in STAGES if stage in stages or not stages], host, port))

@@ -13,20 +13,17 @@ _CHOICES = range(20_000, 32_000)
 _handed_out: set[int] = set()
 
 
-def _bind_error(port: int, host: str = HOST) -> str | None:
+def _bind_error(port: int) -> str | None:
     try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        socket.create_server((host, port), family=family).close()
-    except socket.gaierror as error:
-        return str(error.strerror)
+        socket.create_server((HOST, port)).close()
     except OSError as error:
         return os.strerror(error.errno or 0)
     return None
 
 
-def require_free(port: int, option: str, host: str = HOST) -> None:
-    if reason := _bind_error(port, host):
-        raise SetupError(f"cannot listen on {host}:{port} ({reason}); choose another with {option}")
+def require_free(port: int, option: str) -> None:
+    if reason := _bind_error(port):
+        raise SetupError(f"cannot listen on {HOST}:{port} ({reason}); choose another with {option}")
 
 
 def claim(port: int, option: str) -> socket.socket:
