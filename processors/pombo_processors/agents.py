@@ -32,6 +32,7 @@ class _ConsumeOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ConsumeOnly
+    logger = logging.getLogger("faust")
 
 
 class _RestartError(Exception):
