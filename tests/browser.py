@@ -1,0 +1,38 @@
+"""Real Chromium for the tests: `from tests.browser import chromium, page`, then take `page` as a fixture."""
+
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright
+
+# Without these, Chromium calls its maker's servers at every start.
+_FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+
+@pytest.fixture(scope="module")
+async def chromium():
+    """Playwright's `Browser`, for the tests of one file."""
+    program = shutil.which("chromium")
+    assert program, "these tests need `chromium` on PATH; on Debian: apt-get install chromium"
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        yield browser
+        await browser.close()
+
+
+@pytest.fixture
+async def page(chromium):
+    """A blank page with storage of its own. An uncaught error in its scripts fails the test."""
+    async with await chromium.new_context() as context:
+        page = await context.new_page()
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert errors == []
