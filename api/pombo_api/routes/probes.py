@@ -5,7 +5,7 @@ import asyncio
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pombo import serving
+from pombo import metrics, serving
 from pombo.errors import PomboError
 from pombo_api import wire
 from pombo_api.operations import Call, Router
@@ -22,8 +22,11 @@ async def health(call: Call) -> Response:
 
 
 @route("GET", "/metrics", "nothing", media_type="text/plain")
-async def metrics(call: Call) -> Response:
-    """Prometheus metrics."""
+async def scrape(call: Call) -> Response:
+    """Prometheus metrics: this process's own, and those of the state that all processes share."""
     if not serving.may_scrape(call.edge.settings, call.request.headers.get("authorization", "")):
         raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+    shared = await metrics.read(call.db, call.edge.progress)
+    # Thousands of subscriptions take a while to write out, and calls must not wait for that.
+    text = await asyncio.to_thread(generate_latest, shared)
+    return Response(generate_latest() + text, media_type=CONTENT_TYPE_LATEST)

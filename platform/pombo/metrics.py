@@ -1,0 +1,106 @@
+"""The metrics of shared state. Every API process reports the same values, also while no processor runs.
+
+A scrape reads counters and one index entry a subscription, so its cost does not depend on the backlog.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from pombo import topics
+from pombo.database import Database
+from pombo.errors import UnavailableError
+from pombo.progress import Progress
+from pombo.subscriptions import OLDEST_PENDING_AGE, decode_spec
+
+_TIMEOUT_SECONDS = 3
+
+# A workspace without subscriptions has one row, whose subscription is null.
+_SELECT = f"""
+    SELECT h.workspace, h.last_seq, q.subscription, s.spec, q.paused, q.depth, q.dead_letters,
+           q.completed, q.retries, q.dlq_inflow, {OLDEST_PENDING_AGE} AS age
+    FROM pombo.heads h
+    LEFT JOIN (pombo.queues q JOIN pombo.subscriptions s ON s.id = q.subscription) ON q.workspace = h.workspace"""
+
+_OF_SUBSCRIPTION = (
+    ("depth", GaugeMetricFamily, "pombo_depth", "Deliveries now pending, leased ones too."),
+    ("age", GaugeMetricFamily, "pombo_oldest_pending_age_seconds", "Age of the oldest pending delivery."),
+    ("dead_letters", GaugeMetricFamily, "pombo_dead_letters", "Dead letters now listed."),
+    ("paused", GaugeMetricFamily, "pombo_subscription_paused", "1 while the subscription is paused."),
+    ("completed", CounterMetricFamily, "pombo_deliveries_completed_total", "Finished by a 2xx or an ack."),
+    ("retries", CounterMetricFamily, "pombo_delivery_retries_total", "Attempts after a delivery's first."),
+    ("dlq_inflow", CounterMetricFamily, "pombo_dlq_inflow_total", "Deliveries that became dead letters."),
+)
+
+
+@dataclass(frozen=True)
+class SharedState(Collector):
+    """A part is None if its server did not answer. Its metrics are then left out, as a 0 would be a lie."""
+
+    rows: list[Any] | None
+    lags: dict[str, float] | None
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("pombo_dependency_up", "1 if it answered this scrape.", labels=["dependency"])
+        up.add_metric(["kafka"], self.lags is not None)
+        up.add_metric(["postgres"], self.rows is not None)
+        yield up
+        if self.lags is not None:
+            yield _stage_lag(self.lags)
+        if self.rows is not None:
+            yield _published(self.rows)
+            yield from _of_subscriptions([row for row in self.rows if row["subscription"]])
+
+
+def _stage_lag(lags: dict[str, float]) -> Metric:
+    family = GaugeMetricFamily(
+        "pombo_stage_lag_seconds", "Age of the oldest record that a stage has not finished.", labels=["stage"]
+    )
+    for stage, seconds in lags.items():
+        family.add_metric([stage], seconds)
+    return family
+
+
+def _published(rows: list[Any]) -> Metric:
+    family = CounterMetricFamily("pombo_events_published_total", "Events stored.", labels=["workspace"])
+    for workspace, count in {row["workspace"]: row["last_seq"] for row in rows}.items():
+        family.add_metric([workspace], count)
+    return family
+
+
+def _of_subscriptions(rows: list[Any]) -> Iterator[Metric]:
+    labels = ["workspace", "subscription"]
+    for column, kind, name, meaning in _OF_SUBSCRIPTION:
+        family = kind(name, meaning, labels=labels)
+        for row in rows:
+            family.add_metric([row["workspace"], row["subscription"]], row[column])
+        yield family
+    info = GaugeMetricFamily("pombo_subscription_info", "Always 1.", labels=[*labels, "name", "mode"])
+    for row in rows:
+        spec = decode_spec(row["spec"])
+        mode = str(spec.delivery.__struct_config__.tag)
+        info.add_metric([row["workspace"], row["subscription"], spec.name or "", mode], 1)
+    yield info
+
+
+async def _read_rows(db: Database) -> list[Any] | None:
+    with suppress(UnavailableError):
+        return await db.fetch(_SELECT, timeout_seconds=_TIMEOUT_SECONDS)
+    return None
+
+
+async def _read_lags(progress: Progress) -> dict[str, float] | None:
+    with suppress(UnavailableError, TimeoutError):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            return {stage: await progress.lag_seconds(stage) for stage in topics.READ_BY_STAGE}
+    return None
+
+
+async def read(db: Database, progress: Progress) -> SharedState:
+    """Returns within a few seconds, whatever is away."""
+    return SharedState(*await asyncio.gather(_read_rows(db), _read_lags(progress)))
