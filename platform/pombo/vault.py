@@ -17,18 +17,22 @@ class Vault:
     def __init__(self, settings: Settings) -> None:
         listed = settings.master_key.get_secret_value() if settings.master_key else ""
         keys = [key.strip() for key in listed.split(",")]
-        self._cipher = None
+        self._keys: list[Fernet] = []
         if all(len(key) >= MIN_KEY_CHARACTERS for key in keys):
             digests = (hashlib.sha256(key.encode()).digest() for key in keys)
-            self._cipher = MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
+            self._keys = [Fernet(base64.urlsafe_b64encode(digest)) for digest in digests]
 
-    def _working(self) -> MultiFernet:
-        if self._cipher is None:
+    def check(self) -> None:
+        if not self._keys:
             raise PomboError(
                 "signing_unavailable",
-                f"set POMBO_MASTER_KEY to {MIN_KEY_CHARACTERS} or more random characters",
+                f"set POMBO_MASTER_KEY to {MIN_KEY_CHARACTERS} or more random characters, "
+                "or to several such keys joined by commas",
             )
-        return self._cipher
+
+    def _working(self) -> MultiFernet:
+        self.check()
+        return MultiFernet(self._keys)
 
     def seal(self, text: str) -> bytes:
         return self._working().encrypt(text.encode())
@@ -41,3 +45,12 @@ class Vault:
                 "signing_unavailable",
                 "POMBO_MASTER_KEY lacks the key that this subscription was encrypted under",
             ) from None
+
+    def reseal(self, sealed: bytes) -> bytes:
+        """The same text under the first key: `sealed` itself, if it is so already."""
+        self.check()
+        try:
+            self._keys[0].decrypt(sealed)
+        except InvalidToken:
+            return self.seal(self.open(sealed))
+        return sealed
