@@ -15,7 +15,17 @@ from pombo.settings import Settings
 from pombo_api import openapi, wire
 from pombo_api.edge import Edge
 from pombo_api.operations import Operation, answer, refusal
-from pombo_api.routes import account_stream, admin, dead, events, probes, pull, sockets, subscriptions
+from pombo_api.routes import (
+    account_stream,
+    admin,
+    console,
+    dead,
+    events,
+    probes,
+    pull,
+    sockets,
+    subscriptions,
+)
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +64,7 @@ def create_app(edge: Edge) -> FastAPI:
     app.openapi = cache(lambda: openapi.document(OPERATIONS))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, _refuse_request)
     paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
-    for operation in OPERATIONS:
+    for operation in (*OPERATIONS, *console.route.operations):
         paths[operation.path][operation.method] = operation
     for path, by_method in paths.items():
         app.add_route(path, partial(_dispatch, edge, by_method), list(by_method), name=path)
