@@ -1,24 +1,53 @@
-"""`pombo gateway`. It never opens a database connection."""
+"""`pombo gateway`: providers' webhooks, checked and written to Kafka.
+
+It never opens a database connection: a slow database must not make a provider give up on us.
+"""
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
 
-from pombo import kafka, serving, topics
+from pombo import arrivals, kafka, providers, serving, topics
+from pombo.errors import PomboError
+from pombo.providers.interface import GreetingProvider, Provider, Secrets
 from pombo.settings import Settings
 from pombo_api import wire
 
 log = logging.getLogger(__name__)
 
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+async def _receive(
+    producer: kafka.Producer, provider: Provider, secrets: Secrets, request: Request
+) -> Response:
+    body = await wire.read_body(request)
+    if not provider.check(secrets, request.headers, body):
+        return PlainTextResponse("the signature or token is wrong or missing\n", 401)
+    try:
+        await arrivals.accept(producer, provider, request.headers, body)
+    except PomboError as error:
+        log.warning("refused an authentic request of %s: %s", provider.name, error.message)
+        raise
+    return PlainTextResponse("ok\n")
+
+
+async def _greet(provider: GreetingProvider, secrets: Secrets, request: Request) -> Response:
+    answer = provider.greet(secrets, request.query_params)
+    if answer is None:
+        return PlainTextResponse("the token is wrong or missing\n", 403)
+    return PlainTextResponse(answer, headers={"x-content-type-options": "nosniff"})
+
 
 async def _health(producer: kafka.Producer, request: Request) -> Response:
     status, states = serving.health(kafka=await producer.is_up())
-    return wire.json_response(states, status)
+    return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
 
 async def _metrics(settings: Settings, request: Request) -> Response:
@@ -27,21 +56,47 @@ async def _metrics(settings: Settings, request: Request) -> Response:
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _answer(path: str, handler: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+async def _answer(path: str, handlers: Mapping[str, Handler], request: Request) -> Response:
     began = time.perf_counter()
-    response = await handler(request)
-    wire.timer(path, "GET", response.status_code).observe(time.perf_counter() - began)
+    method = "GET" if request.method == "HEAD" else request.method
+    try:
+        response = await handlers[method](request)
+    except PomboError as error:
+        headers = {"retry-after": "1"} if error.status == 503 else None
+        response = PlainTextResponse(error.message + "\n", error.status, headers)
+    wire.timer(path, method, response.status_code).observe(time.perf_counter() - began)
     return response
+
+
+async def _unrouted(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    wire.timer("unknown", "other", error.status_code).observe(0)
+    return PlainTextResponse(error.detail.lower() + "\n", error.status_code, error.headers)
+
+
+def create_app(settings: Settings, producer: kafka.Producer, served: Mapping[Provider, Secrets]) -> FastAPI:
+    routes: dict[str, dict[str, Handler]] = {}
+    for provider, secrets in served.items():
+        routes[provider.path] = {"POST": partial(_receive, producer, provider, secrets)}
+        if isinstance(provider, GreetingProvider):
+            routes[provider.path]["GET"] = partial(_greet, provider, secrets)
+    routes["/health"] = {"GET": partial(_health, producer)}
+    routes["/metrics"] = {"GET": partial(_metrics, settings)}
+
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.add_exception_handler(HTTPException, _unrouted)
+    for path, handlers in routes.items():
+        app.add_route(path, partial(_answer, path, handlers), list(handlers), name=path)
+    return app
 
 
 async def serve_gateway(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
+    served = providers.served(settings)
     stop = serving.prepare_process()
     listener = serving.listen(host, port)
     await topics.check(settings)
     async with kafka.producer(settings) as producer:
-        app = FastAPI(openapi_url=None, redirect_slashes=False)
-        app.add_route("/health", partial(_answer, "/health", partial(_health, producer)), name="health")
-        app.add_route("/metrics", partial(_answer, "/metrics", partial(_metrics, settings)), name="metrics")
-        log.info("the gateway listens on %s:%d", host, port)
-        await serving.serve(app, listener, stop)
+        names = ", ".join(provider.name for provider in served)
+        log.info("the gateway listens on %s:%d for %s", host, port, names)
+        await serving.serve(create_app(settings, producer, served), listener, stop)

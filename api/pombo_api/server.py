@@ -18,6 +18,7 @@ from pombo_api.operations import Operation, answer, refusal
 from pombo_api.routes import (
     account_stream,
     admin,
+    channels,
     console,
     dead,
     events,
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 # Paths are tried in order, so the busiest come first.
 OPERATIONS = [
     operation
-    for module in (events, pull, subscriptions, sockets, dead, account_stream, admin, probes)
+    for module in (events, pull, subscriptions, sockets, dead, account_stream, channels, admin, probes)
     for operation in module.route.operations
 ]
 
