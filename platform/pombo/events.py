@@ -63,7 +63,6 @@ def time_text(ulid: str) -> str:
 
 
 def envelope(event: Event, workspace: str, organization: str) -> bytes:
-    """Byte for byte what the SQL function `pombo.envelope` builds from the stored row."""
     return _encode(
         Envelope(
             event_id="evt_" + event.id,
@@ -78,6 +77,11 @@ def envelope(event: Event, workspace: str, organization: str) -> bytes:
             data=msgspec.Raw(event.data),
         )
     )
+
+
+def head_of(envelope: bytes, event: Event) -> bytes:
+    """All that stands before the data."""
+    return envelope[: -len(event.data) - 1]
 
 
 def ulid_in(envelope: bytes) -> str:

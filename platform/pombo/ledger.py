@@ -83,12 +83,13 @@ async def lease(
     row = await _operate(
         db, "SELECT * FROM pombo.lease($1, $2, $3, $4)", subscription, revision, most, seconds
     )
-    current, token, ids, counts, waits, envelopes, next_due_seconds = row
-    bodies = {ulid_in(envelope): envelope for envelope in envelopes or ()}
+    current, token, runs, envelopes, next_due_seconds = row
+    bodies = {ulid_in(envelope): envelope for envelope in (envelopes or b"").split(b"\n")}
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
     messages = [
         Message(id, count, token, waited, bodies[id])
-        for id, count, waited in zip(ids or (), counts or (), waits or (), strict=True)
+        for ids, count, waited in msgspec.json.decode(runs or "[]")
+        for id in ids.split()
         if id in bodies
     ]
     return Leased(messages, current, next_due_seconds)

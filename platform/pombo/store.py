@@ -8,7 +8,7 @@ import msgspec
 
 from pombo import partitions, routing
 from pombo.database import Database
-from pombo.events import Event, envelope
+from pombo.events import Event, envelope, head_of
 from pombo.frames import UnreadableError
 from pombo.ids import is_ulid, milliseconds_of
 
@@ -63,7 +63,7 @@ class Store:
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             routes = await routing.route(table.rules, events, envelope_of)
             try:
-                stale, existing, last_seq = await self._write(workspace, table.version, events, routes)
+                stale, existing, last_seq = await self._write(workspace, table, events, routes)
             except asyncpg.CheckViolationError as error:
                 if not partitions.is_missing(error):
                     raise
@@ -80,12 +80,12 @@ class Store:
                 return Stored(events, last_seq, table.organization, woken)
 
     async def _write(
-        self, workspace: str, version: int, events: list[Event], routes: list[routing.Route]
+        self, workspace: str, table: routing.Table, events: list[Event], routes: list[routing.Route]
     ) -> Any:
         return await self._db.row(
-            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
             workspace,
-            version,
+            table.version,
             msgspec.json.encode(routes).decode(),
             [event.id for event in events],
             [milliseconds_of(event.id) for event in events],
@@ -96,6 +96,7 @@ class Store:
             _unless_empty([event.ordering_key for event in events]),
             _unless_empty([event.deliver_at for event in events]),
             [event.data for event in events],
+            [head_of(envelope(event, workspace, table.organization), event) for event in events],
             timeout_seconds=_TIMEOUT_SECONDS,
         )
 

@@ -78,9 +78,9 @@ CREATE FUNCTION pombo.run_of(subscription_ text, id text) RETURNS SETOF pombo.ba
     WHERE subscription = subscription_ AND first_id BETWEEN left(id, 10) AND id AND id = ANY (ids) LIMIT 1
 $$;
 
--- Takes deliveries out of their runs and returns them, as runs; what is left of a run stays. A lease that is
--- given must still be the delivery's. `need` is 'nothing', 'an attempt' or 'a lease'.
-CREATE FUNCTION pombo.withdraw(subscription_ text, ids_ text[], leases bigint[], need text)
+-- Takes deliveries that were handed out from their runs and returns them, as runs; what is left of a run stays.
+-- A lease that is given must still be the delivery's.
+CREATE FUNCTION pombo.withdraw(subscription_ text, ids_ text[], leases bigint[], only_leased boolean)
 RETURNS pombo.backlog[] LANGUAGE plpgsql AS $$
 DECLARE
     runs pombo.backlog[];
@@ -88,24 +88,23 @@ BEGIN
     WITH wanted AS (
         SELECT left(id, 10) COLLATE "C" AS millisecond, lease, array_agg(id) AS ids
         FROM unnest(ids_, leases) AS item (id, lease) GROUP BY 1, 2
-    ), parted AS (
-        SELECT DISTINCT ON (b.ctid) b.ctid AS address, part.taken, part.kept
-        FROM wanted w,
-             LATERAL (SELECT ctid, ids FROM pombo.backlog b
-                      WHERE subscription = subscription_ AND first_id BETWEEN w.millisecond AND w.millisecond || '~'
-                        AND (w.lease IS NULL OR w.lease = b.lease)
-                        AND CASE need WHEN 'a lease' THEN b.lease IS NOT NULL
-                                      WHEN 'an attempt' THEN attempts > 0 ELSE true END
-                      OFFSET 0) b,
-             LATERAL (SELECT array_agg(id) FILTER (WHERE hit) AS taken, array_agg(id) FILTER (WHERE NOT hit) AS kept
-                      FROM (SELECT id, id = ANY (w.ids) AS hit FROM unnest(b.ids) id OFFSET 0) member) part
-        WHERE part.taken IS NOT NULL
+    ), hit AS (
+        SELECT address, taken FROM wanted w, LATERAL (
+            SELECT ctid AS address,
+                   CASE WHEN ids = w.ids OR ids <@ w.ids THEN ids
+                        ELSE ARRAY(SELECT id FROM unnest(ids) id WHERE id = ANY (w.ids)) END AS taken
+            FROM pombo.backlog b
+            WHERE subscription = subscription_ AND first_id BETWEEN w.millisecond AND w.millisecond || '~'
+              AND attempts > 0 AND (w.lease IS NULL OR w.lease = b.lease) AND (b.lease IS NOT NULL OR NOT only_leased)
+              AND ids && w.ids
+            OFFSET 0) run
     ), gone AS (
-        DELETE FROM pombo.backlog b USING parted WHERE b.ctid = parted.address RETURNING b.*, taken, kept
+        DELETE FROM pombo.backlog b USING hit WHERE b.ctid = hit.address RETURNING b.*, taken
     ), rest AS (
         INSERT INTO pombo.backlog
         SELECT position, queued_at, due_at, lease, state, attempts, live, subscription, kept[1], NULL, kept
-        FROM gone WHERE kept IS NOT NULL
+        FROM gone, LATERAL (SELECT array_agg(id) AS kept FROM unnest(ids) id WHERE id <> ALL (taken)) remainder
+        WHERE cardinality(taken) < cardinality(ids)
     )
     SELECT array_agg((position, queued_at, due_at, lease, state, attempts, live, subscription, taken[1],
                       ordering_key, taken, envelope)::pombo.backlog)
@@ -171,14 +170,11 @@ CREATE FUNCTION pombo.bury(q pombo.queues, runs pombo.backlog[], error text) RET
 DECLARE
     size integer := pombo.size_of(runs);
     undue integer := pombo.size_of(ARRAY(SELECT run FROM unnest(runs) run WHERE state = 'scheduled'));
-    organization_ text;
     replaced integer;
 BEGIN
     IF size = 0 THEN
         RETURN q;
     END IF;
-    SELECT organization INTO organization_ FROM pombo.workspaces WHERE id = q.workspace;
-
     DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
         SELECT (SELECT ctid FROM pombo.dead_letters d WHERE d.event_id = id AND d.subscription = q.subscription)
         FROM unnest(runs) run, unnest(run.ids) id));
@@ -189,7 +185,7 @@ BEGIN
         SELECT date_trunc('milliseconds', now()), run.attempts, q.subscription, member, error,
                coalesce(run.ordering_key, stored.ordering_key), coalesce(run.envelope, stored.envelope)
         FROM unnest(runs) run CROSS JOIN unnest(run.ids) member
-        LEFT JOIN LATERAL (SELECT e.ordering_key, pombo.envelope(e, organization_) FROM pombo.events e
+        LEFT JOIN LATERAL (SELECT e.ordering_key, pombo.envelope(e) FROM pombo.events e
                            WHERE e.account_id = q.workspace AND e.id = member OFFSET 0) stored ON true
         ORDER BY run.position, member
         RETURNING *
@@ -204,6 +200,7 @@ BEGIN
 END $$;
 
 -- Puts withdrawn runs back after a failed attempt, to be ready after the delay; or buries those with no attempt left.
+-- Each gets a row of its own, so that ready runs never interleave and a lease can take them from the front.
 CREATE FUNCTION pombo.fail(q pombo.queues, runs pombo.backlog[], delay_seconds float8, error text)
 RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
@@ -212,8 +209,8 @@ BEGIN
     INSERT INTO pombo.backlog
     SELECT position, queued_at, due, CASE WHEN delay_seconds IS NULL THEN lease END, -- no delay given: it ran out
            CASE WHEN due IS NULL THEN 'ready' ELSE 'delayed' END::pombo.delivery_state,
-           attempts, false, subscription, first_id, ordering_key, ids, envelope
-    FROM unnest(runs) WHERE (attempts >= q.max_attempts) IS NOT TRUE;
+           attempts, false, subscription, id, ordering_key, ARRAY[id], envelope
+    FROM unnest(runs), unnest(ids) id WHERE (attempts >= q.max_attempts) IS NOT TRUE;
     IF FOUND THEN
         q.next_due_at := least(q.next_due_at, due);
     END IF;

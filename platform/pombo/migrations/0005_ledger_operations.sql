@@ -5,7 +5,7 @@
 CREATE FUNCTION pombo.store(
     workspace_ text, routed_under bigint, routes jsonb,
     ids_ text[], times_ms bigint[], types text[], seats text[], sources text[],
-    idempotency_keys text[], ordering_keys text[], deliver_ats text[], payloads bytea[],
+    idempotency_keys text[], ordering_keys text[], deliver_ats text[], payloads bytea[], envelope_heads bytea[],
     OUT stale boolean, OUT existing text[], OUT head_seq bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -32,9 +32,10 @@ BEGIN
 
     INSERT INTO pombo.events
     SELECT head.last_seq + n, timestamptz 'epoch' + ms * interval '1 millisecond', account, id, workspace_, type, seat,
-           source, idempotency_key, ordering_key, deliver_at, convert_from(payload, 'UTF8')::json
-    FROM unnest(ids_, times_ms, types, seats, sources, idempotency_keys, ordering_keys, deliver_ats, payloads)
-        WITH ORDINALITY AS e (id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, n);
+           source, idempotency_key, ordering_key, deliver_at, convert_from(payload, 'UTF8')::json,
+           convert_from(envelope_head, 'UTF8')
+    FROM unnest(ids_, times_ms, types, seats, sources, idempotency_keys, ordering_keys, deliver_ats, payloads, envelope_heads)
+        WITH ORDINALITY AS e (id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, envelope_head, n);
     INSERT INTO pombo.event_types SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
     head_seq := head.last_seq + cardinality(ids_);
     UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
@@ -52,73 +53,76 @@ BEGIN
     PERFORM pg_notify('pombo_events', workspace_);
 END $$;
 
--- Leases the oldest ready deliveries. For a webhook, first attempts and the rest take turns. Nothing is leased
--- when the caller's revision, if given, is not the current one; that is null once the subscription is gone.
+-- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
+-- Nothing is leased when the caller's revision, if given, is not the current one, which is null once the
+-- subscription is gone. Each run comes back as its ids, their count of attempts, and how long they have waited.
 CREATE FUNCTION pombo.lease(
     subscription_ text, known_revision integer, most integer, seconds float8,
-    OUT current_revision integer, OUT token bigint, OUT leased_ids text[], OUT counts integer[],
-    OUT waits_seconds float8[], OUT envelopes bytea[], OUT next_due_seconds float8
+    OUT current_revision integer, OUT token bigint, OUT leased_runs json, OUT envelopes bytea,
+    OUT next_due_seconds float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     opened pombo.queues := q;
-    owner pombo.workspaces;
-    runs pombo.backlog[];
     deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
+    live_first boolean := CASE WHEN q.webhook THEN random() < 0.5 END;
+    runs pombo.backlog[];
     lowest text;
     highest text;
 BEGIN
     -- A lease that a crash of Postgres forgets is only a repeat, so it does not wait for the disk.
     SET LOCAL synchronous_commit = off;
     current_revision := q.revision;
-    SELECT * INTO owner FROM pombo.workspaces WHERE id = q.workspace;
-    IF NOT FOUND OR q.paused OR owner.disabled OR known_revision <> q.revision THEN
+    IF q.paused IS NOT FALSE OR known_revision <> q.revision
+       OR (SELECT disabled FROM pombo.workspaces WHERE id = q.workspace) THEN
         RETURN;
     END IF;
-    q := pombo.release(q);
-
-    IF q.depth > 0 THEN
-        WITH candidate AS MATERIALIZED (
-            (SELECT ctid AS address, live, position, cardinality(ids) AS size FROM pombo.backlog
-             WHERE subscription = subscription_ AND state = 'ready' AND live AND position >= q.ready_from
-             ORDER BY position, first_id LIMIT most)
-            UNION ALL
-            (SELECT ctid, live, position, cardinality(ids) FROM pombo.backlog
-             WHERE subscription = subscription_ AND state = 'ready' AND NOT live
-             ORDER BY position, first_id LIMIT most)
-        ), placed AS (
-            SELECT *, sum(size) OVER (PARTITION BY live ORDER BY position) - sum(size) OVER (PARTITION BY live, position) AS ahead
-            FROM candidate
-        ), chosen AS (
-            SELECT position, id, attempts, waited
-            FROM placed,
-                 LATERAL (SELECT ids, attempts, date_part('epoch', now() - queued_at) AS waited
-                          FROM pombo.backlog WHERE ctid = address OFFSET 0) run,
-                 unnest(ids) WITH ORDINALITY AS member (id, n)
-            WHERE ahead < most
-            ORDER BY CASE WHEN q.webhook THEN 2 * (ahead + n) + (q.attempts + live::integer) % 2 END, position, id
-            LIMIT most
-        )
-        SELECT array_agg(id), array_agg(attempts + 1), array_agg(waited), min(id), max(id),
-               q.retries + count(*) FILTER (WHERE attempts > 0),
-               coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1)
-        INTO leased_ids, counts, waits_seconds, lowest, highest, q.retries, q.ready_from FROM chosen;
+    IF q.next_due_at <= now() THEN
+        q := pombo.release(q);
     END IF;
 
-    IF leased_ids IS NOT NULL THEN
-        token := extract(epoch FROM clock_timestamp()) * 1e6;
-        runs := pombo.withdraw(subscription_, leased_ids, NULL, 'nothing');
-        INSERT INTO pombo.backlog
-        SELECT position, queued_at, deadline, token, 'leased', attempts + 1, false, subscription, first_id,
-               ordering_key, ids, envelope
-        FROM unnest(runs);
-        q.attempts := q.attempts + cardinality(leased_ids);
+    token := extract(epoch FROM clock_timestamp()) * 1e6;
+    WITH candidate AS MATERIALIZED (
+        (SELECT ctid AS address, live, position, first_id, cardinality(ids) AS size FROM pombo.backlog
+         WHERE subscription = subscription_ AND state = 'ready' AND live AND position >= q.ready_from
+         ORDER BY position, first_id LIMIT most)
+        UNION ALL
+        (SELECT ctid, live, position, first_id, cardinality(ids) FROM pombo.backlog
+         WHERE subscription = subscription_ AND state = 'ready' AND NOT live
+         ORDER BY position, first_id LIMIT most)
+    ), placed AS (
+        SELECT address, (most + size - sum(size) OVER (ORDER BY live <> live_first, position, first_id))::integer AS room
+        FROM candidate
+    ), gone AS (
+        DELETE FROM pombo.backlog b USING placed WHERE b.ctid = address AND room > 0 RETURNING b.*, room
+    ), split AS (
+        INSERT INTO pombo.backlog AS b
+        SELECT position, queued_at, part.due_at, part.lease, part.state, part.attempts, part.live, subscription,
+               part.ids[1], ordering_key, part.ids, envelope
+        FROM gone, LATERAL (VALUES (deadline, token, 'leased', attempts + 1, false, ids[:room]),
+                                   (NULL, NULL, state, attempts, live, ids[room + 1:])
+                   ) AS part (due_at, lease, state, attempts, live, ids)
+        WHERE cardinality(part.ids) > 0
+        RETURNING b AS run, b.*
+    )
+    SELECT array_agg(run),
+           json_agg(json_build_array(array_to_string(ids, ' '), attempts, date_part('epoch', now() - queued_at))
+                    ORDER BY position, first_id),
+           min(first_id), max(ids[cardinality(ids)]),
+           q.attempts + coalesce(sum(cardinality(ids)), 0),
+           q.retries + coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
+           coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1)
+    INTO runs, leased_runs, lowest, highest, q.attempts, q.retries, q.ready_from FROM split WHERE state = 'leased';
+
+    IF runs IS NOT NULL THEN
         q.next_due_at := least(q.next_due_at, deadline);
-        envelopes := ARRAY(
-            SELECT convert_to(envelope, 'UTF8') FROM unnest(runs) WHERE envelope IS NOT NULL
-            UNION ALL
-            SELECT convert_to(pombo.envelope(e, owner.organization), 'UTF8') FROM pombo.events e
-            WHERE account_id = q.workspace AND id = ANY (leased_ids) AND id BETWEEN lowest AND highest);
+        -- One a line. A run's range of ids may hold events that are not in it, which the caller ignores.
+        SELECT convert_to(string_agg(coalesce(run.envelope, stored.envelope), E'\n'), 'UTF8') INTO envelopes
+        FROM unnest(runs) run LEFT JOIN LATERAL (
+            SELECT pombo.envelope(e) FROM pombo.events e
+            WHERE run.envelope IS NULL AND account_id = q.workspace AND id BETWEEN lowest AND highest
+              AND id BETWEEN run.first_id AND run.ids[cardinality(run.ids)]
+            OFFSET 0) stored ON true;
     END IF;
     IF q IS DISTINCT FROM opened THEN
         PERFORM pombo.save_queue(q);
@@ -130,7 +134,7 @@ END $$;
 CREATE FUNCTION pombo.ack(subscription_ text, ids text[], leases bigint[]) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
-    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, 'an attempt');
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, only_leased => false);
 BEGIN
     PERFORM pombo.log_leases(runs, NULL);
     PERFORM pombo.save_queue(pombo.complete(q, runs));
@@ -141,7 +145,7 @@ CREATE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], dela
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
-    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, 'a lease');
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, only_leased => true);
 BEGIN
     IF runs IS NOT NULL THEN
         PERFORM pombo.log_leases(ARRAY(SELECT run FROM unnest(runs) run WHERE state = 'leased'), 'nacked');
@@ -154,7 +158,7 @@ CREATE FUNCTION pombo.extend(subscription_ text, ids_ text[], leases bigint[], s
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
-    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids_, leases, 'a lease');
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids_, leases, only_leased => true);
     deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
 BEGIN
     INSERT INTO pombo.backlog
@@ -188,7 +192,7 @@ BEGIN
         SELECT error, delay, array_agg(id) AS members, array_agg(lease) AS tokens
         FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error, delay
     LOOP
-        runs := pombo.withdraw(subscription_, outcome.members, outcome.tokens, 'a lease');
+        runs := pombo.withdraw(subscription_, outcome.members, outcome.tokens, only_leased => true);
         q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, runs)
                   ELSE pombo.fail(q, runs, outcome.delay, outcome.error) END;
     END LOOP;
