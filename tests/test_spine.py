@@ -26,7 +26,10 @@ async def test_every_way_out_carries_the_same_bytes(pombo, tenant, new_receiver)
     hook = await tenant.subscribe(url=receiver.url, retry={"max_attempts": 1})
     inbox = await tenant.subscribe()
     event_id = await tenant.publish(
-        data={"name": "João"}, idempotency_key='k"\\é\u2028', seat="s:1", ordering_key="o/1",
+        data={"name": "João"},
+        idempotency_key='k"\\é\u2028',
+        seat="s:1",
+        ordering_key="o/1",
         deliver_at="2020-01-01T00:00:00-03:00",
     )
 

@@ -27,6 +27,7 @@ class _Connection(asyncio.Protocol):
 
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # as RFC 9112 allows
         self._answer: asyncio.Future[None] | None = None
         self.reusable = False
         self.idle_since = 0.0
