@@ -1,0 +1,159 @@
+"""`Client`: `AsyncClient`'s operations, run on a background thread while the caller waits."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import os
+import threading
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from pombo.client import consuming
+from pombo.client.asynchronous import AsyncClient, Time
+from pombo.client.records import DeadLetter, Event, Message, Receipt
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, since a thread does not survive a fork
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    if (pid := os.getpid()) not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(pid, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="pombo-client", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[pid]
+
+
+def _run(work: Awaitable[T]) -> T:
+    """If the wait is interrupted, as by Ctrl-C, the work is cancelled and has ended before this raises."""
+    loop, ended = _loop(), Future[asyncio.Future[T]]()
+    tasks: list[asyncio.Future[T]] = []
+
+    def start() -> None:
+        tasks.append(asyncio.ensure_future(work))
+        tasks[0].add_done_callback(ended.set_result)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        task = ended.result()
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        ended.result()
+        raise
+    return task.result()
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(method)
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _run(method(self._async, *args, **kwargs))
+
+    return call
+
+
+def _iterate(items: AsyncIterable[T]) -> Iterator[T]:
+    iterator = aiter(items)
+    while (item := _run(anext(iterator, None))) is not None:
+        yield item
+
+
+@contextlib.contextmanager
+def _entered(context: AbstractAsyncContextManager[T, None]) -> Iterator[T]:
+    entered = _run(context.__aenter__())
+    try:
+        yield entered
+    finally:
+        _run(context.__aexit__(None, None, None))
+
+
+class Client:
+    """A workspace's API, with the arguments and methods of `AsyncClient`. Threads may share one."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        workspace: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout_seconds: float = 30,
+        retries: int = 5,
+        idempotency_keys: bool = True,
+    ) -> None:
+        self._async = AsyncClient(
+            url,
+            workspace,
+            api_key,
+            timeout_seconds=timeout_seconds,
+            retries=retries,
+            idempotency_keys=idempotency_keys,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    close = _blocking(AsyncClient.aclose)
+    publish = _blocking(AsyncClient.publish)
+    create_subscription = _blocking(AsyncClient.create_subscription)
+    list_subscriptions = _blocking(AsyncClient.list_subscriptions)
+    get_subscription = _blocking(AsyncClient.get_subscription)
+    update_subscription = _blocking(AsyncClient.update_subscription)
+    delete_subscription = _blocking(AsyncClient.delete_subscription)
+    pause = _blocking(AsyncClient.pause)
+    resume = _blocking(AsyncClient.resume)
+    rewind = _blocking(AsyncClient.rewind)
+    rotate_secret = _blocking(AsyncClient.rotate_secret)
+    pull = _blocking(AsyncClient.pull)
+    ack = _blocking(AsyncClient.ack)
+    nack = _blocking(AsyncClient.nack)
+    extend = _blocking(AsyncClient.extend)
+    replay = _blocking(AsyncClient.replay)
+    replay_all = _blocking(AsyncClient.replay_all)
+    stats = _blocking(AsyncClient.stats)
+
+    def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
+        """See `AsyncClient.publish_many`."""
+        # Read on the caller's thread: a generator may block, or use this client.
+        return _run(self._async.publish_many(list(events)))
+
+    def consume(
+        self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]
+    ) -> int:
+        """See `AsyncClient.consume`. The handler runs on the caller's thread, and may block."""
+        with _entered(consuming.Consumer(self._async, subscription_id, **options)) as consumer:
+            while message := _run(consumer.next()):
+                try:
+                    result = handler(message)
+                except Exception as failure:
+                    _run(consumer.settle(failure))
+                    continue
+                if inspect.iscoroutine(result):
+                    result.close()
+                    raise TypeError("an async handler needs AsyncClient")
+                _run(consumer.settle(None))
+        return consumer.handled
+
+    @contextlib.contextmanager
+    def stream(
+        self, types: Sequence[str] | None = None, *, seat: str | None = None, last_event_id: str | None = None
+    ) -> Iterator[Iterator[Event]]:
+        """See `AsyncClient.stream`."""
+        with _entered(self._async.stream(types, seat=seat, last_event_id=last_event_id)) as events:
+            yield _iterate(events)
+
+    def dead_letters(
+        self, subscription_id: str | None = None, *, since: Time | None = None, until: Time | None = None
+    ) -> Iterator[DeadLetter]:
+        """See `AsyncClient.dead_letters`."""
+        return _iterate(self._async.dead_letters(subscription_id, since=since, until=until))

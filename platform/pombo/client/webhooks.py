@@ -1,0 +1,45 @@
+"""Checking that a webhook request came from Pombo."""
+
+import hmac
+import time
+from collections.abc import Iterable
+from typing import Protocol
+
+from pombo.client.records import Event
+from pombo.errors import PomboError
+from pombo.signing import Signer
+
+
+class Headers(Protocol):
+    def items(self) -> Iterable[tuple[str, str]]: ...
+
+
+def _refusal(message: str) -> PomboError:
+    return PomboError("invalid_signature", message, status=401)
+
+
+def verify_webhook(body: bytes, headers: Headers, secret: str, *, tolerance_seconds: float = 300) -> Event:
+    """The event of a webhook request, given its body exactly as it came.
+
+    During a rotation's overlap either secret passes. Raises `PomboError` with the code `invalid_signature`, or
+    `ValueError` if `secret` is not a signing secret.
+    """
+    if not isinstance(body, bytes | bytearray):
+        raise TypeError("give the body as the bytes that came, not decoded or parsed")
+    try:
+        signer = Signer(secret) if secret.removeprefix("whsec_") else None
+    except ValueError:
+        signer = None
+    if signer is None:
+        raise ValueError("secret must be the subscription's signing_secret, which starts with whsec_")
+    given = {name.lower(): value.strip().encode(errors="replace") for name, value in headers.items()}
+    timestamp = given.get("x-event-timestamp", b"")
+    if not (timestamp.isdigit() and len(timestamp) < 20):
+        raise _refusal("the header x-event-timestamp is missing or malformed")
+    expected = signer.own(timestamp, body)
+    names = ("x-event-signature", "x-event-signature-previous")
+    if not any(hmac.compare_digest(expected, given.get(name, b"")) for name in names):
+        raise _refusal("the signature does not match: check the secret, and pass the body unchanged")
+    if abs(time.time() - int(timestamp)) > tolerance_seconds:
+        raise _refusal(f"the request was signed more than {tolerance_seconds:g} s from now: check the clock")
+    return Event.parse(bytes(body))
