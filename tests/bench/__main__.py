@@ -1,0 +1,88 @@
+"""`python -m tests.bench`."""
+
+import contextlib
+import os
+import platform
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+import uvloop
+
+from pombo.errors import PomboError, SetupError
+from pombo_cli.bench.target import Pombo
+from pombo_cli.output import json_option, print_json, print_table
+from tests.bench import jetstream, kafka, outpost, peers
+from tests.up import Up
+
+
+@contextlib.asynccontextmanager
+async def _targets(needed, outpost_url, outpost_key):
+    async with contextlib.AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pombo-bench-")))
+        variables = (await stack.enter_async_context(Up(folder, "--allow-local"))).variables
+        targets = {
+            "pombo": Pombo(variables["POMBO_URL"], variables["POMBO_WORKSPACE"], variables["POMBO_API_KEY"]),
+            "kafka": partial(kafka.target, variables["POMBO_KAFKA"]),
+        }
+        if "jetstream" in needed:
+            targets["jetstream"] = await stack.enter_async_context(jetstream.server(folder))
+        if outpost_url:
+            targets["outpost"] = partial(outpost.target, outpost_url, outpost_key)
+        yield targets
+
+
+def _note(name, side, run):
+    rate = run["delivered_per_second"] or run["accepted_per_second"]
+    click.echo(
+        f"{name}: {side} {rate:,.0f}/s, {run['missing']} missing, {run['repeated']} repeated", err=True
+    )
+
+
+async def _measure(names, rounds, scale, **outpost_options):
+    needed = {peer for name in names for peer in peers.WORKS[name].peers}
+    async with _targets(needed, **outpost_options) as targets:
+        return {
+            name: await peers.compare(peers.WORKS[name], targets, rounds, scale, partial(_note, name))
+            for name in names
+        }
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--work", "names", type=click.Choice(peers.WORKS), multiple=True, help="Only this. Repeat for each."
+)
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Paired runs of each work.")
+@click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies every count.")
+@click.option(
+    "--outpost-url", envvar="OUTPOST_URL", help="An Outpost on this machine, such as http://127.0.0.1:3333."
+)
+@click.option("--outpost-key", envvar="OUTPOST_API_KEY", help="Its API key.")
+@json_option
+def main(names, as_json, **options):
+    """Start `pombo up` in a temporary folder, and measure it beside its peers, with 256-byte events."""
+    if bool(options["outpost_url"]) != bool(options["outpost_key"]):
+        raise click.UsageError("give both --outpost-url and --outpost-key")
+    try:
+        runs = uvloop.run(_measure(names or tuple(peers.WORKS), **options))
+    except (SetupError, PomboError) as error:
+        raise click.ClickException(str(error)) from None
+    rows = [row for name in runs for row in peers.summarize(peers.WORKS[name], runs[name])]
+    if as_json:
+        machine = {
+            "cores": os.cpu_count(),
+            "platform": platform.platform(),
+            "python": platform.python_version(),
+        }
+        print_json({"machine": machine, "summary": rows, "runs": runs})
+    else:
+        shown = [
+            row | {side: row[side] and f"{row[side]:,.1f}" for side in ("pombo", "theirs")} for row in rows
+        ]
+        print_table(shown, list(rows[0]))
+    if missing := sum(run["missing"] for work in runs.values() for side in work.values() for run in side):
+        raise click.ClickException(f"{missing} events went missing")
+
+
+main(prog_name="python -m tests.bench")
