@@ -24,6 +24,7 @@ class Caller:
     disabled: bool
     revoked: bool = False
     open_streams: int = 0
+    used_at: float = math.inf
     window_start: float = -math.inf
     calls: int = 0
 
@@ -39,6 +40,7 @@ class Credentials:
         self._db = db
         self._default_rate = default_rate
         self._callers: dict[bytes, Caller] = {}
+        self._refreshing = asyncio.Lock()  # or an older answer could overwrite a newer one
         self.stale = asyncio.Event()
 
     async def by_secret(self, secret: str) -> Caller:
@@ -53,32 +55,35 @@ class Credentials:
             if not (found := (await keys.credentials(self._db, [hash])).get(hash)):
                 raise invalid()
             self._callers.setdefault(hash, Caller(found.key, found.disabled))
-        return self._callers[hash]
+        caller = self._callers[hash]
+        caller.used_at = time.monotonic()
+        return caller
 
     def count_call(self, caller: Caller) -> None:
-        """Raises `rate_limited`."""
+        """Raises `rate_limited`, and then the call does not count."""
         now = time.monotonic()
         if now - caller.window_start >= _WINDOW_SECONDS:
             caller.window_start, caller.calls = now, 0
-        caller.calls += 1
         rate = self._default_rate if caller.key.rate is None else caller.key.rate
-        if 0 < rate < caller.calls:
+        if 0 < rate <= caller.calls:
             raise PomboError(
                 "rate_limited",
                 f"this key may make {rate} calls a minute: wait, batch, or have its rate raised",
                 retry_after_seconds=caller.window_start + _WINDOW_SECONDS - now,
             )
+        caller.calls += 1
 
     async def refresh(self) -> None:
-        known = list(self._callers.items())
-        found = await keys.credentials(self._db, [hash for hash, _ in known]) if known else {}
+        async with self._refreshing:
+            known = list(self._callers.items())
+            found = await keys.credentials(self._db, [hash for hash, _ in known]) if known else {}
         unused_since = time.monotonic() - _FORGET_SECONDS
         for hash, caller in known:
             if hash in found:
                 caller.key, caller.disabled = found[hash].key, found[hash].disabled
             else:
                 caller.revoked = True
-            if caller.revoked or (-math.inf < caller.window_start < unused_since and not caller.open_streams):
+            if caller.revoked or (caller.used_at < unused_since and not caller.open_streams):
                 self._callers.pop(hash, None)
 
     async def run(self) -> None:

@@ -5,6 +5,7 @@ import logging
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from pombo_api.waiters import Waiter
 log = logging.getLogger(__name__)
 
 _PAGE = 250
+_PAGE_BYTES = 128 * 1024  # what a stream takes at once, and so what a stalled one holds
 _RECENT_BYTES = 2 * 1024 * 1024
 _POLL_SECONDS = 2  # behind the notifications, which a dropped connection loses
 _PARALLEL_CATCH_UPS = 2
@@ -46,6 +48,12 @@ def _entry(seq: int, event: Event) -> Entry:
     )
 
 
+def _fitting(entries: list[Entry]) -> list[Entry]:
+    """The first entries that make up a page's bytes."""
+    ends = list(accumulate(len(entry.text) for entry in entries))
+    return entries[: bisect_right(ends, _PAGE_BYTES) + 1]
+
+
 class Feed:
     """Holds the latest events in memory. A stream that is further behind reads the table instead."""
 
@@ -56,30 +64,36 @@ class Feed:
         self._recent: list[Entry] = []  # every event after `_start`, up to `_end`
         self._recent_bytes = 0
         self._start = self._end = seq
+        self._catch_up_rows = _PAGE
         self.followers: set[Waiter] = set()
         self.stale = asyncio.Event()
         self.reader = asyncio.create_task(self._follow())
 
-    async def _read(self, seq: int) -> list[Entry]:
-        return [_entry(*item) for item in await store.read_after(self._db, self._workspace, seq, _PAGE)]
+    async def _read(self, seq: int, most: int) -> list[Entry]:
+        return [_entry(*item) for item in await store.read_after(self._db, self._workspace, seq, most)]
 
     async def after(self, seq: int) -> list[Entry]:
         """The next events, if there are any yet. Raises `UnavailableError`."""
         if seq < self._start:
             async with self._catching_up:
-                if page := await self._read(seq):
+                if page := _fitting(await self._read(seq, self._catch_up_rows)):
+                    # Ask next for about as many as fit, so that large events are not read over and over.
+                    size = sum(len(entry.text) for entry in page)
+                    self._catch_up_rows = min(_PAGE, len(page) * _PAGE_BYTES // size + 1)
                     return page
         first = bisect_right(self._recent, seq, key=lambda entry: entry.seq)
-        return self._recent[first : first + _PAGE]
+        return _fitting(self._recent[first : first + _PAGE])
 
     async def _follow(self) -> None:
         while self.followers:
             self.stale.clear()
+            page = []
             try:
-                page = await self._read(self._end)
+                page = await self._read(self._end, _PAGE)
             except UnavailableError as error:
                 log.debug("the feed of %s waits: %s", self._workspace, error)
-                page = []
+            except Exception:  # if the reader ended, its streams would stay open and silent
+                log.exception("the feed of %s failed, and tries again", self._workspace)
             if page:
                 self._remember(page)
             if len(page) < _PAGE:

@@ -47,6 +47,8 @@ class ActivityLog:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiting: deque[Entry] = deque(maxlen=_MAX_WAITING)
+        self._flushing = asyncio.Lock()
+        self._refused = False
         self.add = self._waiting.append
 
     async def run(self) -> None:
@@ -55,15 +57,26 @@ class ActivityLog:
             await self.flush()
 
     async def flush(self) -> None:
-        while self._waiting:
-            entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+        """Write the entries that wait now. Never raises: what cannot be written waits for the next flush."""
+        async with self._flushing:
             try:
-                await self._insert(entries)
+                for _ in range(0, len(self._waiting), _BATCH):
+                    await self._write_batch()
+                self._refused = False
             except UnavailableError as error:
                 log.debug("activity waits: %s", error)
-                room = _MAX_WAITING - len(self._waiting)
-                self._waiting.extendleft(entries[::-1][:room])
-                return
+            except asyncpg.PostgresError as error:
+                if not self._refused:
+                    log.error("Postgres refuses the activity log: %s", error)
+                self._refused = True
+
+    async def _write_batch(self) -> None:
+        entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+        try:
+            await self._insert(entries)
+        except BaseException:
+            self._waiting.extendleft(entries[::-1][: _MAX_WAITING - len(self._waiting)])
+            raise
 
     async def _insert(self, entries: list[Entry]) -> None:
         sql = """INSERT INTO pombo.activity SELECT * FROM unnest(

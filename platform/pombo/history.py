@@ -12,13 +12,8 @@ from pombo.errors import PomboError
 from pombo.ids import floor_at
 from pombo.times import format_time
 
-_ENVELOPE = "convert_to(pombo.envelope(e, w.organization), 'UTF8')"
+_ENVELOPE = "convert_to(pombo.envelope(e), 'UTF8')"
 _KEPT = "id >= (SELECT horizon FROM pombo.policy)"
-_NEWEST = f"""SELECT id FROM pombo.events WHERE account_id = $1 AND id >= $2 AND id < $3 AND {_KEPT} {{}}
-              ORDER BY id DESC LIMIT $4"""
-# A filter reads the newest of each matching type from an index, so its cost does not depend on how rare they are.
-_NEWEST_BY_TYPE = f"""SELECT id FROM pombo.event_types t, LATERAL ({_NEWEST}) newest
-                      WHERE t.workspace = $1 AND t.type >= $5 AND t.type < $6 ORDER BY id DESC LIMIT $4"""
 
 
 class EventQuery(pages.Span):
@@ -63,16 +58,14 @@ class Usage(msgspec.Struct):
 
 async def events(db: Database, workspace: str, query: EventQuery) -> EventPage:
     since, until = map(floor_at, query.bounds())
-    args: list[object] = [workspace, since, min(until, query.cursor or until), query.limit + 1]
-    newest = _NEWEST.format("")
-    if query.seat or query.type != "*":
-        stem = query.type.removesuffix("*")
-        args += [stem, stem + ("!" if stem == query.type else "~"), *filter(None, [query.seat])]
-        newest = _NEWEST_BY_TYPE.format("AND type = t.type" + (" AND seat_id = $7" if query.seat else ""))
     rows = await db.fetch(
-        f"""SELECT page.id, (SELECT {_ENVELOPE} FROM pombo.events e WHERE account_id = $1 AND e.id = page.id)
-            FROM ({newest}) page, pombo.workspaces w WHERE w.id = $1 ORDER BY page.id DESC""",
-        *args,
+        "SELECT * FROM pombo.newest_events($1, $2, $3, $4, $5, $6)",
+        workspace,
+        query.type,
+        query.seat,
+        since,
+        min(until, query.cursor or until),
+        query.limit + 1,
     )
     shown = rows[: query.limit]
     return EventPage(

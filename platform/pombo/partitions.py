@@ -1,16 +1,19 @@
 """Tables partitioned by UTC day. Partitions come and go without a lock that a writer would wait for."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 import asyncpg
 
-from pombo.database import Connection, Database
+from pombo.database import TIMEOUT_SECONDS, Connection, Database
 from pombo.ids import floor_at, time_of
 
-_LOCK = "SELECT pg_advisory_xact_lock(hashtext($1))"
 _IS_ATTACHED = "SELECT relispartition FROM pg_class WHERE oid = to_regclass($1)"
+_IS_HALF_DETACHED = "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = to_regclass($1)"
+_TIMEOUT_SECONDS = 60
 
 
 def is_missing(error: asyncpg.CheckViolationError) -> bool:
@@ -20,6 +23,24 @@ def is_missing(error: asyncpg.CheckViolationError) -> bool:
 
 def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
+
+
+@asynccontextmanager
+async def _turn(
+    db: Database, name: str, timeout_seconds: float = TIMEOUT_SECONDS
+) -> AsyncIterator[Connection]:
+    """One process at a time changes a partition. The lock is the session's: a detach spans transactions."""
+    async with db.connection(timeout_seconds) as connection:
+        try:
+            await connection.execute("SET idle_session_timeout = '8s'")  # frees the lock of a frozen process
+            # A statement that waited for the lock would hold a snapshot, for which the holder's detach waits.
+            while not await connection.fetchval("SELECT pg_try_advisory_lock(hashtext($1))", name):
+                await asyncio.sleep(0.02)
+            yield connection
+            await connection.execute("SELECT pg_advisory_unlock_all(); RESET idle_session_timeout")
+        except Exception:
+            connection.terminate()
+            raise
 
 
 @dataclass(frozen=True)
@@ -42,9 +63,13 @@ class Partitioned:
                 ALTER TABLE pombo.{self.table} ATTACH PARTITION {self._name(day)} FOR VALUES FROM ('{start}') TO ('{end}')"""
         )
 
+    async def _detach(self, connection: Connection, day: date, how: str) -> None:
+        await connection.execute(f"ALTER TABLE pombo.{self.table} DETACH PARTITION {self._name(day)} {how}")
+
     async def ensure(self, db: Database, day: date) -> None:
-        async with db.transaction() as connection:
-            await connection.execute(_LOCK, self._name(day))
+        async with _turn(db, self._name(day)) as connection:
+            if await connection.fetchval(_IS_HALF_DETACHED, self._name(day)):
+                await self._detach(connection, day, "FINALIZE")
             if not await connection.fetchval(_IS_ATTACHED, self._name(day)):
                 await self._attach(connection, day)
 
@@ -55,29 +80,33 @@ class Partitioned:
     async def drop_before(self, db: Database, cutoff: datetime) -> None:
         """Drop the days that ended by `cutoff`, also finishing what an interrupted call left half done."""
         rows = await db.fetch(
-            """SELECT to_date(right(relname, 8), 'YYYYMMDD'), relispartition, inhdetachpending
+            """SELECT to_date(right(relname, 8), 'YYYYMMDD'), relispartition AND NOT inhdetachpending
                FROM pg_class LEFT JOIN pg_inherits ON inhrelid = oid
                WHERE relnamespace = 'pombo'::regnamespace AND relkind = 'r' AND relname ~ ('^' || $1 || '_[0-9]{8}$')
                ORDER BY inhdetachpending IS NOT TRUE, relname""",
             self.table,
         )
-        for day, attached, half_detached in rows:
+        for day, in_use in rows:
             expired = _midnight(day + timedelta(1)) <= cutoff
-            if half_detached or (attached and expired):
-                how = "FINALIZE" if half_detached else "CONCURRENTLY"
-                await db.fetch(f"ALTER TABLE pombo.{self.table} DETACH PARTITION {self._name(day)} {how}")
-            if expired or half_detached or not attached:
-                await self._drop_or_restore(db, day, expired)
+            if expired or not in_use:
+                async with _turn(db, self._name(day), _TIMEOUT_SECONDS) as connection:
+                    await self._drop_or_restore(connection, day, expired)
 
-    async def _drop_or_restore(self, db: Database, day: date, expired: bool) -> None:
-        async with db.transaction(timeout_seconds=60) as connection:
-            await connection.execute(_LOCK, self._name(day))
-            if await connection.fetchval(_IS_ATTACHED, self._name(day)) is not False:
+    async def _drop_or_restore(self, connection: Connection, day: date, expired: bool) -> None:
+        attached = await connection.fetchval(_IS_ATTACHED, self._name(day))
+        if attached is None:
+            return
+        if await connection.fetchval(_IS_HALF_DETACHED, self._name(day)):
+            await self._detach(connection, day, "FINALIZE")
+        elif attached:
+            if not expired or await self._is_needed(connection, day):
                 return
-            if expired and not await self._is_needed(connection, day):
-                await connection.execute(f"DROP TABLE {self._name(day)}")
-            else:
-                await self._attach(connection, day)
+            await self._detach(connection, day, "CONCURRENTLY")
+        # Asked again: the detach has waited for every transaction that could still write to this day.
+        if expired and not await self._is_needed(connection, day):
+            await connection.execute(f"DROP TABLE {self._name(day)}")
+        else:
+            await self._attach(connection, day)
 
     async def _is_needed(self, connection: Connection, day: date) -> bool:
         """Whether a late event of that day was queued just now; the next pass buries it."""

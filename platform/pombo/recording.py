@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 # It checks the workspace itself, since an error from the function would abort the caller's transaction.
 _RECORD = """
     SELECT disabled, CASE WHEN NOT disabled THEN pombo.record_event($1, $2, $3::text::json, $4, $5, $6) END
-    FROM pombo.workspaces WHERE id = $1"""
+    FROM pombo.is_disabled($1) AS disabled"""
+# One statement, so that no error can follow the commit and hide that the event exists.
+_PUBLISH = f"SELECT *, pg_notify('pombo_outbox', '') FROM ({_RECORD}) recorded"
 
 
 class _Origin(msgspec.Struct):
@@ -30,9 +32,8 @@ def _checked_data(data: Any, **fields: object) -> str:
     """The data as JSON text, once the event has passed the checks of the HTTP route."""
     try:
         text = msgspec.json.encode(data)
-        if (
-            b"null" in text
-        ):  # msgspec writes NaN and the infinities as null; the standard library refuses them
+        # msgspec writes NaN and the infinities as null; the standard library refuses them.
+        if b"null" in text:
             json.dumps(data, allow_nan=False, skipkeys=True, default=lambda _: None)
         body = b'{"event":%b,"data":%b}}' % (json.dumps(fields)[:-1].encode(), text)
     except (TypeError, ValueError, RecursionError) as error:
@@ -41,6 +42,26 @@ def _checked_data(data: Any, **fields: object) -> str:
     if isinstance(draft, PomboError):
         raise draft
     return drafts.accept(draft, None, "", "", 0).data.decode()
+
+
+async def _record(
+    database: asyncpg.Connection | PoolConnectionProxy | asyncpg.Pool,
+    sql: str,
+    workspace: str,
+    type: str,
+    data: Any,
+    source: str,
+    seat: str | None,
+    idempotency_key: str | None,
+) -> str:
+    text = _checked_data(data, type=type, seat=seat, idempotency_key=idempotency_key)
+    bodies.convert({"workspace": workspace, "source": source}, _Origin, {"": "invalid_event"})
+    [row] = await database.fetch(sql, workspace, type, text, source, seat, idempotency_key)
+    if row["disabled"] is None:
+        raise PomboError("not_found", f"no workspace has the id {workspace!a}")
+    if row["disabled"]:
+        raise PomboError("events_disabled", f"the workspace {workspace} is disabled")
+    return str(row[1])
 
 
 async def record_event(
@@ -57,14 +78,7 @@ async def record_event(
 
     Raises `PomboError` for a bad event or workspace, and leaves the transaction usable.
     """
-    text = _checked_data(data, type=type, seat=seat, idempotency_key=idempotency_key)
-    bodies.convert({"workspace": workspace, "source": source}, _Origin, {"": "invalid_event"})
-    row = await connection.fetchrow(_RECORD, workspace, type, text, source, seat, idempotency_key)
-    if row is None:
-        raise PomboError("not_found", f"no workspace has the id {workspace!a}")
-    if row["disabled"]:
-        raise PomboError("events_disabled", f"the workspace {workspace} is disabled")
-    return str(row[1])
+    return await _record(connection, _RECORD, workspace, type, data, source, seat, idempotency_key)
 
 
 async def stream_event(pool: asyncpg.Pool, event_id: str) -> None:
@@ -83,15 +97,4 @@ async def publish_event(
     idempotency_key: str | None = None,
 ) -> str:
     """Record an event in a transaction of its own, and stream it. Returns its id."""
-    async with pool.acquire() as connection:
-        event_id = await record_event(
-            connection,
-            workspace=workspace,
-            type=type,
-            data=data,
-            source=source,
-            seat=seat,
-            idempotency_key=idempotency_key,
-        )
-    await stream_event(pool, event_id)
-    return event_id
+    return await _record(pool, _PUBLISH, workspace, type, data, source, seat, idempotency_key)

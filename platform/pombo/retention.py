@@ -1,19 +1,20 @@
 """Removes what has outlived its setting. Any number of processors may run it at once."""
 
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 
 import asyncpg
 
-from pombo import partitions
+from pombo import partitions, receipts
 from pombo.database import Database
+from pombo.errors import UnavailableError
 from pombo.ids import floor_at
 from pombo.settings import Settings
 
 _BATCH = 10_000
 _TIMEOUT_SECONDS = 30
-
-# Another processor detached or dropped the partition first.
-_OVERTAKEN = (asyncpg.UndefinedTableError, asyncpg.UndefinedObjectError)
 
 
 async def _delete(db: Database, table: str, condition: str, *args: object) -> None:
@@ -44,14 +45,16 @@ async def _expire_deliveries(db: Database, horizon: str, dead_before: datetime) 
         timeout_seconds=_TIMEOUT_SECONDS,
     )
     for (subscription,) in rows:
-        while await db.value(
-            "SELECT pombo.expire($1, $2)", subscription, dead_before, timeout_seconds=_TIMEOUT_SECONDS
-        ):
-            pass
+        # A late event has no envelope while its day is detached. This pass puts the day back for the next.
+        with suppress(asyncpg.NotNullViolationError):
+            while await db.value(
+                "SELECT pombo.expire($1, $2)", subscription, dead_before, timeout_seconds=_TIMEOUT_SECONDS
+            ):
+                pass
 
 
 async def run_once(db: Database, settings: Settings) -> None:
-    """Raises `UnavailableError`; the next pass goes on from wherever this one stopped."""
+    """Raises `UnavailableError` after doing what it could; the next pass does the rest."""
     now: datetime = await db.value("SELECT now()")
     window = timedelta(hours=settings.idempotency_hours)
     event_days = settings.event_retention_days
@@ -64,17 +67,26 @@ async def run_once(db: Database, settings: Settings) -> None:
         window,
         floor_at(events_cutoff),
     )
-    await _expire_deliveries(db, horizon, now - timedelta(settings.dead_retention_days))
-    await _purge_discarded(db)
-    await _delete(db, "idempotency_keys", "claimed_at < $1", now - window)
-    await _delete(db, "tickets", "expires_at < $1", now)
-    for table, cutoff in (
-        (partitions.ATTEMPTS, logs_cutoff),
-        (partitions.ACTIVITY, logs_cutoff),
-        (partitions.EVENTS, events_cutoff),
-    ):
-        await table.ensure(db, (now + timedelta(hours=1)).date())
+    cutoffs = {
+        partitions.ATTEMPTS: logs_cutoff,
+        partitions.ACTIVITY: logs_cutoff,
+        partitions.EVENTS: events_cutoff,
+    }
+    steps: list[Callable[[], Awaitable[None]]] = [
+        *(partial(table.ensure, db, (now + timedelta(hours=1)).date()) for table in cutoffs),
+        partial(_expire_deliveries, db, horizon, now - timedelta(settings.dead_retention_days)),
+        partial(_purge_discarded, db),
+        partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),
+        partial(_delete, db, "provider_receipts", "received_at < $1", now - receipts.kept_for(settings)),
+        partial(_delete, db, "tickets", "expires_at < $1", now),
+        *(partial(table.drop_before, db, cutoff) for table, cutoff in cutoffs.items()),
+    ]
+    # Someone's long query on one table holds back only that table's step.
+    postponed = None
+    for step in steps:
         try:
-            await table.drop_before(db, cutoff)
-        except _OVERTAKEN:
-            continue
+            await step()
+        except UnavailableError as error:
+            postponed = error
+    if postponed:
+        raise postponed

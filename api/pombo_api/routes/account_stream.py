@@ -1,6 +1,5 @@
 """The account stream: a workspace's events as Server-Sent Events, opened with a ticket."""
 
-import asyncio
 import contextlib
 import re
 import time
@@ -14,7 +13,7 @@ from pombo import bodies, ids, serving, store, tickets
 from pombo.errors import PomboError, UnavailableError
 from pombo_api import access
 from pombo_api.operations import WORKSPACE, Call, Router
-from pombo_api.waiters import STALL_SECONDS, Waiter
+from pombo_api.waiters import Waiter
 
 route = Router()
 
@@ -45,9 +44,10 @@ async def create_ticket(call: Call) -> IssuedTicket:
     ticket, expires_at = await tickets.create(
         call.db, call.caller.key.key_id, await call.body(tickets.NewTicket)
     )
-    return IssuedTicket(
-        ticket, expires_at, f"{call.request.base_url}accounts/{call.workspace}/events?ticket={ticket}"
-    )
+    base = call.request.base_url
+    if call.request.headers.get("x-forwarded-proto") == "https":  # a secure page may not open an http URL
+        base = base.replace(scheme="https")
+    return IssuedTicket(ticket, expires_at, f"{base}accounts/{call.workspace}/events?ticket={ticket}")
 
 
 @route(
@@ -74,7 +74,7 @@ async def open_account_stream(call: Call) -> Response:
         # `EventSource` gives up for good on any other status.
         return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
     call.edge.waiters.check_room(call.caller)
-    return stream
+    return Response(headers=_HEADERS, media_type=_MEDIA_TYPE) if call.request.method == "HEAD" else stream
 
 
 async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
@@ -109,18 +109,15 @@ class _Stream(Response):
         self._present, self._seq, self._opening = present, seq, opening
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._call.edge.waiters.stream(self._call.caller) as waiter:
+        with self._call.edge.waiters.stream(self._call.caller, self._call.request) as stream:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            with contextlib.suppress(TimeoutError):
-                async with (
-                    serving.beside(waiter.end_on_disconnect(receive)),
-                    contextlib.aclosing(self._chunks(waiter)) as chunks,
-                ):
-                    async for chunk in chunks:
-                        async with asyncio.timeout(STALL_SECONDS):
-                            await send(
-                                {"type": "http.response.body", "body": chunk, "more_body": bool(chunk)}
-                            )
+            async with (
+                serving.beside(stream.end_on_disconnect(receive)),
+                contextlib.aclosing(self._chunks(stream)) as chunks,
+            ):
+                async for chunk in chunks:
+                    body = {"type": "http.response.body", "body": chunk, "more_body": bool(chunk)}
+                    await stream.send(send(body))
 
     async def _chunks(self, waiter: Waiter) -> AsyncGenerator[bytes, None]:
         """Ends with an empty one."""

@@ -13,7 +13,7 @@ from pombo_api import access
 from pombo_api.edge import Edge
 from pombo_api.inboxes import Inbox
 from pombo_api.operations import SUBSCRIPTION, Call, Router
-from pombo_api.waiters import STALL_SECONDS, Waiter
+from pombo_api.waiters import Stream
 
 route = Router()
 
@@ -23,6 +23,8 @@ _MAX_WAITING_ACKS = 5000
 _BEARER = "bearer."
 
 _GOING_AWAY, _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1001, 1008, 1013
+# The second is uvicorn's, once it has closed the socket itself: for a frame too large, or a missed pong.
+_CLOSED = (WebSocketDisconnect, RuntimeError)
 
 
 class AckFrame(bodies.Strict):
@@ -63,14 +65,14 @@ async def serve(edge: Edge, socket: WebSocket) -> None:
         refusal = call.refuse(error)
         call.record(refusal.status_code)
         return await socket.send_denial_response(refusal)
-    with edge.waiters.stream(call.caller) as waiter:
-        await socket.accept(SUBPROTOCOL if offered else None)
+    with edge.waiters.stream(call.caller, socket) as waiter:
+        await socket.accept(SUBPROTOCOL if offered else None, [(b"x-request-id", call.request_id.encode())])
         call.record(101)
         return await _Session(edge, inbox, socket, waiter).run()
 
 
 class _Session:
-    def __init__(self, edge: Edge, inbox: Inbox, socket: WebSocket, waiter: Waiter) -> None:
+    def __init__(self, edge: Edge, inbox: Inbox, socket: WebSocket, waiter: Stream) -> None:
         self._edge, self._inbox, self._socket, self._waiter = edge, inbox, socket, waiter
         self._lease_ends: dict[str, float] = {}  # of the frames that are not acknowledged
         self._acks: asyncio.Queue[str] = asyncio.Queue(_MAX_WAITING_ACKS)
@@ -82,12 +84,13 @@ class _Session:
                 await self._send()
             except PomboError as error:
                 self._verdict = error
-            except (WebSocketDisconnect, TimeoutError):
+            except _CLOSED:
                 pass
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._acks.join(), 2)
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
-            await asyncio.wait_for(self._socket.close(*self._farewell()), 1)
+        with contextlib.suppress(*_CLOSED):
+            self._waiter.end()
+            await self._waiter.send(self._socket.close(*self._farewell()))
 
     def _farewell(self) -> tuple[int, str]:
         if self._verdict:
@@ -111,16 +114,14 @@ class _Session:
             inbox = await self._edge.inboxes.find(self._inbox.workspace, self._inbox.subscription)
             for message in messages:
                 self._lease_ends[message.id] = time.monotonic() + inbox.delivery.lease_seconds
-                async with asyncio.timeout(STALL_SECONDS):
-                    await self._socket.send_text(message.envelope.decode())
+                await self._waiter.send(self._socket.send_text(message.envelope.decode()))
 
     async def _read(self) -> None:
         try:
             while (frame := await self._socket.receive())["type"] == "websocket.receive":
                 fields = bodies.parse_object(frame.get("bytes") or (frame.get("text") or "").encode())
-                for id in ledger.Handles.of_ids(
-                    bodies.convert(fields, AckFrame, {"": "invalid_body"}).ack
-                ).ids:
+                event_ids = bodies.convert(fields, AckFrame, {"": "invalid_body"}).ack
+                for id in ledger.Handles.of_ids(event_ids).ids:
                     await self._acks.put(id)
         except PomboError as error:
             self._verdict = error

@@ -1,7 +1,7 @@
 -- Events committed in Postgres that the intake topic does not have yet.
 CREATE TABLE pombo.outbox (
     number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(), -- moved to the commit
     workspace text NOT NULL,
     id text NOT NULL,
     type text NOT NULL,
@@ -10,6 +10,17 @@ CREATE TABLE pombo.outbox (
     idempotency_key text,
     data json NOT NULL
 );
+
+-- An event is accepted when its transaction commits, so a subscription made while that was open must get it.
+CREATE FUNCTION pombo.stamp_commit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE pombo.outbox SET recorded_at = clock_timestamp() WHERE number = NEW.number;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER stamp_commit AFTER INSERT ON pombo.outbox DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION pombo.stamp_commit();
+REVOKE EXECUTE ON FUNCTION pombo.stamp_commit FROM PUBLIC;
 
 -- The microseconds lead the random part, so that the ids of one transaction ascend.
 CREATE FUNCTION pombo.new_ulid() RETURNS text LANGUAGE sql AS $$
@@ -35,7 +46,7 @@ DECLARE
 BEGIN
     IF key IS NOT NULL THEN
         SELECT * INTO first
-        FROM pombo.claim_keys(workspace_, ARRAY[key], ARRAY[id_], (SELECT idempotency_window FROM pombo.policy));
+        FROM pombo.claim_keys(workspace_, ARRAY[key], ARRAY[id_], (SELECT idempotency_window FROM pombo.policy), true);
         IF first.stored THEN
             RETURN first.first_id;
         END IF;
@@ -46,11 +57,17 @@ BEGIN
     RETURN id_;
 END $$;
 
+-- Null for a workspace that does not exist. A role that records events can ask this without reading any table.
+CREATE FUNCTION pombo.is_disabled(workspace text) RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+    SELECT disabled FROM pombo.workspaces WHERE id = workspace
+$$;
+
 CREATE FUNCTION pombo.record_event(
     workspace text, type text, data json, source text, seat text DEFAULT NULL, idempotency_key text DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_disabled boolean := (SELECT w.disabled FROM pombo.workspaces w WHERE w.id = workspace);
+    is_disabled boolean := pombo.is_disabled(workspace);
     control constant text := '[\u0001-\u001f\u007f-\u009f]';
     problem text := CASE
         WHEN is_disabled IS NULL THEN 'not_found: no workspace has this id'
