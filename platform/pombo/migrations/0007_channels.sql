@@ -26,7 +26,7 @@ CREATE INDEX provider_receipts_by_age ON pombo.provider_receipts (received_at);
 CREATE FUNCTION pombo.apply_provider_event(
     provider_ text, identity_ text, digest_ bytea, type_ text, data_ json, state_ text, at_ms bigint,
     has_message boolean, OUT outcome text, OUT receipt pombo.provider_receipts
-) LANGUAGE plpgsql AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off AS $$ -- a plan made while the tables were small is kept
 DECLARE
     channel pombo.channels;
     event_id_ text;

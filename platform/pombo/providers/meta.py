@@ -33,7 +33,9 @@ def _events(entry: object, change: object) -> Iterator[Document]:
         "time": values.number(at(entry, "time")),
         "field": identifier(at(change, "field")),
     }
-    items = [(name, item) for name in _LISTS for item in _as_list(at(value, name))]
+    items: list[tuple[str | None, object]] = [
+        (name, item) for name in _LISTS for item in _as_list(at(value, name))
+    ]
     for name, item in items or [(None, change)]:
         yield {**head, "list": name, "item": item}
 
