@@ -15,6 +15,7 @@ from pombo_processors import probes, upkeep
 from pombo_processors.agents import Agent
 from pombo_processors.deliver import DeliverStage
 from pombo_processors.hints import Hints
+from pombo_processors.providers import ProvidersStage
 from pombo_processors.stages import Services, Stage
 from pombo_processors.store import StoreStage
 
@@ -44,7 +45,7 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
             hints.queued(subscription, urgent=not deliver.wake(subscription))
 
         chosen = stages or STAGES
-        consumers: list[Stage] = [StoreStage(services, on_queued), deliver]
+        consumers: list[Stage] = [StoreStage(services, on_queued), deliver, ProvidersStage(services)]
         agents = [Agent(services, stage) for stage in consumers if stage.name in chosen]
         loops: list[Coroutine[Any, Any, None]] = [hints.run()]
         if "deliver" in chosen:
