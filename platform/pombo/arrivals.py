@@ -52,7 +52,7 @@ def records_of(provider: Provider, headers: Mapping[str, str], body: bytes) -> l
         if len(text) > _MAX_CONTENT_BYTES:
             raise PomboError("payload_too_large", "an event of this body is too large once written as UTF-8")
         key = (provider.identify(event) or "").encode()
-        records.append((key, frames.encode(Arrival(arrival_id, request_id, text)), []))  # type: ignore[arg-type]
+        records.append((key, frames.encode(Arrival(arrival_id, request_id, text)), []))
     return records
 
 
@@ -92,7 +92,7 @@ def _translate(provider: Provider, arrival: Arrival) -> ProviderEvent:
 
 def read(record: aside.Record) -> ProviderEvent:
     """Raises `UnreadableError`, and nothing else."""
-    arrival = frames.decode(record.value, Arrival)  # type: ignore[type-var]
+    arrival = frames.decode(record.value, Arrival)
     try:
         return _translate(provider_of(record.topic), arrival)
     except UnreadableError:

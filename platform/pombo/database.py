@@ -16,7 +16,11 @@ TIMEOUT_SECONDS = 4.0
 SERVER_SETTINGS = {
     "application_name": "pombo",
     "idle_in_transaction_session_timeout": "8s",
+    "tcp_user_timeout": "8s",  # a statement holds its locks for as long as its result waits to be read
     "lock_timeout": "3s",
+    # Sessions that a silent network has cut off would otherwise count against `max_connections` for hours.
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "5",
     "jit": "off",
     "TimeZone": "UTC",
 }
@@ -105,8 +109,11 @@ async def connect_once(url: str) -> Connection:
     """A connection outside the pool. Raises `SetupError`."""
     try:
         return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, server_settings=SERVER_SETTINGS)
+    except FileNotFoundError as error:
+        raise SetupError("a file in POMBO_DATABASE_URL, such as its sslrootcert, does not exist") from error
     except (*OUTAGE, asyncpg.PostgresError, ValueError) as error:
-        raise SetupError(f"cannot reach Postgres at POMBO_DATABASE_URL: {error or 'timed out'}") from error
+        cause = str(error) or "timed out"
+        raise SetupError(f"cannot reach Postgres at POMBO_DATABASE_URL: {cause}") from error
 
 
 @asynccontextmanager

@@ -27,10 +27,10 @@ class UnreadableError(Exception):
     """A record can never be handled as it is. The message must not quote it."""
 
 
-T = TypeVar("T", Frame, Due)
+T = TypeVar("T", bound=msgspec.Struct)
 
 
-def encode(value: Frame | Due) -> bytes:
+def encode(value: msgspec.Struct) -> bytes:
     return VERSION + msgspec.msgpack.encode(value)
 
 

@@ -5,12 +5,13 @@ import random
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from aiokafka.partitioner import murmur2
 
 from pombo.errors import SetupError, UnavailableError
@@ -53,6 +54,23 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return options
 
 
+async def _diagnose(settings: Settings, failure: Exception) -> str:
+    """Why the cluster could not be used. aiokafka only logs why a connection failed, so this makes another."""
+    options = client_options(settings)
+    host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
+    try:
+        (await create_conn(host, port, **options)).close()
+    except ssl.SSLCertVerificationError as error:
+        return f"its certificate is not trusted ({error.verify_message}); check POMBO_KAFKA_CA_FILE"
+    except SaslAuthenticationFailed:
+        return "it refused POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD"
+    except UnsupportedSaslMechanismError:
+        return f"it does not offer {settings.kafka_sasl_mechanism}; check POMBO_KAFKA_SASL_MECHANISM"
+    except (KafkaError, OSError) as error:
+        failure = error
+    return f"{type(failure).__name__}; check POMBO_KAFKA and POMBO_KAFKA_SECURITY_PROTOCOL"
+
+
 @asynccontextmanager
 async def admin(settings: Settings) -> AsyncIterator[Any]:
     """A client for set-up work. Raises `SetupError`."""
@@ -62,10 +80,8 @@ async def admin(settings: Settings) -> AsyncIterator[Any]:
             await client.start()
             yield client
     except (KafkaError, OSError) as error:
-        raise SetupError(
-            f"cannot use Kafka at {settings.kafka} ({type(error).__name__}): "
-            "check POMBO_KAFKA and the POMBO_KAFKA_* security settings"
-        ) from error
+        cause = await _diagnose(settings, error)
+        raise SetupError(f"cannot use Kafka at {settings.kafka}: {cause}") from error
     finally:
         await client.close()
 
@@ -79,16 +95,37 @@ class Producer:
     """Writes with `acks=all`. Topic names are given without the prefix. Methods raise `UnavailableError`."""
 
     def __init__(self, settings: Settings, client: Any) -> None:
+        self._settings = settings
         self._prefix = settings.topic_prefix
         self._client = client
+        self._renewal: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def _deadline(self) -> AsyncIterator[None]:
+        client = self._client
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 yield
         except (KafkaError, OSError) as error:
+            if client is self._client and (self._renewal is None or self._renewal.done()):
+                self._renewal = asyncio.create_task(self._renew())
             raise UnavailableError(f"Kafka is unavailable ({type(error).__name__}); try again") from error
+
+    async def _renew(self) -> None:
+        """A client asks only the brokers that it last heard of, and never gets over a failure of its sender."""
+        with suppress(KafkaError, OSError):
+            fresh = await _start_producer(self._settings)
+            stale, self._client = self._client, fresh
+            try:
+                await asyncio.sleep(TIMEOUT_SECONDS)  # until the writes that it has taken are over
+            finally:
+                await _stop_producer(stale)
+
+    async def aclose(self) -> None:
+        if self._renewal:
+            self._renewal.cancel()
+            await asyncio.wait([self._renewal])
+        await _stop_producer(self._client)
 
     async def send(
         self, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
@@ -131,9 +168,7 @@ class Producer:
         return False
 
 
-@asynccontextmanager
-async def producer(settings: Settings) -> AsyncIterator[Producer]:
-    """Raises `SetupError` if Kafka is out of reach."""
+async def _start_producer(settings: Settings) -> Any:
     # Not idempotent: such a producer retries without end and can stay broken after an outage. This one keeps
     # one batch of a partition in flight, so order holds, and readers drop or tolerate a repeat.
     client = AIOKafkaProducer(
@@ -144,10 +179,26 @@ async def producer(settings: Settings) -> AsyncIterator[Producer]:
         compression_type=None if settings.topic_compression == "none" else settings.topic_compression,
     )
     try:
-        try:
-            await client.start()
-        except KafkaError as error:
-            raise SetupError(f"cannot reach Kafka at {settings.kafka} ({type(error).__name__})") from error
-        yield Producer(settings, client)
-    finally:
-        await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=1)
+        await client.start()
+    except BaseException:
+        await _stop_producer(client)
+        raise
+    return client
+
+
+async def _stop_producer(client: Any) -> None:
+    stopping = asyncio.ensure_future(client.stop())
+    await asyncio.wait([stopping], timeout=1)
+    if not stopping.done() or stopping.exception():
+        await client.client.close()
+
+
+@asynccontextmanager
+async def producer(settings: Settings) -> AsyncIterator[Producer]:
+    """Raises `SetupError` if Kafka is out of reach."""
+    try:
+        client = await _start_producer(settings)
+    except KafkaError as error:
+        raise SetupError(f"cannot reach Kafka at {settings.kafka} ({type(error).__name__})") from error
+    async with aclosing(Producer(settings, client)) as writer:
+        yield writer

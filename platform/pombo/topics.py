@@ -60,6 +60,16 @@ def _names(settings: Settings, topics: list[str]) -> str:
     return ", ".join(settings.topic_prefix + topic for topic in topics)
 
 
+def _needs(settings: Settings, topics: list[str]) -> str:
+    """What someone else must know to create these topics."""
+    size = f"max.message.bytes={kafka.MAX_RECORD_BYTES}"
+    kinds = {
+        f"{size} and retention.ms=-1": [topic for topic in topics if topic in (INTAKE, ASIDE)],
+        size: [topic for topic in topics if topic not in (INTAKE, ASIDE)],
+    }
+    return "; ".join(f"{_names(settings, names)} with {config}" for config, names in kinds.items() if names)
+
+
 async def create(settings: Settings) -> None:
     """Create the topics that are missing. Raises `SetupError`, which names them if that is not allowed."""
     async with kafka.admin(settings) as admin:
@@ -68,8 +78,8 @@ async def create(settings: Settings) -> None:
             answer = await admin.create_topics([_new_topic(settings, topic, brokers) for topic in missing])
             if codes := {error[1] for error in answer.topic_errors} - {0, TopicAlreadyExistsError.errno}:
                 raise SetupError(
-                    f"Kafka would not create topics ({for_code(codes.pop()).__name__}); have these created, with "
-                    f"max.message.bytes={kafka.MAX_RECORD_BYTES}: {_names(settings, missing)}"
+                    f"Kafka would not create topics ({for_code(codes.pop()).__name__}); have these created, "
+                    f"and visible to this user: {_needs(settings, missing)}"
                 )
             while await _missing(settings, admin):
                 await asyncio.sleep(0.05)
