@@ -1,0 +1,61 @@
+# Every API process reports the same shared state, so each rule takes `max` over them, never `sum`.
+# docs/monitoring.md says what to do for each alert.
+groups:
+  - name: pombo
+    rules:
+      - alert: PomboDepthGrowing
+        expr: |
+          max by (workspace, subscription) (pombo_depth) > 1000
+          and max by (workspace, subscription) (pombo_depth) > max by (workspace, subscription) (pombo_depth offset 5m)
+          unless on (workspace, subscription) pombo_subscription_paused == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workspace }}/{{ $labels.subscription }} has {{ $value | humanize }} pending deliveries, and rising"
+
+      - alert: PomboOldPendingDelivery
+        expr: |
+          max by (workspace, subscription) (pombo_oldest_pending_age_seconds) > 900
+          unless on (workspace, subscription) pombo_subscription_paused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workspace }}/{{ $labels.subscription }} has a delivery pending for {{ $value | humanizeDuration }}"
+
+      - alert: PomboDlqInflow
+        expr: max by (workspace, subscription) (increase(pombo_dlq_inflow_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Deliveries of {{ $labels.workspace }}/{{ $labels.subscription }} are becoming dead letters"
+
+      - alert: PomboDeadLettersUnreplayed
+        # The window keeps a short outage of the API from starting the day again.
+        expr: max by (workspace, subscription) (last_over_time(pombo_dead_letters[15m])) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workspace }}/{{ $labels.subscription }} has had dead letters for a day"
+
+      - alert: PomboStageLag
+        expr: max by (stage) (pombo_stage_lag_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.stage }} stage is {{ $value | humanizeDuration }} behind"
+
+      - alert: PomboRoleDown
+        # A stopped container leaves DNS, and then has no `up` of 0 to show.
+        expr: |
+          absent(up{job="pombo-api"}) or absent(up{job="pombo-gateway"}) or absent(up{job="pombo-processors"})
+          or max by (job) (up{job=~"pombo-.+"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No process of {{ $labels.job }} answers"
+
+      - alert: PomboDependencyDown
+        expr: min by (dependency) (pombo_dependency_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The API cannot reach {{ $labels.dependency }}"
