@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from pombo_cli.embedded.ports import HOST, free_port
-from pombo_cli.main import main
+from pombo_cli.main import COMMANDS, main
 from tests.stack import eventually, run
 from tests.tenant import Tenant
 
@@ -155,6 +155,12 @@ async def test_a_role_that_cannot_start_says_why_in_one_line(pombo, role):
     for result, cause in ((on_taken_port, port), (without_kafka, "POMBO_KAFKA")):
         [line] = result.stderr.splitlines()
         assert (result.returncode, cause in line) == (1, True), line
+
+
+@pytest.mark.parametrize("name", [name for section in COMMANDS.values() for name in section])
+def test_each_listed_command_has_help(name):
+    result = CliRunner().invoke(main, [name, "--help"], catch_exceptions=False)
+    assert (result.exit_code, "--data-dir" in result.stdout) == (0, True)
 
 
 async def test_help_loads_no_driver():

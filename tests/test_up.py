@@ -78,6 +78,11 @@ async def test_the_whole_job(up, new_receiver):
     assert request.body in [record.value for record in records]
 
 
+async def test_a_first_run_logs_no_warning(up):
+    before_ready, _ = up.log.read_text().split("Pombo is ready")
+    assert " warning " not in before_ready
+
+
 async def test_the_env_file_is_private_and_names_everything(up):
     assert stat.S_IMODE(up.env_file.stat().st_mode) == 0o600
     assert stat.S_IMODE(up.cwd.stat().st_mode) == 0o700
@@ -118,7 +123,7 @@ async def test_other_commands_find_it_through_the_folder(up, tmp_path):
 
 
 async def test_a_folder_in_use_is_refused_and_its_owner_goes_on(up):
-    assert_one_line(await run(*POMBO, "up", cwd=up.cwd), ".pombo", "in use")
+    assert_one_line(await run(*POMBO, "up", *free_port_options(), cwd=up.cwd), ".pombo", "in use")
     assert up.env_file.exists()
     await pull_one_event(up.tenant)
 
@@ -200,12 +205,18 @@ async def test_one_port_for_two_servers_gets_one_line(tmp_path):
     [("POMBO_TOPIC_PARTITIONS", "many"), ("POMBO_KAFKA", "no-port"), ("POMBO_DATABASE_URL", "mysql://db")],
 )
 async def test_a_bad_setting_gets_one_line(tmp_path, name, value):
-    assert_one_line(await run(*POMBO, "up", cwd=tmp_path, env=clean_env(**{name: value})), name)
+    assert_one_line(
+        await run(*POMBO, "up", *free_port_options(), cwd=tmp_path, env=clean_env(**{name: value})), name
+    )
 
 
 async def test_a_file_in_place_of_the_folder_gets_one_line(tmp_path):
     (tmp_path / "notes").touch()
-    assert_one_line(await run(*POMBO, "up", "--data-dir", tmp_path / "notes"), "notes", "Not a directory")
+    assert_one_line(
+        await run(*POMBO, "up", *free_port_options(), "--data-dir", tmp_path / "notes"),
+        "notes",
+        "Not a directory",
+    )
 
 
 async def test_a_failed_download_ends_with_its_cause(tmp_path, servers, new_receiver):

@@ -4,10 +4,13 @@ Its argument is the state file, which keeps the key.
 """
 
 import asyncio
+import contextlib
 import sys
 from pathlib import Path
 
-from pombo import database, keys, logs, settings, workspaces
+from aiokafka.errors import KafkaError
+
+from pombo import database, kafka, keys, logs, settings, workspaces
 from pombo.errors import PomboError, SetupError
 from pombo.migrate import migrate
 from pombo_cli import data_dir
@@ -17,6 +20,10 @@ async def set_up(state_file: Path) -> None:
     loaded = settings.load()
     logs.configure(loaded)
     await migrate(loaded)
+    # A new broker makes its offsets topic when first asked; the processor would report that as an outage.
+    async with kafka.admin(loaded) as admin:
+        with contextlib.suppress(KafkaError):
+            await admin.find_coordinator(loaded.topic_prefix)
     state = data_dir.read_variables(state_file)
     async with database.connect(loaded) as db:
         # The kept key may have been revoked, or belong to another database.

@@ -21,7 +21,7 @@ COMMANDS = {
     },
     "Operate": {
         "workspace": "Create, list, disable and enable workspaces.",
-        "key": "Create, list, update and revoke keys.",
+        "key": "Create, list, update and revoke keys; rotate the master key.",
         "aside": "List and run again the records that a stage set aside.",
     },
     "Use": {

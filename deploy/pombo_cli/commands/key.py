@@ -3,6 +3,7 @@ from typing import Any, get_args
 import click
 
 from pombo import keys
+from pombo_cli.commands import reseal
 from pombo_cli.operations import TEXT, show, show_all, with_database
 from pombo_cli.output import json_option
 
@@ -74,3 +75,6 @@ def update(key_id: str, rate: int, as_json: bool) -> None:
 def revoke(key_id: str, as_json: bool) -> None:
     """Revoke a key. It stops working within 5 s."""
     show(with_database(lambda db: keys.revoke(db, key_id)), _COLUMNS, as_json)
+
+
+command.add_command(reseal.command)

@@ -25,6 +25,9 @@ FETCHED_POSTGRES = 17
 # Debian, Red Hat and Homebrew keep the server's programs off PATH.
 POSTGRES_FOLDERS = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql@*/bin")
 
+# Two progress bars would draw over each other.
+_one_download = asyncio.Lock()
+
 
 def postgres_identity() -> dict[str, Any]:
     """`Popen`'s options for Postgres, which refuses to run as root."""
@@ -91,9 +94,13 @@ def _major_version(command: list[str | Path], pattern: str, **options: Any) -> i
 
 async def _fetch(title: str, source: str, package: str, folder: Path) -> None:
     """Fill `folder`, once. A download that was cut short starts again, and other processes wait for it."""
+    if not (folder / ".complete").exists():
+        async with _one_download:
+            await _download(title, source, package, folder)
+
+
+async def _download(title: str, source: str, package: str, folder: Path) -> None:
     complete = folder / ".complete"
-    if complete.exists():
-        return
     try:
         if not folder.parent.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
