@@ -41,48 +41,56 @@ class _Batch:
             await producer.send_many(topics.EVENTS, self.keyed, self.anywhere)
 
 
-async def _advance(db: Database, cursors: dict[str, int]) -> None:
-    await db.fetch(
-        """UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
-           FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq) WHERE workspace = name""",
-        list(cursors),
-        list(cursors.values()),
-    )
+class Announcer:
+    def __init__(self, db: Database, producer: Producer) -> None:
+        self._db = db
+        self._producer = producer
+        # Cursors that Postgres does not have yet. While it refuses writes, each try would repeat the records.
+        self._sent: dict[str, int] = {}
 
-
-async def _catch_up(
-    db: Database, producer: Producer, workspace: str, organization: str, seq: int, until: int
-) -> int:
-    """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
-    while seq < until:
-        page = [item for item in await store.read_after(db, workspace, seq, _PAGE) if item[0] <= until]
-        batch = _Batch()
-        batch.add(workspace, organization, page)
-        await batch.send(producer)
-        seq = page[-1][0] if page else until
-        await _advance(db, {workspace: seq})
-    return seq
-
-
-async def announce(db: Database, producer: Producer, stored: dict[str, list[store.Stored]]) -> None:
-    """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
-    cursors = dict(
-        await db.fetch(
-            "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
+    async def announce(self, stored: dict[str, list[store.Stored]]) -> None:
+        """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
+        await self._save_cursors()
+        cursors = dict(
+            await self._db.fetch(
+                "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
+            )
         )
-    )
-    batch = _Batch()
-    for workspace, writes in stored.items():
-        for events, last_seq, organization, _ in writes:
-            before = last_seq - len(events)
-            if cursors[workspace] < before:
-                await batch.send(producer)
-                batch = _Batch()
-                cursors[workspace] = await _catch_up(
-                    db, producer, workspace, organization, cursors[workspace], before
-                )
-            done = cursors[workspace] - before
-            batch.add(workspace, organization, enumerate(events[done:], before + done + 1))
-            cursors[workspace] = max(cursors[workspace], last_seq)
-    await batch.send(producer)
-    await _advance(db, cursors)
+        batch = _Batch()
+        for workspace, writes in stored.items():
+            for events, last_seq, organization, _ in writes:
+                before = last_seq - len(events)
+                if cursors[workspace] < before:
+                    await self._send(batch, cursors)
+                    batch = _Batch()
+                    await self._catch_up(workspace, organization, cursors[workspace], before)
+                    cursors[workspace] = before
+                done = cursors[workspace] - before
+                batch.add(workspace, organization, enumerate(events[done:], before + done + 1))
+                cursors[workspace] = max(cursors[workspace], last_seq)
+        await self._send(batch, cursors)
+
+    async def _catch_up(self, workspace: str, organization: str, seq: int, until: int) -> None:
+        """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
+        while seq < until:
+            rows = await store.read_after(self._db, workspace, seq, _PAGE)
+            page = [item for item in rows if item[0] <= until]
+            batch = _Batch()
+            batch.add(workspace, organization, page)
+            seq = page[-1][0] if page else until
+            await self._send(batch, {workspace: seq})
+
+    async def _send(self, batch: _Batch, cursors: dict[str, int]) -> None:
+        await batch.send(self._producer)
+        self._sent = dict(cursors)
+        await self._save_cursors()
+
+    async def _save_cursors(self) -> None:
+        if self._sent:
+            await self._db.fetch(
+                """UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
+                   FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq) WHERE workspace = name""",
+                list(self._sent),
+                list(self._sent.values()),
+            )
+            self._sent = {}

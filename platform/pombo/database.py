@@ -1,6 +1,7 @@
 """The connection pool. Every call has a deadline, and every passing fault becomes `UnavailableError`."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from pombo.errors import SetupError, UnavailableError
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
+_RECONNECT_SECONDS = 1
 
 # A frozen process keeps its locks, so the server ends its transaction, and nobody waits long for it.
 SERVER_SETTINGS = {
@@ -46,6 +48,7 @@ Connection = asyncpg.Connection
 class Database:
     def __init__(self, pool: asyncpg.Pool, url: str) -> None:
         self._pool = pool
+        self._next_reconnect = 0.0
         self.url = url
 
     @asynccontextmanager
@@ -67,7 +70,10 @@ class Database:
         except OUTAGE as error:
             if isinstance(error, ValueError) and not isinstance(error, OSError):
                 raise  # asyncpg could not encode an argument
-            await self._pool.expire_connections()
+            # The others may be dead too, or lead to a demoted primary; but connecting is dear for a weak server.
+            if time.monotonic() >= self._next_reconnect:
+                self._next_reconnect = time.monotonic() + _RECONNECT_SECONDS
+                await self._pool.expire_connections()
             raise UnavailableError(f"Postgres is unavailable ({type(error).__name__}); try again") from error
 
     @asynccontextmanager

@@ -1,6 +1,7 @@
 """Kafka clients. Every write has a deadline; past it the outcome is unknown, as a record cannot be withdrawn."""
 
 import asyncio
+import logging
 import random
 import ssl
 from collections import defaultdict
@@ -193,9 +194,15 @@ async def _stop_producer(client: Any) -> None:
         await client.client.close()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """asyncio reports each write that fails after its deadline, which its caller has reported already."""
+    return not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
+
+
 @asynccontextmanager
 async def producer(settings: Settings) -> AsyncIterator[Producer]:
     """Raises `SetupError` if Kafka is out of reach."""
+    logging.getLogger("asyncio").addFilter(_is_news)
     try:
         client = await _start_producer(settings)
     except KafkaError as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -13,6 +13,8 @@ from aiokafka.errors import KafkaError
 from pombo import kafka, topics
 from pombo.errors import UnavailableError
 from pombo.settings import Settings
+
+Offsets = dict[tuple[str, int], int]  # by topic, without the prefix, and partition
 
 _TIMEOUT_SECONDS = 2
 _FRESH_SECONDS = 0.5
@@ -40,11 +42,16 @@ class Progress:
             except (KafkaError, OSError) as error:
                 await self.aclose()
                 raise UnavailableError(f"Kafka is unavailable ({type(error).__name__})") from error
+            except asyncio.CancelledError:
+                await self.aclose()  # the clients may be half started
+                raise
 
     async def _connect(self) -> None:
         options = kafka.client_options(self._settings)
         self._admin = AIOKafkaAdminClient(**options)
-        self._reader = AIOKafkaConsumer(**options, max_partition_fetch_bytes=1024, fetch_max_wait_ms=50)
+        self._reader = AIOKafkaConsumer(
+            **options, max_partition_fetch_bytes=1024, fetch_max_wait_ms=50, auto_offset_reset="earliest"
+        )
         await self._admin.start()
         await self._reader.start()
         prefix = self._settings.topic_prefix
@@ -72,16 +79,47 @@ class Progress:
     async def _next_offsets(self, stage: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         group = topics.group_of(self._settings, stage)
         committed = await self._admin.list_consumer_group_offsets(group, partitions=partitions)
+        if committed.keys() < set(partitions):
+            raise KafkaError(group)  # aiokafka ignores the error of a coordinator that is still loading
         first = await self._reader.beginning_offsets(partitions)
-        return {
-            each: max(first[each], committed[each].offset if each in committed else 0) for each in partitions
-        }
+        return {each: max(first[each], committed[each].offset) for each in partitions}
 
-    async def next_offset(self, stage: str, topic: str, partition: int) -> int:
-        """Where a stage must go on; `topic` is the full name."""
+    def _named(self, places: Iterable[tuple[str, int]]) -> dict[TopicPartition, tuple[str, int]]:
+        return {TopicPartition(self._settings.topic_prefix + place[0], place[1]): place for place in places}
+
+    async def next_offsets(self, stage: str, places: Iterable[tuple[str, int]]) -> Offsets:
+        """Where a stage must go on."""
+        named = self._named(places)
         async with self._session():
-            where = TopicPartition(topic, partition)
-            return (await self._next_offsets(stage, [where]))[where]
+            offsets = await self._next_offsets(stage, list(named))
+        return {named[each]: offset for each, offset in offsets.items()}
+
+    async def unread(self, offsets: Offsets) -> Offsets:
+        """Those of the offsets that are not at their partitions' ends."""
+        if not (named := self._named(offsets)):
+            return {}
+        async with self._session():
+            ends = await self._reader.end_offsets(list(named))
+        return {place: offsets[place] for each, place in named.items() if offsets[place] < ends[each]}
+
+    async def first_records(self, offsets: Offsets) -> Offsets:
+        """The offset of the first record from each offset on. Each partition must have one."""
+        named = self._named(offsets)
+        async with self._session():
+            found = await self._read_one({each: offsets[place] for each, place in named.items()})
+        return {named[each]: record.offset for each, record in found.items()}
+
+    async def _read_one(self, offsets: dict[TopicPartition, int]) -> dict[TopicPartition, Any]:
+        found: dict[TopicPartition, Any] = {}
+        if offsets:
+            self._reader.assign(list(offsets))
+            for partition, offset in offsets.items():
+                self._reader.seek(partition, offset)
+            while missing := offsets.keys() - found.keys():
+                record = await self._reader.getone(*missing)
+                found[TopicPartition(record.topic, record.partition)] = record
+            self._reader.unsubscribe()
+        return found
 
     async def intake_end(self, workspace: str) -> int:
         async with self._session():
@@ -99,17 +137,8 @@ class Progress:
             partitions = [each for topic in topics.READ_BY_STAGE[stage] for each in self._partitions[topic]]
             ends = await self._reader.end_offsets(partitions)
             offsets = await self._next_offsets(stage, partitions)
-            behind = {each for each in partitions if offsets[each] < ends[each]}
-            times: dict[TopicPartition, float] = {}
-            if behind:
-                self._reader.assign(list(behind))
-                for partition in behind:
-                    self._reader.seek(partition, offsets[partition])
-                while missing := behind - times.keys():
-                    record = await self._reader.getone(*missing)
-                    times[TopicPartition(record.topic, record.partition)] = record.timestamp / 1000
-                self._reader.unsubscribe()
-            return times
+            found = await self._read_one({each: at for each, at in offsets.items() if at < ends[each]})
+            return {each: record.timestamp / 1000 for each, record in found.items()}
 
     async def lag_seconds(self, stage: str, workspace: str | None = None) -> float:
         """The age of the oldest record that a stage has not finished; for the store, optionally of one workspace."""

@@ -1,108 +1,61 @@
-"""Runs a stage as the agent of a Faust app of its own, and starts a new app whenever that one fails."""
+"""Runs a stage as the agent of a Faust app of its own, and starts a new app whenever that one fails or hangs."""
 
 import asyncio
 import contextlib
 import logging
-import tempfile
+import time
 from functools import partial
 from typing import Any
 
-import faust
-from faust.app.base import BootStrategy
 from faust.contrib.asgi import bind_to_running_loop
 from faust.types import TP
 
-from pombo import kafka, serving, topics
+from pombo import serving, topics
 from pombo.aside import Record
-from pombo.settings import Settings
-from pombo_processors.batches import Batches, Offsets
+from pombo.errors import UnavailableError
+from pombo.progress import Offsets
+from pombo_processors import apps
+from pombo_processors.batches import Batches
 from pombo_processors.stages import Services, Stage, persist
 
 log = logging.getLogger(__name__)
 
-_SESSION_SECONDS = 6  # the least that a broker allows by default
 _DRAIN_SECONDS = 4
-_STOP_SECONDS = 4
-
-
-class _ConsumeOnly(BootStrategy):
-    enable_kafka_producer = False
-    enable_sensors = False
-
-
-class _App(faust.App):
-    BootStrategy = _ConsumeOnly
-    logger = logging.getLogger("faust")
-
-
-class _RestartError(Exception):
-    """The app cannot be trusted to go on; a new one will read from the committed offsets."""
-
-
-def _credentials(settings: Settings) -> Any:
-    options = kafka.client_options(settings)
-    if "sasl_mechanism" in options:
-        return faust.SASLCredentials(
-            username=options["sasl_plain_username"],
-            password=options["sasl_plain_password"],
-            mechanism=options["sasl_mechanism"],
-            ssl_context=options["ssl_context"],
-        )
-    return options["ssl_context"]
-
-
-def _new_app(settings: Settings, stage: str) -> Any:
-    return _App(
-        topics.group_of(settings, stage),
-        broker=[f"kafka://{server}" for server in settings.require_kafka()],
-        broker_credentials=_credentials(settings),
-        broker_client_id="pombo",
-        broker_session_timeout=_SESSION_SECONDS,
-        broker_heartbeat_interval=1,
-        broker_rebalance_timeout=_SESSION_SECONDS + 1,
-        broker_request_timeout=_SESSION_SECONDS + 3,
-        broker_commit_interval=3600,  # `Batches` commits
-        broker_max_poll_records=200,
-        consumer_max_fetch_size=kafka.MAX_RECORD_BYTES,
-        consumer_auto_offset_reset="earliest",
-        key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
-        value_serializer="raw",
-        stream_buffer_maxsize=16,
-        stream_recovery_delay=0,
-        topic_allow_declare=False,
-        topic_disable_leader=True,
-        web_enabled=False,
-        datadir=tempfile.gettempdir(),
-    )
+_CHECK_SECONDS = 0.5
+_WATCH_SECONDS = 5
+_UNASSIGNED_SECONDS = 30
 
 
 class Agent:
     """Faust acknowledges the records that it skips in a rebalance, so its own commits are off.
 
-    Offsets are committed by `Batches`, and each record must be the one that follows the last.
+    Each assignment has its own `Batches`, which commits offsets, and each record must follow the last.
     """
 
     def __init__(self, services: Services, stage: Stage) -> None:
         self._services = services
+        self._progress = services.progress
         self._stage = stage
         self._prefix = services.settings.topic_prefix
-        self._last_gap: tuple[str, int, int] | None = None
+        self._app: Any = None
+        self._batches: Batches | None = None
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.ready = False
 
     async def run(self, stop: asyncio.Event) -> None:
+        """Until `stop`; raises what the stage did not expect."""
         while not stop.is_set():
-            try:
-                await self._run_app(stop)
-            except _RestartError as reason:
-                log.warning("the %s stage starts again: %s", self._stage.name, reason)
-                await serving.wait(stop, 0.5)
+            if trouble := await self._run_app(stop):
+                log.warning("the %s stage starts again: %s", self._stage.name, trouble)
+                await serving.wait(stop, _CHECK_SECONDS)
+                while not (stop.is_set() or await self._services.producer.is_up()):
+                    await serving.wait(stop, _CHECK_SECONDS)
 
-    async def _run_app(self, stop: asyncio.Event) -> None:
-        self._app = app = _new_app(self._services.settings, self._stage.name)
-        self._batches = Batches(self._stage, self._commit)
-        self._expected: Offsets = {}
+    async def _run_app(self, stop: asyncio.Event) -> str | None:
+        """Returns why the app cannot be trusted to go on; a new one will read from the committed offsets."""
+        self._app = app = apps.create(self._services.settings, self._stage.name)
         self._trouble: str | None = None
-        self._taking = False
+        self._revoked_at = time.monotonic()
         bind_to_running_loop(app)
         names = [self._prefix + topic for topic in topics.READ_BY_STAGE[self._stage.name]]
         app.agent(app.topic(*names, acks=False, allow_empty=True), name=self._stage.name)(self._consume)
@@ -111,60 +64,95 @@ class Agent:
         app.finalize()
         starting = asyncio.create_task(app.start())
         try:
-            async with serving.beside(self._batches.run()):
-                while not stop.is_set():
-                    await serving.wait(stop, 0.5)
-                    failure = app.crash_reason or (starting.done() and starting.exception())
-                    if failure or self._trouble:
-                        raise _RestartError(self._trouble or type(failure).__name__)
-                await self._revoked()
+            async with serving.beside(self._watch()):
+                while not (stop.is_set() or self._trouble):
+                    await serving.wait(stop, _CHECK_SECONDS)
+                    if self._failure.done():
+                        self._failure.result()
+                    if crash := app.crash_reason or (starting.done() and starting.exception()):
+                        return type(crash).__name__
+            return self._trouble
         finally:
-            self.ready = self._taking = False
+            self._app, self.ready = None, False
+            await self._end_batches()
             starting.cancel()
-            await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_SECONDS)
+            await apps.stop(app)
 
-    async def _revoked(self, *_: object, **__: object) -> None:
-        self._taking = False
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._batches.drain(), _DRAIN_SECONDS)
-            return
-        self._trouble = "its batch outlasted a rebalance"
+    async def _revoked(self, app: object, *_: object, **__: object) -> None:
+        if app is self._app:
+            await self._end_batches()
 
-    async def _assigned(self, _: object, partitions: set[TP], **__: object) -> None:
-        self._expected = {}
-        self._taking = self.ready = self._trouble is None
-        self._stage.assigned({(each.topic.removeprefix(self._prefix), each.partition) for each in partitions})
+    async def _end_batches(self) -> None:
+        batches, self._batches = self._batches, None
+        if batches:
+            self._revoked_at = time.monotonic()
+            await batches.close(_DRAIN_SECONDS)
+
+    async def _assigned(self, app: object, partitions: set[TP], **_: object) -> None:
+        await self._revoked(app)
+        if app is self._app and not self._trouble:
+            self._owned = {(each.topic.removeprefix(self._prefix), each.partition) for each in partitions}
+            self._expected: Offsets = {}
+            self._batches = Batches(self._stage, partial(self._commit, app), self._failure)
+            self._stage.assigned(self._owned)
+            self.ready = True
 
     async def _consume(self, stream: Any) -> None:
-        batches = self._batches
         async for event in stream.events():
             message = event.message
             topic = message.topic.removeprefix(self._prefix)
             record = Record(topic, message.partition, message.offset, message.key, message.value)
-            if batches is self._batches and await self._is_next(record):
+            if event.app is self._app and (batches := self._batches) and await self._is_next(record):
                 await batches.add(record)
 
+    async def _places(self) -> Offsets:
+        """The offset that must come next in each partition of this assignment. Raises `UnavailableError`."""
+        expected, owned = self._expected, self._owned
+        if owned and not expected:
+            for where, offset in (await self._progress.next_offsets(self._stage.name, owned)).items():
+                expected.setdefault(where, offset)
+        return expected
+
     async def _is_next(self, record: Record) -> bool:
-        where, expected = (record.topic, record.partition), self._expected
-        if self._taking and where not in expected:
-            ask = partial(self._services.progress.next_offset, self._stage.name, self._prefix + record.topic)
-            expected[where] = await persist(partial(ask, record.partition))
-        if not self._taking or expected is not self._expected or record.offset < expected[where]:
+        where, batches, expected = (record.topic, record.partition), self._batches, self._expected
+        if not expected:
+            await persist(self._places)
+        if self._trouble or where not in expected or record.offset < expected[where]:
             return False
-        # A gap that a second reading finds too is in the log itself, as retention and transactions leave them.
-        if record.offset > expected[where] and self._last_gap != (gap := (*where, expected[where])):
-            self._last_gap, self._taking, self._trouble = (
-                gap,
-                False,
-                f"a record of {record.topic} was passed over",
-            )
-            return False
+        # Retention and transactions leave gaps in the log itself, so a reader of our own must find the record.
+        if record.offset > expected[where]:
+            found = await persist(partial(self._progress.first_records, {where: expected[where]}))
+            if batches is self._batches and found.get(where, record.offset) < record.offset:
+                self._trouble = f"a record of {record.topic} was passed over"
+                return False
         expected[where] = record.offset + 1
         return True
 
-    async def _commit(self, offsets: Offsets) -> None:
-        """A commit that fails crashes the app; one that a rebalance overtakes only leads to repeats."""
+    async def _commit(self, app: Any, offsets: Offsets) -> None:
+        """One that a rebalance overtakes only leads to repeats."""
         named = {
             TP(self._prefix + topic, partition): offset for (topic, partition), offset in offsets.items()
         }
-        await self._app.consumer._commit(named)
+        try:
+            await app.consumer._commit(named)
+        except Exception as error:
+            if app is self._app:
+                self._trouble = f"a commit failed ({type(error).__name__})"
+
+    async def _watch(self) -> None:
+        """Find an app that has not crashed, and yet does not hand over the records that Kafka has for it."""
+        waiting: Offsets = {}
+        watched = None
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            before, waiting = waiting if watched is self._batches else {}, {}
+            if (watched := self._batches) is None:
+                if time.monotonic() - self._revoked_at > _UNASSIGNED_SECONDS:
+                    self._trouble = "it could not join its group"
+            elif not watched.was_full():
+                with contextlib.suppress(UnavailableError):
+                    expected = await self._places()
+                    waiting = await self._progress.unread(dict(expected))
+                    stuck = dict(waiting.items() & before.items() & expected.items())
+                    if stuck and await self._progress.first_records(stuck) and watched is self._batches:
+                        self._trouble = "it stopped reading"

@@ -1,14 +1,14 @@
 """The one batch loop of all stages: apply, flush, and only then commit."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pombo import serving
 from pombo.aside import Record
+from pombo.progress import Offsets
 from pombo_processors.stages import Stage, persist
-
-Offsets = dict[tuple[str, int], int]  # the next offset, by topic and partition
 
 _BATCH_BYTES = 1024 * 1024
 _BATCH_RECORDS = 1000
@@ -18,7 +18,12 @@ _COMMIT_PAUSE_SECONDS = 0.4
 
 
 class Batches:
-    def __init__(self, stage: Stage, commit: Callable[[Offsets], Awaitable[None]]) -> None:
+    """Takes the records of one assignment, from its creation until `close`."""
+
+    def __init__(
+        self, stage: Stage, commit: Callable[[Offsets], Awaitable[None]], failure: asyncio.Future[None]
+    ) -> None:
+        """`commit` gets the next offsets, and `failure` any error that the stage did not expect."""
         self._stage = stage
         self._commit = commit
         self._changed = asyncio.Condition()
@@ -28,29 +33,50 @@ class Batches:
         self._unfinished = 0  # records that were taken and are not committed
         self._applied: list[Record] = []
         self._flushed: list[Record] = []
+        self._closed = self._was_full = False
+        self._task = asyncio.create_task(self._run(failure))
+
+    def _is_full(self) -> bool:
+        return self._waiting_bytes >= _BATCH_BYTES or len(self._waiting) >= _BATCH_RECORDS
+
+    def was_full(self) -> bool:
+        """Whether a record has had to wait for room since the last call."""
+        was_full, self._was_full = self._was_full, False
+        return was_full or self._is_full()
 
     async def add(self, record: Record) -> None:
         """Blocks while a whole batch is waiting."""
         async with self._changed:
-            await self._changed.wait_for(
-                lambda: self._waiting_bytes < _BATCH_BYTES and len(self._waiting) < _BATCH_RECORDS
-            )
+            self._was_full |= self._is_full()
+            await self._changed.wait_for(lambda: not self._is_full())
+            if self._closed:  # its commit would pass the records that were dropped
+                return
             self._waiting.append(record)
             self._waiting_bytes += len(record.value or b"")
             self._unfinished += 1
             self._changed.notify_all()
 
-    async def drain(self) -> None:
-        """Drop what has not been started, which will be read again, and wait until the rest is committed."""
-        async with self._changed:
-            self._unfinished -= len(self._waiting)
-            self._waiting, self._waiting_bytes = [], 0
-            self._changed.notify_all()
-            await self._changed.wait_for(lambda: not self._unfinished)
+    async def close(self, wait_seconds: float) -> None:
+        """Drop what has not been started, and give the rest time to be committed. All else will be read again."""
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait_seconds), self._changed:
+                    self._closed = True
+                    self._unfinished -= len(self._waiting)
+                    self._waiting, self._waiting_bytes = [], 0
+                    self._changed.notify_all()
+                    await self._changed.wait_for(lambda: not self._unfinished)
+        finally:
+            self._task.cancel()
+        await asyncio.wait([self._task])
 
-    async def run(self) -> None:
-        async with serving.beside(self._flush_loop(), self._commit_loop()):
-            await self._apply_loop()
+    async def _run(self, failure: asyncio.Future[None]) -> None:
+        try:
+            async with serving.beside(self._flush_loop(), self._commit_loop()):
+                await self._apply_loop()
+        except Exception as error:
+            if not failure.done():
+                failure.set_exception(error)
 
     async def _apply_loop(self) -> None:
         while True:

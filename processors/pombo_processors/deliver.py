@@ -56,22 +56,24 @@ class DeliverStage(Stage):
         """Returns whether this process owns the subscription."""
         if not self._owns(subscription):
             return False
-        if subscription not in self._lanes:
-            self._lanes[subscription] = Lane(self._commons, subscription)
-            task = asyncio.create_task(self._run_lane(subscription))
+        lane = self._lanes.get(subscription)
+        if lane is None or lane.closing:  # one that is closing may wait long for a receiver
+            lane = self._lanes[subscription] = Lane(self._commons, subscription)
+            task = asyncio.create_task(self._run_lane(subscription, lane))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
-        self._lanes[subscription].wake(after_seconds)
+        lane.wake(after_seconds)
         return True
 
-    async def _run_lane(self, subscription: str) -> None:
+    async def _run_lane(self, subscription: str, lane: Lane) -> None:
         try:
-            await self._lanes[subscription].run()
+            await lane.run()
         except Exception as error:
             if not self._failure.done():
                 self._failure.set_exception(error)
         finally:
-            del self._lanes[subscription]
+            if self._lanes.get(subscription) is lane:
+                del self._lanes[subscription]
 
     async def apply(self, records: list[Record]) -> None:
         if dead := sum(record.topic == topics.DEAD for record in records):

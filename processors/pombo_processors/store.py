@@ -22,6 +22,7 @@ class StoreStage(Stage):
         """`on_queued` is told of each webhook subscription that has new deliveries."""
         self._services = services
         self._store = Store(services.db)
+        self._announcer = announcements.Announcer(services.db, services.producer)
         self._on_queued = on_queued
         self._turns = asyncio.Semaphore(_PARALLEL_WORKSPACES)
         self._unannounced: defaultdict[str, list[Stored]] = defaultdict(list)
@@ -62,4 +63,4 @@ class StoreStage(Stage):
     async def flush(self) -> None:
         stored, self._unannounced = self._unannounced, defaultdict(list)
         if stored:
-            await persist(partial(announcements.announce, self._services.db, self._services.producer, stored))
+            await persist(partial(self._announcer.announce, stored))
