@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test bench lint install
+.PHONY: run test faults bench lint install
 
 run: .venv/.installed
 	@exec $(BIN)/pombo up $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+faults: .venv/.installed-dev
+	@$(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv/.installed-dev
 	@$(BIN)/python -m tests.bench $(ARGS)

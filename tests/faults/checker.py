@@ -1,0 +1,151 @@
+"""Holds a history to Pombo's promises."""
+
+from collections import Counter, defaultdict
+from itertools import zip_longest
+from typing import NamedTuple
+
+from tests.faults.history import first_arrivals
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+def check(history):
+    """Every violation; none means that the promises held."""
+    rules = (_table, _keys, _reach, _phantoms, _order, _streams, _sequence, _stats, _repeats, _faults)
+    return [Violation(*found) for rule in rules for found in rule(history)]
+
+
+def _table(history):
+    ids = Counter(row.event_id for row in history.rows)
+    held = {(row.token, event_id) for row in history.rows for event_id in (row.event_id, None)}
+    for token, event_id in dict.fromkeys(each[:2] for each in history.accepted):
+        if (token, event_id) not in held:
+            yield "lost", f"{event_id or token} was accepted, and is not in the table"
+    for event_id, count in ids.items():
+        if count > 1:
+            yield "duplicate", f"{event_id} is in the table {count} times"
+    seqs = defaultdict(list)
+    for row in history.rows:
+        seqs[row.workspace].append(row.seq)
+    for workspace, numbers in seqs.items():
+        if sorted(numbers) != list(range(1, len(numbers) + 1)):
+            yield "gap", f"the sequence of {workspace} does not count from 1 to {len(numbers)}"
+
+
+def _keys(history):
+    first = {}
+    for each in (*history.accepted, *history.rows):
+        once = each.event_id and each.token in history.sent and history.sent[each.token].once
+        if once and first.setdefault(each.token, each.event_id) != each.event_id:
+            yield "duplicate", f"the key {each.token} is both {first[each.token]} and {each.event_id}"
+
+
+def _reach(history):
+    """A stored event must go out even if its publisher never saw the 202."""
+    for consumer, arrivals in history.arrivals.items():
+        reached = {arrival.event_id for arrival in arrivals} | history.dead[consumer]
+        for row in history.rows:
+            if consumer.wants(row) and row.event_id not in reached:
+                yield "lost", f"{row.event_id} never reached {consumer}"
+        for event_id in history.dead[consumer] - history.dead_announced:
+            yield "lost", f"the dead letter {event_id} is not on the topic"
+    for key in history.garbage - history.aside:
+        yield "lost", f"the unreadable record {key} was not set aside"
+
+
+def _phantoms(history):
+    rows = {row.event_id: row for row in history.rows}
+    for row in history.rows:
+        sent = history.sent.get(row.token)
+        if sent is None or (sent.workspace, sent.type) != (row.workspace, row.type):
+            yield "phantom", f"{row.event_id} is in the table, and nobody sent it"
+    for consumer, arrivals in history.arrivals.items():
+        for arrival in arrivals:
+            row = rows.get(arrival.event_id)
+            if row is None or row.token != arrival.token or not consumer.wants(row):
+                yield "phantom", f"{consumer} got {arrival.event_id}, which the table does not hold for it"
+        for event_id in history.dead[consumer]:
+            if event_id not in rows or not consumer.wants(rows[event_id]):
+                yield "phantom", f"{consumer} buried {event_id}, which the table does not hold for it"
+
+
+def _order(history):
+    """A key has one producer, which waits for each 202, so `accepted` is in the key's order."""
+    places = {}
+    for place, accepted in enumerate(history.accepted):
+        places.setdefault(accepted.event_id, (place, history.sent[accepted.token].ordering_key))
+    for consumer, arrivals in history.arrivals.items():
+        latest = {}
+        for event_id in first_arrivals(arrivals) if consumer.ordered else ():
+            place, key = places.get(event_id, (None, None))
+            if key is not None:
+                if key in latest and place < latest[key][0]:
+                    yield "reordered", f"{consumer} got {event_id} after {latest[key][1]}, in the key {key}"
+                latest[key] = place, event_id
+
+
+def _streams(history):
+    for consumer, arrivals in history.arrivals.items():
+        if consumer.kind == "sse":
+            stored = [row.event_id for row in sorted(filter(consumer.wants, history.rows))]
+            for wanted, got in zip_longest(stored, (arrival.event_id for arrival in arrivals)):
+                if wanted != got:
+                    yield "stream", f"{consumer} had {got} where the table has {wanted}"
+                    break
+
+
+def _sequence(history):
+    seqs = {row.event_id: row.seq for row in history.rows}
+    for consumer, arrivals in history.arrivals.items():
+        for arrival in arrivals if consumer.kind == "topic" else ():
+            if seqs.get(arrival.event_id, arrival.seq) != arrival.seq:
+                yield "gap", f"{arrival.event_id} has ce_sequence {arrival.seq}, unlike its row"
+
+
+def _stats(history):
+    for workspace, stats in history.stats.items():
+        rows = [row for row in history.rows if row.workspace == workspace]
+        subscriptions = [
+            each
+            for each in history.arrivals
+            if each.workspace == workspace and each.kind in ("webhook", "pull")
+        ]
+        dead = sum(len(history.dead[each]) for each in subscriptions)
+        queued = sum(each.wants(row) for each in subscriptions for row in rows)
+        wanted = {"published": len(rows), "completed": queued - dead, "dlq_inflow": dead, "depth": 0}
+        for name, figure in wanted.items():
+            if stats[name] != figure:
+                yield "stats", f"{name} of {workspace} is {stats[name]}, not {figure}"
+
+
+def repeats(history):
+    """Each arrival after an event's first, as its consumer and the first arrival."""
+    for consumer, arrivals in history.arrivals.items():
+        first = first_arrivals(arrivals)
+        for arrival in arrivals:
+            if first[arrival.event_id] is not arrival:
+                yield consumer, first[arrival.event_id]
+
+
+def _repeats(history):
+    """A repeat may come a whole lease later, so it counts against the fault in which the event first came."""
+    graceful = [fault for fault in history.faults if fault.graceful and fault.over]
+    for consumer, first in repeats(history):
+        for fault in graceful if consumer.kind in ("webhook", "topic") else ():
+            if fault.began <= first.at <= fault.over:
+                yield "repeated", f"{fault.name} made {consumer} get {first.event_id} again"
+
+
+def _faults(history):
+    for fault in history.faults:
+        if fault.recovered is None:
+            yield "stalled", f"deliveries did not flow again after {fault.name}"
+        if fault.outage and fault.health is not None:
+            down = [server for server in ("kafka", "postgres") if fault.health.get(server) == "down"]
+            if down != [fault.outage]:
+                yield "health", f"/health said {fault.health} during {fault.name}"
+    for trouble in history.troubles:
+        yield "trouble", trouble

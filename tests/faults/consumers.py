@@ -1,0 +1,118 @@
+"""Consumers of every kind. Each writes down what it gets, repeats too."""
+
+import asyncio
+import contextlib
+import time
+
+import httpx
+import msgspec
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError
+
+from tests.faults.history import Arrival
+from tests.faults.producers import PROVIDER_TYPE
+from tests.receiver import Reply
+
+# Leases, of 6 s and 5 s, are shorter than a freeze.
+_WEBHOOK = {"mode": "webhook", "timeout_seconds": 3}
+_PULL = {"mode": "pull", "lease_seconds": 5}
+_RETRY = {"initial_seconds": 0.1, "max_seconds": 1, "max_attempts": 100}
+
+DOOMED = "doomed webhook"
+SUBSCRIPTIONS = {
+    "webhook": (("pushed", "both"), {**_WEBHOOK, "retry": _RETRY}),
+    "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True}),
+    DOOMED: (("doomed",), {**_WEBHOOK, "retry": {**_RETRY, "max_attempts": 2}}),
+    "pull": (("pulled", "both", PROVIDER_TYPE), _PULL),
+    "ordered pull": (("line.pulled",), {**_PULL, "ordered": True}),
+}
+
+
+class _Data(msgspec.Struct):
+    id: str
+
+
+class _Envelope(msgspec.Struct):
+    event_id: str
+    data: _Data
+
+
+class _Pulled(msgspec.Struct):
+    messages: list[_Envelope]
+
+
+class _Streamed(msgspec.Struct):
+    id: str
+    payload: _Data
+
+
+def _arrival(body, seq=None):
+    envelope = msgspec.json.decode(body, type=_Envelope)
+    return Arrival(envelope.event_id, envelope.data.id, time.monotonic(), seq)
+
+
+def webhook(receiver, arrivals, random):
+    """A receiver's answer. It refuses some requests, and keeps some under way for a fault to find."""
+
+    def answer(request):
+        receiver.requests.clear()
+        if (luck := random.random()) < 0.01:
+            return 500
+        arrivals.append(_arrival(request.body))
+        return Reply(delay_seconds=0.3 if luck > 0.98 else 0)
+
+    return answer
+
+
+async def pull(caller, path, arrivals):
+    async with caller.http:
+        while True:
+            response = await caller.insist(f"{path}/pull", {"max": 100, "wait_seconds": 2})
+            messages = msgspec.json.decode(response.content, type=_Pulled).messages
+            arrivals += [Arrival(each.event_id, each.data.id, time.monotonic()) for each in messages]
+            if messages:
+                await caller.insist(f"{path}/ack", {"ids": [each.event_id for each in messages]})
+            if len(messages) < 40:
+                caller.turn()
+                await asyncio.sleep(0.25)
+
+
+async def stream(caller, path, arrivals, opened):
+    """As `EventSource` does: it resumes from the last id, and takes any status but 200 for the end."""
+    headers = {}
+    async with caller.http:
+        while True:
+            with contextlib.suppress(httpx.TransportError):
+                async with caller.http.stream("GET", caller.url + path, headers=headers) as response:
+                    assert response.status_code == 200, f"the stream answered {response.status_code}"
+                    rest = b""
+                    async for chunk in response.aiter_raw():
+                        *blocks, rest = (rest + chunk).split(b"\n\n")
+                        for block in blocks:
+                            fields = dict(line.split(b": ", 1) for line in block.split(b"\n"))
+                            if b"id" in fields:
+                                headers["last-event-id"] = fields[b"id"]
+                                opened.set()
+                            if fields.get(b"event") == b"event":
+                                event = msgspec.json.decode(fields[b"data"], type=_Streamed)
+                                arrivals.append(Arrival(event.id, event.payload.id, time.monotonic()))
+            caller.turn()
+            await asyncio.sleep(0.2)
+
+
+async def topic(kafka, name, arrivals_by_workspace):
+    offsets = {}  # a client that is unsure of its place reads again, and that is not Pombo's repeat
+    consumer = AIOKafkaConsumer(
+        name, bootstrap_servers=kafka, auto_offset_reset="earliest", request_timeout_ms=3000
+    )
+    async with consumer:
+        while True:
+            with contextlib.suppress(KafkaError):
+                for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
+                    for record in records:
+                        if record.offset > offsets.get(partition, -1):
+                            offsets[partition], headers = record.offset, dict(record.headers)
+                            arrivals = arrivals_by_workspace.get(headers["ce_workspace"].decode())
+                            if arrivals is not None:
+                                arrivals.append(_arrival(record.value, int(headers["ce_sequence"])))
+            await asyncio.sleep(0.1)

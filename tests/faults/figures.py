@@ -1,0 +1,69 @@
+"""The figures of a run: what its history shows, and what the roles' processes held."""
+
+import asyncio
+import contextlib
+import statistics
+from collections import Counter, defaultdict
+
+import psutil
+
+from tests.faults.checker import repeats
+
+_EDGE_SECONDS = 0.5  # calls this near an outage's start may have come before it
+
+
+async def watch(cluster, peaks):
+    """Keep in `peaks` the most memory, threads and open files that a process of each role has had."""
+    while True:
+        for name, roles in cluster.roles.items():
+            for role in roles:
+                with contextlib.suppress(psutil.Error):
+                    process = psutil.Process(role.pid)
+                    now = {
+                        "memory_mb": process.memory_info().rss >> 20,
+                        "threads": process.num_threads(),
+                        "files": process.num_fds(),
+                    }
+                    peaks[name] = dict(Counter(peaks.get(name)) | Counter(now))
+        await asyncio.sleep(1)
+
+
+def _calls_without(history, server):
+    spans = [(each.began, each.ended) for each in history.faults if each.outage == server and each.ended]
+    return [
+        call
+        for call in history.calls
+        if any(began + _EDGE_SECONDS < call.began < ended for began, ended in spans)
+    ]
+
+
+def summarize(history, violations):
+    recoveries = defaultdict(list)
+    for fault in history.faults:
+        if fault.recovered:
+            recoveries[fault.name].append(round(fault.recovered - fault.ended, 1))
+    every_recovery = [seconds for each in recoveries.values() for seconds in each]
+    delivered, kinds = Counter(), Counter(violation.kind for violation in violations)
+    for consumer, arrivals in history.arrivals.items():
+        delivered[consumer.name] += len(arrivals)
+    refusals = [call.ended - call.began for call in _calls_without(history, "kafka") if call.status == 503]
+    unkeyed = [call for call in _calls_without(history, "postgres") if call.producer == "unkeyed"]
+    return {
+        "accepted": len({each.token for each in history.accepted}),
+        "stored": len(history.rows),
+        "faults": len(history.faults),
+        "lost": kinds["lost"],
+        "violations": len(violations),
+        "violations_by_kind": dict(kinds),
+        "delivered": dict(+delivered),
+        "dead_letters": sum(map(len, history.dead.values())),
+        "set_aside": len(history.aside),
+        "repeats": dict(Counter(consumer.kind for consumer, _ in repeats(history))),
+        "repeats_in_rolling_restarts": kinds["repeated"],
+        "recovery_median_seconds": round(statistics.median(every_recovery), 1) if recoveries else None,
+        "recovery_max_seconds": max(every_recovery, default=None),
+        "recovery_max_seconds_by_fault": {name: max(each) for name, each in sorted(recoveries.items())},
+        "slowest_503_without_kafka_seconds": round(max(refusals), 2) if refusals else None,
+        "unkeyed_calls_without_postgres": len(unkeyed),
+        "unkeyed_calls_refused_without_postgres": sum(call.status != 202 for call in unkeyed),
+    }

@@ -1,0 +1,92 @@
+"""What one run saw. Times are `time.monotonic()`, and an event's token is the mark in its data."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Sent(NamedTuple):
+    workspace: str
+    type: str
+    once: bool  # it had an idempotency key, or a provider's id
+    ordering_key: str | None = None
+
+
+class Accepted(NamedTuple):
+    token: str
+    event_id: str | None  # the gateway's answer names none
+    at: float
+
+
+class Call(NamedTuple):
+    producer: str  # keyed, unkeyed or provider
+    began: float
+    ended: float
+    status: int | None
+
+
+class Row(NamedTuple):
+    workspace: str
+    seq: int
+    event_id: str
+    type: str
+    token: str
+
+
+class Arrival(NamedTuple):
+    event_id: str
+    token: str
+    at: float
+    seq: int | None = None
+
+
+class Consumer(NamedTuple):
+    workspace: str
+    kind: str  # webhook, pull, sse or topic
+    name: str
+    types: tuple[str, ...] | None = None  # None is all
+    ordered: bool = False
+
+    def wants(self, row):
+        return row.workspace == self.workspace and (self.types is None or row.type in self.types)
+
+    def __str__(self):
+        return f"{self.name} of {self.workspace}"
+
+
+@dataclass
+class Fault:
+    name: str
+    began: float
+    ended: float | None = None  # recovery is timed from here
+    recovered: float | None = None
+    over: float | None = None  # the cluster is whole again
+    graceful: bool = False  # it may repeat nothing
+    outage: str | None = None  # the server that was away from `began` to `ended`
+    health: dict | None = None  # what `/health` said meanwhile
+
+
+@dataclass
+class History:
+    sent: dict[str, Sent] = field(default_factory=dict)
+    accepted: list[Accepted] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    arrivals: dict[Consumer, list[Arrival]] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    garbage: set[str] = field(default_factory=set)  # the keys of the unreadable records
+    troubles: list[str] = field(default_factory=list)  # such as a role that ended by itself
+
+    # Read once the run has drained.
+    rows: list[Row] = field(default_factory=list)
+    dead: dict[Consumer, set[str]] = field(default_factory=lambda: defaultdict(set))
+    dead_announced: set[str] = field(default_factory=set)
+    aside: set[str] = field(default_factory=set)
+    stats: dict[str, dict] = field(default_factory=dict)
+
+
+def first_arrivals(arrivals):
+    """By event id, in the order in which the events first came."""
+    first = {}
+    for arrival in arrivals:
+        first.setdefault(arrival.event_id, arrival)
+    return first

@@ -1,0 +1,142 @@
+"""A stage gets every record, in order, whatever its Faust app does."""
+
+import asyncio
+import contextlib
+import gc
+import threading
+import weakref
+
+import psutil
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+
+from pombo import kafka, topics
+from pombo.aside import Record
+from pombo.progress import Progress
+from pombo_processors import agents
+from pombo_processors.batches import Batches
+from pombo_processors.stages import Services, Stage
+from tests.stack import Deployment, eventually
+
+
+class Recorder(Stage):
+    name = "store"
+
+    def __init__(self):
+        self.records = []
+        self.may_finish = asyncio.Event()
+        self.may_finish.set()
+
+    async def apply(self, records):
+        self.records += records
+        await self.may_finish.wait()
+
+    async def wait_for(self, value):
+        await eventually(lambda: any(record.value == value for record in self.records))
+
+
+async def test_a_record_that_waits_for_room_is_not_committed_past_those_that_a_rebalance_drops():
+    stage, commits = Recorder(), []
+
+    async def commit(offsets):
+        commits.append(offsets["intake", 0])
+
+    def record(offset):
+        return Record("intake", 0, offset, None, bytes(2**20))
+
+    stage.may_finish.clear()
+    batches = Batches(stage, commit, asyncio.Future())
+    await batches.add(record(0))
+    await eventually(lambda: stage.records)
+    await batches.add(record(1))
+    waiting = asyncio.create_task(batches.add(record(2)))
+    closing = asyncio.create_task(batches.close(30))
+    await waiting
+    stage.may_finish.set()
+    await closing
+    assert commits == [1]
+
+
+@pytest.fixture(scope="module")
+async def services(servers, tmp_path_factory):
+    async with Deployment(servers, tmp_path_factory.mktemp("agents"), POMBO_TOPIC_PARTITIONS=1) as deployment:
+        settings = deployment.settings
+        await topics.create(settings)
+        async with kafka.producer(settings) as producer, contextlib.aclosing(Progress(settings)) as progress:
+            yield Services(settings, None, producer, progress)
+
+
+@pytest.fixture
+async def agent(services, monkeypatch):
+    monkeypatch.setattr(agents, "_CHECK_SECONDS", 0.05)
+    agent, stop = agents.Agent(services, Recorder()), asyncio.Event()
+    running = asyncio.create_task(agent.run(stop))
+    yield agent
+    stop.set()
+    await running
+
+
+async def passes(agent, value):
+    await agent._services.producer.send(topics.INTAKE, b"key", value)
+    await agent._stage.wait_for(value)
+
+
+async def test_an_app_that_crashes_is_replaced_and_leaves_nothing_behind(agent):
+    def held():
+        return threading.active_count(), psutil.Process().num_fds()
+
+    await passes(agent, b"before")
+    threads, files = held()
+    crashed = weakref.WeakSet()
+    for number in range(3):
+        crashed.add(agent._app)
+        await agent._app.crash(RuntimeError("planted"))
+        await eventually(lambda: agent.ready and agent._app not in crashed)
+        await passes(agent, b"after %d" % number)
+
+    def is_tidy():
+        gc.collect()
+        assert len(crashed) <= 1
+        assert held()[0] <= threads
+        return held()[1] <= files + 2  # a client connects when it first needs to
+
+    await eventually(is_tidy, interval=0.5)
+
+
+async def test_a_record_that_faust_passes_over_is_read_again_each_time(agent):
+    await passes(agent, b"first")
+    is_next, chances = agent._is_next, [False, False]
+
+    async def lose_twice(record):
+        return chances.pop() if record.value == b"second" and chances else await is_next(record)
+
+    agent._is_next = lose_twice
+    await agent._services.producer.send(topics.INTAKE, b"key", b"second")
+    await passes(agent, b"third")
+    assert [record.value for record in agent._stage.records[-2:]] == [b"second", b"third"]
+    assert not chances
+
+
+@pytest.fixture
+def watchful(monkeypatch):
+    monkeypatch.setattr(agents, "_WATCH_SECONDS", 0.5)
+
+
+async def test_an_app_that_hangs_is_replaced(watchful, agent):
+    await passes(agent, b"before the hang")
+    hung = agent._app
+    hung.flow_control.suspend()
+    await passes(agent, b"after the hang")
+    assert agent._app is not hung
+
+
+async def test_a_gap_in_the_log_itself_is_passed(agent):
+    await passes(agent, b"before the gap")
+    app, settings = agent._app, agent._services.settings
+    async with kafka.admin(settings) as admin:
+        partition = TopicPartition(settings.topic_prefix + topics.INTAKE, 0)
+        await admin.delete_records({partition: RecordsToDelete(agent._expected[topics.INTAKE, 0])})
+    agent._expected[topics.INTAKE, 0] = 0  # as if retention had come before the stage
+    await passes(agent, b"after the gap")
+    assert agent._app is app

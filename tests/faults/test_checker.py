@@ -1,0 +1,130 @@
+"""The checker passes a sound history, and names each defect that is planted in it."""
+
+import pytest
+
+from tests.faults.checker import check, repeats
+from tests.faults.history import Accepted, Arrival, Consumer, Fault, History, Row, Sent
+
+WEBHOOK = Consumer("shop", "webhook", "webhook", ("paid",))
+ORDERED = Consumer("shop", "pull", "ordered pull", ("paid",), ordered=True)
+STREAM = Consumer("shop", "sse", "stream", ordered=True)
+TOPIC = Consumer("shop", "topic", "topic", ordered=True)
+
+
+@pytest.fixture
+def history():
+    """Events 1 to 3 share an ordering key, and no subscription wants event 4. Event n arrives at time n."""
+    history = History(garbage={"junk"}, aside={"junk"})
+    for n, type, line in ((1, "paid", "a"), (2, "paid", "a"), (3, "paid", "a"), (4, "seen", None)):
+        history.sent[f"t{n}"] = Sent("shop", type, True, line)
+        history.accepted.append(Accepted(f"t{n}", f"evt_{n}", n))
+        history.rows.append(Row("shop", n, f"evt_{n}", type, f"t{n}"))
+    for consumer in (WEBHOOK, ORDERED, STREAM, TOPIC):
+        rows = filter(consumer.wants, history.rows)
+        history.arrivals[consumer] = [Arrival(row.event_id, row.token, row.seq, row.seq) for row in rows]
+    history.stats["shop"] = {"published": 4, "completed": 6, "dlq_inflow": 0, "depth": 0}
+    return history
+
+
+def kinds(history):
+    return {violation.kind for violation in check(history)}
+
+
+def test_a_sound_history_passes(history):
+    assert check(history) == []
+
+
+@pytest.mark.parametrize("event_id", ["evt_5", None], ids=["published", "through the gateway"])
+def test_an_accepted_event_that_is_not_stored_is_lost(history, event_id):
+    history.sent["t5"] = Sent("shop", "paid", True)
+    assert check(history) == []
+    history.accepted.append(Accepted("t5", event_id, 5))
+    assert kinds(history) == {"lost"}
+
+
+@pytest.mark.parametrize("consumer", [WEBHOOK, ORDERED, STREAM, TOPIC], ids=str)
+def test_an_event_that_misses_a_consumer_is_lost(history, consumer):
+    del history.arrivals[consumer][1]
+    assert ("lost", f"evt_2 never reached {consumer}") in check(history)
+
+
+def test_a_dead_letter_is_no_loss_if_it_is_counted_and_announced(history):
+    history.dead[WEBHOOK].add(history.arrivals[WEBHOOK].pop().event_id)
+    assert kinds(history) == {"lost", "stats"}
+    history.dead_announced.add("evt_3")
+    history.stats["shop"] |= {"completed": 5, "dlq_inflow": 1}
+    assert check(history) == []
+
+
+def test_garbage_that_is_not_set_aside_is_lost(history):
+    history.aside.clear()
+    assert kinds(history) == {"lost"}
+
+
+@pytest.mark.parametrize(
+    ("consumer", "expected"),
+    [(ORDERED, {"reordered"}), (TOPIC, {"reordered"}), (STREAM, {"reordered", "stream"}), (WEBHOOK, set())],
+    ids=str,
+)
+def test_a_reorder_counts_where_order_is_promised(history, consumer, expected):
+    arrivals = history.arrivals[consumer]
+    arrivals[1], arrivals[2] = arrivals[2], arrivals[1]
+    assert kinds(history) == expected
+
+
+@pytest.mark.parametrize(
+    "arrival",
+    [Arrival("evt_9", "t9", 9), Arrival("evt_1", "t2", 9), Arrival("evt_4", "t4", 9)],
+    ids=["not in the table", "with another's data", "of a type not asked for"],
+)
+def test_a_phantom_delivery_is_found(history, arrival):
+    history.arrivals[WEBHOOK].append(arrival)
+    assert kinds(history) == {"phantom"}
+
+
+def test_a_row_that_nobody_sent_is_a_phantom(history):
+    del history.sent["t4"], history.accepted[3]
+    assert kinds(history) == {"phantom"}
+
+
+def test_a_key_may_be_only_one_event(history):
+    history.rows.append(Row("shop", 5, "evt_5", "seen", "t4"))
+    assert ("duplicate", "the key t4 is both evt_4 and evt_5") in check(history)
+    history.sent["t4"] = Sent("shop", "seen", once=False)
+    assert "duplicate" not in kinds(history)
+
+
+def test_an_id_may_be_stored_only_once(history):
+    history.rows.append(history.rows[3]._replace(seq=5))
+    assert ("duplicate", "evt_4 is in the table 2 times") in check(history)
+
+
+def test_a_gap_in_the_sequence_is_found_in_the_table_and_on_the_topic(history):
+    history.rows[3] = history.rows[3]._replace(seq=5)
+    assert [violation.kind for violation in check(history)] == ["gap", "gap"]
+
+
+def test_a_stream_may_not_repeat(history):
+    history.arrivals[STREAM].append(Arrival("evt_4", "t4", 9))
+    assert kinds(history) == {"stream"}
+
+
+@pytest.mark.parametrize(("graceful", "expected"), [(False, set()), (True, {"repeated"})])
+def test_a_webhook_may_repeat_after_a_crash_but_not_after_a_restart(history, graceful, expected):
+    history.faults.append(Fault("fault", began=1.5, ended=2, recovered=3, over=3, graceful=graceful))
+    history.arrivals[WEBHOOK].append(Arrival("evt_2", "t2", 9))
+    assert kinds(history) == expected
+    assert [(consumer, first.event_id) for consumer, first in repeats(history)] == [(WEBHOOK, "evt_2")]
+
+
+@pytest.mark.parametrize("figure", ["published", "completed", "dlq_inflow", "depth"])
+def test_stats_must_add_up(history, figure):
+    history.stats["shop"][figure] += 1
+    assert kinds(history) == {"stats"}
+
+
+def test_a_stall_a_wrong_health_and_a_trouble_are_reported(history):
+    health = {"kafka": "up", "postgres": "up"}
+    history.faults.append(Fault("fault", began=1, ended=2, outage="kafka", health=health))
+    history.troubles.append("pombo api exited with status 1")
+    assert kinds(history) == {"stalled", "health", "trouble"}

@@ -1,0 +1,77 @@
+"""The clients of Kafka and Postgres, in the states that an outage leaves them in."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from pombo import database, kafka, topics
+from pombo.announcements import Announcer
+from pombo.errors import UnavailableError
+from pombo.events import Event
+from pombo.ids import mint
+from pombo.store import Store
+from pombo.workspaces import create
+from tests.stack import Deployment, eventually
+
+
+@pytest.fixture(scope="module")
+async def deployment(servers, tmp_path_factory):
+    async with Deployment(servers, tmp_path_factory.mktemp("clients")) as deployment:
+        await deployment.migrate()
+        yield deployment
+
+
+async def test_a_producer_whose_brokers_are_all_gone_starts_from_its_settings_again(deployment):
+    async def is_written():
+        with contextlib.suppress(UnavailableError):
+            await producer.send(topics.RETRIES, b"key", b"value")
+            return True
+
+    async with kafka.producer(deployment.settings) as producer:
+        assert await is_written()
+        producer._client.client.cluster._brokers.clear()
+        assert not await producer.is_up()
+        await eventually(producer.is_up)
+        assert await is_written()
+
+
+async def test_events_are_not_announced_again_while_postgres_refuses_their_cursor(deployment):
+    db = await deployment.db()
+    await create(db, "shop")
+    stored = {"shop": [await Store(db).append("shop", [Event(mint(1)[0], "paid", "test", b"1", 0)])]}
+    await db.fetch(
+        """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+           AS $$ BEGIN RAISE read_only_sql_transaction; END $$"""
+    )
+    await db.fetch("CREATE TRIGGER refuse BEFORE UPDATE ON pombo.heads EXECUTE FUNCTION refuse()")
+    async with kafka.producer(deployment.settings) as producer:
+        announcer = Announcer(db, producer)
+        for _ in range(2):
+            with pytest.raises(UnavailableError):
+                await announcer.announce(stored)
+        await db.fetch("DROP TRIGGER refuse ON pombo.heads")
+        await announcer.announce(stored)
+    assert len(await deployment.read_topic("events", count=1)) == 1
+
+
+async def test_a_client_that_stops_reading_a_result_loses_its_locks(deployment):
+    db, frozen = await deployment.db(), await database.connect_once(deployment.database_url)
+    assert await frozen.fetchval("SHOW tcp_user_timeout") == "8000"
+    await frozen.execute("SET tcp_user_timeout = 500")
+    statement = await frozen.prepare("SELECT pg_advisory_xact_lock(7), repeat('x', 50000000)")
+    frozen._transport.pause_reading()
+    reading = asyncio.create_task(statement.fetch())
+
+    async def is_locked():
+        return await db.value("SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND objid = 7")
+
+    async def is_free():
+        return not await is_locked()
+
+    try:
+        await eventually(is_locked, interval=0.01)
+        await eventually(is_free)
+    finally:
+        frozen.terminate()
+        await asyncio.gather(reading, return_exceptions=True)

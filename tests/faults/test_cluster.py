@@ -1,0 +1,106 @@
+"""The harness's short run, and what goes on while Kafka or Postgres is away."""
+
+import asyncio
+import signal
+
+import httpx
+import psutil
+import pytest
+
+from tests.faults.cluster import Cluster
+from tests.faults.run import run
+from tests.stack import eventually
+from tests.tenant import expect
+
+SHORT_RUN = ("kill-processor", "restart-processor", "kill-leader", "crash-postgres", "freeze-api", "garbage")
+LARGE_CALL = {"events": [{"type": "large", "data": "x" * 16_000}] * 100}  # 1.6 MB
+
+
+@pytest.fixture(scope="module")
+async def started_cluster(tmp_path_factory):
+    async with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+async def health(role):
+    async with httpx.AsyncClient(trust_env=False, verify=False, timeout=30) as http:
+        response = await http.get(f"{role.url}/health")
+    return response.status_code, {part for part, state in response.json().items() if state == "down"}
+
+
+@pytest.fixture
+async def cluster(started_cluster):
+    async def is_well():
+        return all([await health(role) == (200, set()) for role in started_cluster.all_roles])
+
+    await eventually(is_well, 60)
+    return started_cluster
+
+
+def memory_mb(role):
+    return psutil.Process(role.pid).memory_info().rss >> 20
+
+
+async def test_a_short_run_keeps_every_promise(cluster):
+    figures, violations = await run(cluster, seed=1, events=20_000, faults=len(SHORT_RUN), names=SHORT_RUN)
+    assert violations[:20] == []
+    assert figures["faults"] == len(SHORT_RUN)
+    assert figures["stored"] >= figures["accepted"] >= 20_000
+    assert len(figures["delivered"]) == 6 and figures["dead_letters"] and figures["set_aside"]
+
+
+async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_kafka(cluster):
+    tenant = await cluster.deployment.new_tenant()
+    await tenant.publish()
+    await tenant.stats_reach(published=1)
+    before = {role: memory_mb(role) for role in cluster.all_roles}
+    cluster.proxy.cut()
+    try:
+        keyed = {"event": {"type": "order.paid", "data": 1, "idempotency_key": "once"}}
+        refusal, state, *_ = await asyncio.gather(
+            tenant.http.post("/events", json=keyed),
+            health(cluster.roles["api"][0]),
+            tenant.publish_all(LARGE_CALL["events"] * 80),
+        )
+        growth_mb = max(memory_mb(role) - before[role] for role in cluster.all_roles)
+    finally:
+        cluster.proxy.mend()
+    assert expect(refusal, 503)["error"]["code"] == "service_unavailable"
+    assert state == (503, {"postgres"})
+    assert growth_mb < 90, "128 MB were published"
+    await eventually(lambda: is_stored(cluster, tenant, 8001), 60, interval=0.5)
+
+
+async def is_stored(cluster, tenant, count):
+    [(stored,)] = await cluster.sql(
+        f"SELECT count(*) FROM pombo.events WHERE account_id = '{tenant.workspace}'"
+    )
+    return stored == count
+
+
+async def test_without_kafka_publishing_is_refused_and_deliveries_go_on(cluster, new_receiver):
+    tenant, receiver = await cluster.deployment.new_tenant(), await new_receiver(answer=500)
+    inbox = await tenant.subscribe("order.*")
+    retry = {"initial_seconds": 0.1, "max_seconds": 0.5, "max_attempts": 100}
+    await tenant.subscribe("order.*", url=receiver.url, retry=retry)
+    event_id = await tenant.publish()
+    await receiver.wait_for(1)
+    for broker in cluster.brokers:
+        broker.send_signal(signal.SIGSTOP)
+    try:
+        calls = (tenant.http.post("/events", json=LARGE_CALL) for _ in range(60))
+        probes = (health(cluster.roles[name][0]) for name in ("api", "gateway", "process"))
+        refusals, states = await asyncio.gather(asyncio.gather(*calls), asyncio.gather(*probes))
+        messages = {expect(refusal, 503)["error"]["message"] for refusal in refusals}
+        assert all("retry-after" in refusal.headers for refusal in refusals)
+        assert any("too much is waiting" in message for message in messages), "96 MB were offered"
+        assert states == [(503, {"kafka"})] * 3
+
+        receiver.answer = 200
+        pulled = await tenant.receive(inbox)
+        assert [message["event_id"] for message in pulled] == [event_id]
+        assert await tenant.ack(inbox, pulled) == 1
+        await tenant.stats_reach(completed=2, depth=0, intake_lag_seconds=None)
+    finally:
+        for broker in cluster.brokers:
+            broker.send_signal(signal.SIGCONT)
