@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
 
+from pombo import filters
 from pombo.database import Database
 from pombo.events import Event, matches
-from pombo.filters import Subject
 from pombo.specs import Spec, Webhook
 from pombo.subscriptions import decode_spec
 
@@ -58,45 +59,56 @@ def _due(event: Event) -> datetime | None:
     return due if due and due.timestamp() * 1e6 > event.accepted_us else None
 
 
+def _matching(rule: Rule, events: Sequence[Event], types: set[str], earliest_us: int) -> Sequence[Event]:
+    wanted = {type for type in types if matches(rule.spec.types, type)}
+    if not wanted:
+        return ()
+    if len(wanted) == len(types) and rule.created_us <= earliest_us:
+        return events
+    return [event for event in events if event.type in wanted and event.accepted_us >= rule.created_us]
+
+
+def _filtered(
+    matched: list[tuple[Rule, Sequence[Event]]], envelope_of: Callable[[Event], bytes]
+) -> list[tuple[Rule, Sequence[Event]]]:
+    """Goes event by event, so that only one is held in parsed form."""
+    asked: dict[str, tuple[Event, dict[str, None]]] = {}
+    for rule, events in matched:
+        if expression := rule.spec.filter:
+            for event in events:
+                asked.setdefault(event.id, (event, {}))[1][expression] = None
+    passed: dict[str, set[str]] = {rule.spec.filter: set() for rule, _ in matched if rule.spec.filter}
+    programs = {expression: filters.stored_program(expression) for expression in passed}
+    judge = filters.Judge()
+    for event, expressions in asked.values():
+        verdicts = judge.verdicts(envelope_of(event), [programs[each] for each in expressions])
+        for expression in compress(expressions, verdicts):
+            passed[expression].add(event.id)
+    return [
+        (rule, [e for e in events if e.id in passed[rule.spec.filter]] if rule.spec.filter else events)
+        for rule, events in matched
+    ]
+
+
 async def route(
     rules: Sequence[Rule], events: Sequence[Event], envelope_of: Callable[[Event], bytes]
 ) -> list[Route]:
     """An event's data is parsed at most once, and only if a rule that matches it has a filter."""
-    if any(rule.spec.filter for rule in rules):
-        # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
-        return await asyncio.to_thread(_route, rules, events, envelope_of)
-    return _route(rules, events, envelope_of)
-
-
-def _route(
-    rules: Sequence[Rule], events: Sequence[Event], envelope_of: Callable[[Event], bytes]
-) -> list[Route]:
     types = {event.type for event in events}
     earliest_us = min((event.accepted_us for event in events), default=0)
+    matched = [(rule, chosen) for rule in rules if (chosen := _matching(rule, events, types, earliest_us))]
+    if any(rule.spec.filter for rule, _ in matched):
+        # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
+        matched = await asyncio.to_thread(_filtered, matched, envelope_of)
     any_scheduled = any(event.deliver_at for event in events)
-    subjects: dict[str, Subject] = {}
-
-    def subject(event: Event) -> Subject:
-        if event.id not in subjects:
-            subjects[event.id] = Subject(envelope_of(event))
-        return subjects[event.id]
-
-    routes = []
-    for subscription, spec, created_us in rules:
-        wanted = {type for type in types if matches(spec.types, type)}
-        chosen = events if wanted else ()
-        if wanted and (len(wanted) < len(types) or created_us > earliest_us):
-            chosen = [event for event in events if event.type in wanted and event.accepted_us >= created_us]
-        if spec.filter is not None:
-            chosen = [event for event in chosen if subject(event).passes(spec.filter)]
-        if chosen:
-            routes.append(
-                Route(
-                    subscription,
-                    [event.id for event in chosen],
-                    [event.ordering_key for event in chosen] if spec.delivery.ordered else None,
-                    [_due(event) for event in chosen] if any_scheduled else None,
-                    datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
-                )
-            )
-    return routes
+    return [
+        Route(
+            rule.subscription,
+            [event.id for event in chosen],
+            [event.ordering_key for event in chosen] if rule.spec.delivery.ordered else None,
+            [_due(event) for event in chosen] if any_scheduled else None,
+            datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
+        )
+        for rule, chosen in matched
+        if chosen
+    ]

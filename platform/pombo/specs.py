@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from pombo import bodies, filters, signing
+from pombo import bodies, signing
 from pombo.errors import PomboError
 
 _CODES = {"": "invalid_subscription", "delivery": "invalid_delivery"}
@@ -108,10 +108,8 @@ def _is_secret(text: str) -> bool:
 
 
 def parse(fields: dict[str, Any]) -> NewSpec:
-    """Null counts as absent. The URL is left to the guard."""
+    """Null counts as absent. The URL and the filter take time to check, and are left to the caller."""
     spec = bodies.convert(merge_patch({}, fields), NewSpec, _CODES)
-    if spec.filter is not None:
-        filters.check(spec.filter)
     if isinstance(delivery := spec.delivery, NewWebhook):
         if delivery.secret is not None and not _is_secret(delivery.secret):
             raise PomboError("invalid_delivery", "secret must be whsec_ and the base64 of 16 to 128 bytes")

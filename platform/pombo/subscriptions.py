@@ -1,11 +1,12 @@
 """Subscriptions: create, read, change, pause and delete."""
 
+import asyncio
 import re
 from typing import Any
 
 import msgspec
 
-from pombo import bodies, signing, specs, times
+from pombo import bodies, filters, signing, specs, times
 from pombo.database import Connection, Database
 from pombo.destinations import Guard
 from pombo.errors import PomboError
@@ -94,6 +95,11 @@ async def _lock(connection: Connection, workspace: str, id: str) -> Any:
     return row
 
 
+async def _check_filter(expression: object) -> None:
+    if isinstance(expression, str):
+        await asyncio.to_thread(filters.program, expression)
+
+
 async def list_all(db: Database, workspace: str) -> list[Subscription]:
     return [_subscription(row) for row in await db.fetch(_SELECT + " ORDER BY s.id", workspace)]
 
@@ -120,6 +126,7 @@ async def create(
     db: Database, vault: Vault, guard: Guard, workspace: str, fields: dict[str, Any], limit: int
 ) -> Subscription:
     spec = specs.parse(fields)
+    await _check_filter(spec.filter)
     delivery, secret, managed = spec.delivery, None, False
     if isinstance(delivery, NewWebhook):
         await guard.check(delivery.url)
@@ -156,6 +163,7 @@ async def patch(
 ) -> Subscription:
     if isinstance(delivery := change.get("delivery"), dict) and isinstance(delivery.get("url"), str):
         await guard.check(delivery["url"])  # may wait for DNS, so before any lock is held
+    await _check_filter(change.get("filter"))
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await _lock(connection, workspace, id)
