@@ -158,10 +158,10 @@ class Ledger(RuleBasedStateMachine):
         else:
             self.model.scheduled.add(event.id)
 
-    @rule(most=st.sampled_from([1, 2, 3, 100]), seconds=waits)
+    @rule(most=st.sampled_from([1, 2, 3, 100, 0]), seconds=waits)
     def pull(self, most, seconds):
         messages = self.run(ledger.lease(self.db, self.id, most, seconds)).messages
-        if not self.model.paused:
+        if most and not self.model.paused:
             self.model.release()
         assert [each.id for each in messages] == ([] if self.model.paused else self.model.available()[:most])
         for message in messages:

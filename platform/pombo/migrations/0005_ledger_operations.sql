@@ -73,7 +73,7 @@ BEGIN
     -- A lease that a crash of Postgres forgets is only a repeat, so it does not wait for the disk.
     SET LOCAL synchronous_commit = off;
     current_revision := q.revision;
-    IF q.paused IS NOT FALSE OR known_revision <> q.revision
+    IF most < 1 OR q.paused IS NOT FALSE OR known_revision <> q.revision
        OR (SELECT disabled FROM pombo.workspaces WHERE id = q.workspace) THEN
         RETURN;
     END IF;
