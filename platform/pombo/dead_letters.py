@@ -11,7 +11,7 @@ from pombo.errors import PomboError
 from pombo.ids import ULID_PATTERN
 from pombo.times import format_time
 
-_REPLAY_BATCH = 2000
+_REPLAY_BATCH = 500  # each batch holds the lock that the store needs, and copies its envelopes
 _REPLAY = "SELECT pombo.replay($1, $2, $3, $4, $5)"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from pombo import bodies, pages, routing, store, subscriptions, times
+from pombo import bodies, pages, routing, subscriptions, times
 from pombo.database import Database
 from pombo.events import Event, envelope
 from pombo.ids import floor_at
@@ -47,17 +47,21 @@ async def _all_stored(db: Database, progress: Progress, rewind: Any) -> bool:
 
 async def _queue_page(db: Database, rewind: Any) -> None:
     workspace, subscription = rewind["workspace"], rewind["subscription"]
+    table = await routing.load(db, workspace)
+    if table is None:
+        return
+    rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
     rows = await db.fetch(
-        f"""SELECT seq, {store.COLUMNS} FROM pombo.events WHERE account_id = $1 AND id > $2 AND id < $3
-            ORDER BY id LIMIT {_PAGE}""",
+        """SELECT seq, id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
+                  idempotency_key, seat_id, ordering_key, deliver_at
+           FROM pombo.events WHERE account_id = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $5""",
         workspace,
         rewind["after_id"],
         rewind["before_id"],
+        any(rule.spec.filter for rule in rules),  # only a filter reads the data
+        _PAGE,
     )
-    if (table := await routing.load(db, workspace)) is None:
-        return
     events = [Event(*row[1:]) for row in sorted(rows, key=lambda row: row["seq"])]
-    rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
     routes = await routing.route(rules, events, lambda event: envelope(event, workspace, table.organization))
     await db.fetch(
         "SELECT pombo.rewind_step($1, $2, $3, $4, $5, $6, $7)",
