@@ -1,6 +1,8 @@
 """CEL filters: what they select, what is refused, and what odd data does to them."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
@@ -272,3 +274,14 @@ async def test_the_store_routes_odd_data_through_the_deepest_filters(tenant):
     await tenant.stats_reach(published=len(events), depth=len(ODD_VALUES))
     pulled = await tenant.http.post(f"{tenant.path(subscription)}/pull", json={"max": 100})
     assert [each["event_id"] in pulled.text for each in answer["accepted"]] == [False, True] * len(ODD_VALUES)
+
+
+def test_the_manual_shows_what_is_refused_and_what_is_accepted():
+    text = (Path(__file__).parent.parent / "docs" / "steering.md").read_text()
+    rows = re.findall(r"^\| `(event.*?)` \| .* \| `(.*)` \|$", text, re.M)
+
+    assert rows
+    for refused, accepted in rows:
+        filters.program(accepted)
+        with pytest.raises(PomboError):
+            filters.program(refused)

@@ -1,12 +1,16 @@
 """Pause, PATCH, and a webhook's rate limit and headers."""
 
+import re
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.consumers import MODES, Consumer, keyed
+from tests.stack import clean_env, run
 from tests.tenant import expect
 
+MANUAL = Path(__file__).parent.parent / "docs" / "steering.md"
 DEFAULT_PULL = {"mode": "pull", "ordered": False, "lease_seconds": 30, "retry": {"max_attempts": None}}
 
 
@@ -180,3 +184,12 @@ async def test_bad_headers_and_rates_are_refused(tenant, receiver):
         body = {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url, **setting}}
         response = await tenant.http.post("/subscriptions", json=body)
         assert expect(response, 400)["error"]["code"] == "invalid_delivery", setting
+
+
+async def test_the_examples_in_the_manual_run(tenant):
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", MANUAL.read_text(), re.M | re.S))
+
+    result = await run("bash", "-eo", "pipefail", "-c", script, env=clean_env(**tenant.env))
+
+    assert result.returncode == 0, result.stdout[-1000:] + result.stderr
+    assert result.stdout.count("true\n") == script.count("jq -e") > 0

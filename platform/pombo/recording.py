@@ -27,6 +27,9 @@ class _Origin(msgspec.Struct):
     workspace: bodies.Name
     source: bodies.Name
 
+    def __post_init__(self) -> None:
+        (self.workspace + self.source).encode()  # refuses a lone surrogate
+
 
 def _checked_data(data: Any, **fields: object) -> str:
     """The data as JSON text, once the event has passed the checks of the HTTP route."""

@@ -9,6 +9,7 @@ import { poll } from "./poll.js";
 
 const TONES = { delivered: "good", pending: "warning", scheduled: "accent", dead: "bad" };
 
+const isDead = ({ state }) => state === "dead";
 const openId = () => location.hash.match(/^#(evt_\w+)$/)?.[1];
 
 function facts(event) {
@@ -57,6 +58,7 @@ export function startEventDrawer() {
       title.textContent = event.type;
       head.append(...facts(event));
     }
+    deliveries.sort((a, b) => isDead(b) - isDead(a));
     const content = JSON.stringify(deliveries.map((each) => [each, nameOf(each.subscription_id)]));
     if (content === drawn) return;
     drawn = content;
@@ -70,7 +72,6 @@ export function startEventDrawer() {
     );
   }
 
-  const isDead = ({ state }) => state === "dead";
   const refresh = poll({
     load: () => call("GET", `/events/${openId()}`),
     show,

@@ -69,8 +69,7 @@ export function startFeed() {
       notify($("#history-notice"));
       merge(page.events.map((event) => ({ ...event, id: event.event_id })));
     } catch (error) {
-      // The stream's notice tells of any other failure.
-      if (error.lacksPermission) notify($("#history-notice"), `Only new events are shown. ${error.message}`);
+      notify($("#history-notice"), `Earlier events cannot be shown. ${error.message}`);
     }
   }
 

@@ -21,9 +21,10 @@ CREATE TABLE pombo.queues (
     paused boolean NOT NULL DEFAULT false,
     revision integer NOT NULL DEFAULT 0, -- tells a lane that its URL or secrets are stale
     last_position bigint NOT NULL DEFAULT 0,
-    -- Two lower bounds at which index scans start. Without them, a scan would cross every settled row that
+    -- Lower bounds at which index scans start. Without them, a scan would cross every settled row that
     -- someone's long transaction keeps from vacuum.
     ready_from bigint NOT NULL DEFAULT 0,
+    again_from bigint NOT NULL DEFAULT 0, -- the same for ready rows that are not live
     next_due_at timestamptz,
     depth bigint NOT NULL DEFAULT 0 CHECK (depth >= 0),
     scheduled bigint NOT NULL DEFAULT 0 CHECK (scheduled >= 0),

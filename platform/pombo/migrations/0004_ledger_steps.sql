@@ -12,8 +12,8 @@ END $$;
 CREATE FUNCTION pombo.save_queue(q pombo.queues) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE pombo.queues
-    SET last_position = q.last_position, ready_from = q.ready_from, next_due_at = q.next_due_at,
-        depth = q.depth, scheduled = q.scheduled, completed = q.completed, attempts = q.attempts,
+    SET last_position = q.last_position, ready_from = q.ready_from, again_from = q.again_from,
+        next_due_at = q.next_due_at, depth = q.depth, scheduled = q.scheduled, completed = q.completed, attempts = q.attempts,
         retries = q.retries, dlq_inflow = q.dlq_inflow, dead_letters = q.dead_letters
     WHERE subscription = q.subscription;
 END $$;
@@ -144,6 +144,7 @@ BEGIN
         SELECT min(position) INTO lowest FROM promoted;
         IF lowest IS NOT NULL THEN
             q.ready_from := least(q.ready_from, lowest);
+            q.again_from := least(q.again_from, lowest);
             PERFORM pombo.wake(q);
         END IF;
     END IF;
@@ -213,6 +214,7 @@ BEGIN
     FROM unnest(runs), unnest(ids) id WHERE (attempts >= q.max_attempts) IS NOT TRUE;
     IF FOUND THEN
         q.next_due_at := least(q.next_due_at, due);
+        q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(runs) WHERE due IS NULL));
     END IF;
     RETURN pombo.bury(q, ARRAY(SELECT run FROM unnest(runs) run WHERE attempts >= q.max_attempts), error);
 END $$;
@@ -229,7 +231,7 @@ BEGIN
         RETURN q;
     END IF;
     WITH due AS MATERIALIZED (
-        SELECT ctid AS address, state FROM pombo.backlog
+        SELECT ctid AS address, state, position FROM pombo.backlog
         WHERE subscription = q.subscription AND due_at BETWEEN q.next_due_at AND now()
         ORDER BY due_at, position LIMIT 2000
     ), rested AS (
@@ -242,8 +244,9 @@ BEGIN
     SELECT array_agg(run) FILTER (WHERE state = 'leased'),
            array_agg(first_id ORDER BY due_at, position) FILTER (WHERE state = 'scheduled'),
            array_agg(ordering_key ORDER BY due_at, position) FILTER (WHERE state = 'scheduled'),
-           min(due_at) FILTER (WHERE state = 'scheduled')
-    INTO expired, ids_, keys, since FROM gone;
+           min(due_at) FILTER (WHERE state = 'scheduled'),
+           least(q.again_from, (SELECT min(position) FROM due WHERE state = 'delayed'))
+    INTO expired, ids_, keys, since, q.again_from FROM gone;
 
     IF expired IS NOT NULL THEN
         PERFORM pombo.log_leases(expired, 'lease_expired');

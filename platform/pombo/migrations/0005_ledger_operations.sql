@@ -88,7 +88,7 @@ BEGIN
          ORDER BY position, first_id LIMIT most)
         UNION ALL
         (SELECT ctid, live, position, first_id, cardinality(ids) FROM pombo.backlog
-         WHERE subscription = subscription_ AND state = 'ready' AND NOT live
+         WHERE subscription = subscription_ AND state = 'ready' AND NOT live AND position >= q.again_from
          ORDER BY position, first_id LIMIT most)
     ), placed AS (
         SELECT address, (most + size - sum(size) OVER (ORDER BY live <> live_first, position, first_id))::integer AS room
@@ -111,8 +111,10 @@ BEGIN
            min(first_id), max(ids[cardinality(ids)]),
            q.attempts + coalesce(sum(cardinality(ids)), 0),
            q.retries + coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
-           coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1)
-    INTO runs, leased_runs, lowest, highest, q.attempts, q.retries, q.ready_from FROM split WHERE state = 'leased';
+           coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1),
+           coalesce((SELECT min(position) FROM candidate WHERE NOT live), q.last_position + 1)
+    INTO runs, leased_runs, lowest, highest, q.attempts, q.retries, q.ready_from, q.again_from
+    FROM split WHERE state = 'leased';
 
     IF runs IS NOT NULL THEN
         q.next_due_at := least(q.next_due_at, deadline);
@@ -256,12 +258,12 @@ BEGIN
 
     SELECT array_agg(id ORDER BY n), array_agg(key ORDER BY n), array_agg(due ORDER BY n) INTO ids_, keys, dues
     FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n)
-    JOIN (SELECT unnest(ids_) COLLATE "C" AS id
-          EXCEPT
+    WHERE id >= (SELECT horizon FROM pombo.policy)
+      -- Hashed, where a join planned for few rows would be a nested loop.
+      AND id NOT IN (SELECT unnest(ARRAY(
           SELECT unnest(ids) FROM pombo.backlog
-          WHERE subscription = subscription_ AND first_id BETWEEN left(from_id, 10) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id)
-         ) absent USING (id)
-    WHERE id >= (SELECT horizon FROM pombo.policy);
+          WHERE subscription = subscription_
+            AND first_id BETWEEN left(from_id, 10) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id))));
     PERFORM pombo.save_queue(pombo.admit(q, ids_, keys, dues, now(), false)), pombo.wake(q);
 END $$;
 
