@@ -113,8 +113,6 @@ BEGIN
     FROM unnest(page) listed;
 END $$;
 
--- LEAD: my edit removed your pombo.newest_events from here by accident; please put it back and delete this line.
-
 -- Claims each key for its id. Returns the keys that were taken already, with the first id, and whether that
 -- event is sure to be stored: if not, its writer may have died after the claim, and the caller must send it again.
 CREATE FUNCTION pombo.claim_keys(
