@@ -1,4 +1,4 @@
-"""Tables and examples of the operator's pages, so that tests can hold them to what runs."""
+"""Tables and examples of the manual, so that tests can hold them to what runs."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,11 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
-def section(page, heading):
-    """The text under a heading, up to the next one."""
+def section(page, heading=None):
+    """The text under a heading, up to the next one; or the whole page."""
     text = (ROOT / "docs" / page).read_text()
+    if heading is None:
+        return text
     return re.search(rf"^##+ {re.escape(heading)}\n(.*?)(?=^##+ |\Z)", text, re.M | re.S)[1]
 
 
@@ -18,8 +20,8 @@ def table(page, heading):
     return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines[2:]]
 
 
-def examples(page, heading):
-    return re.findall(r"^```\w+\n(.*?)^```", section(page, heading), re.M | re.S)
+def examples(page, heading=None, language=r"\w+"):
+    return re.findall(rf"^```{language}\n(.*?)^```", section(page, heading), re.M | re.S)
 
 
 def quoted(cell):

@@ -56,9 +56,10 @@ async def test_the_shell_examples_work_in_order(tenant):
         ("pull-and-streams.md", "Pull"),
         ("pull-and-streams.md", "The account stream"),
         ("api.md", "A first call"),
+        ("webhooks.md", None),
     ]
     script = "".join(examples(*section)[0] for section in sections)
     ran = await run("sh", "-ec", script, env=clean_env(**tenant.env))
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    for shown in ('"code":"invalid_type"', '{"acked":1}', "event: expired", '"idempotency_key":"pay_81"'):
+    for shown in ('"code":"invalid_type"', '{"acked":1}', "event: expired", '"pay_81"', '"whsec_'):
         assert shown in ran.stdout

@@ -6,25 +6,20 @@ import sys
 from pathlib import Path
 
 from pombo import verify_webhook
+from tests.manual import examples
 from tests.stack import clean_env, run
 from tests.terminal import Terminal
-
-DOCS = Path(__file__).parent.parent / "docs"
-
-
-def blocks(page):
-    return re.findall(r"^```\w+\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
 
 
 async def test_the_python_examples_print_what_their_comments_say(tenant, receiver):
     hook = await tenant.subscribe("order.paid", url=receiver.url)
-    script = "\n".join(blocks("client.md"))
+    script = "\n".join(examples("client.md"))
     done = await run(sys.executable, "-c", script, env=clean_env(**tenant.env))
     assert (done.stdout.splitlines(), done.stderr) == (re.findall(r"^# (.*)", script, re.M), "")
 
     names = {}
     exec(
-        "from pombo import PomboError\n" + next(each for each in blocks("client.md") if "receive" in each),
+        "from pombo import PomboError\n" + next(each for each in examples("client.md") if "receive" in each),
         names,
     )
     request = (await receiver.wait_for())[0]
@@ -33,8 +28,8 @@ async def test_the_python_examples_print_what_their_comments_say(tenant, receive
 
 
 async def test_the_shell_examples_work(tenant, receiver, tmp_path):
-    [listen] = [each for each in blocks("cli.md") if each.startswith("pombo listen")]
-    script = "\n".join(each for each in blocks("cli.md") if each != listen)
+    [listen] = [each for each in examples("cli.md") if each.startswith("pombo listen")]
+    script = "\n".join(each for each in examples("cli.md") if each != listen)
     env = clean_env(**tenant.env)
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     arguments = shlex.split(listen.replace("http://localhost:3000/hook", receiver.url))[1:]

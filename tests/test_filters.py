@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
@@ -12,6 +11,7 @@ from pombo import filters, routing
 from pombo.errors import PomboError
 from pombo.events import Event
 from pombo.specs import Pull, Spec
+from tests.manual import section
 from tests.tenant import expect
 
 ORDER = {
@@ -277,7 +277,7 @@ async def test_the_store_routes_odd_data_through_the_deepest_filters(tenant):
 
 
 def test_the_manual_shows_what_is_refused_and_what_is_accepted():
-    text = (Path(__file__).parent.parent / "docs" / "steering.md").read_text()
+    text = section("steering.md")
     rows = re.findall(r"^\| `(event.*?)` \| .* \| `(.*)` \|$", text, re.M)
 
     assert rows

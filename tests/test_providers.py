@@ -3,14 +3,13 @@
 import asyncio
 import hmac
 import json
-import re
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 from pombo import arrivals, providers, retention, workspaces
 from pombo.aside import Record
+from tests.manual import examples
 from tests.senders import (
     CHAT,
     PATHS,
@@ -334,8 +333,7 @@ async def test_bad_channel_calls_are_refused(tenant, new_tenant):
 
 
 def test_the_manuals_example_is_a_working_provider(monkeypatch):
-    manual, names = (Path(__file__).parent.parent / "docs/providers.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    exec(examples("providers.md", language="python")[0], names := {})
     monkeypatch.setitem(providers.BY_NAME, "parcels", parcels := names["Parcels"]())
     body = compact({"customer": 12, "scan": {"id": "s1", "step": "DELIVERED", "parcel": "p9", "to": "Rua A"}})
     signed = {"x-signature": hmac.digest(b"k", body, "sha256").hex()}

@@ -1,16 +1,14 @@
 """Pause, PATCH, and a webhook's rate limit and headers."""
 
-import re
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.consumers import MODES, Consumer, keyed
+from tests.manual import examples
 from tests.stack import clean_env, run
 from tests.tenant import expect
 
-MANUAL = Path(__file__).parent.parent / "docs" / "steering.md"
 DEFAULT_PULL = {"mode": "pull", "ordered": False, "lease_seconds": 30, "retry": {"max_attempts": None}}
 
 
@@ -187,7 +185,7 @@ async def test_bad_headers_and_rates_are_refused(tenant, receiver):
 
 
 async def test_the_examples_in_the_manual_run(tenant):
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", MANUAL.read_text(), re.M | re.S))
+    script = "".join(examples("steering.md", language="sh"))
 
     result = await run("bash", "-eo", "pipefail", "-c", script, env=clean_env(**tenant.env))
 

@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import json
+import os
 import signal
 import socket
 import stat
+import sys
+from pathlib import Path
 
 import httpx
 import psutil
@@ -13,6 +16,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from pombo_cli.embedded.ports import HOST, free_port
+from tests.manual import examples
 from tests.stack import POMBO, PROVIDER_SECRETS, clean_env, eventually, read_topic, run
 from tests.tenant import expect
 from tests.up import Up, pull_one_event
@@ -98,6 +102,14 @@ async def test_the_printed_curl_line_publishes(up):
     [line] = [line for line in up.log.read_text().splitlines() if line.startswith("curl ")]
     assert len(json.loads((await run("sh", "-c", line)).stdout)["accepted"]) == 1
     await up.tenant.stats_reach(published=published + 1)
+
+
+async def test_the_readmes_commands_work(up):
+    [script] = examples("../README.md", language="sh")
+    env = clean_env(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    ran = await run("sh", "-ec", script, cwd=up.cwd, env=env)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert '"data":{"order": 7},"delivery_count":1' in ran.stdout and "published" in ran.stdout
 
 
 async def test_everything_listens_on_loopback_only(up):
