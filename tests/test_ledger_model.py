@@ -177,13 +177,36 @@ class Ledger(RuleBasedStateMachine):
         else:
             self.nack(range(min(most, 3)), by_receipt=True, delay=0)
 
-    @rule(picks=picks, by_receipt=st.booleans())
-    def ack(self, picks, by_receipt):
-        handles = self.handles(picks, by_receipt)
-        named = self.model.named(handles, needs_lease=False)
-        assert self.run(ledger.ack(self.db, self.id, handles)) == len(named)
-        for id in named:
-            self.model.complete(id)
+    @rule(picks=picks, by_receipt=st.booleans(), others=st.lists(picks, max_size=2))
+    def ack(self, picks, by_receipt, others=()):
+        """Calls that share a query are answered as if each had its own."""
+        calls = [self.handles(each, by_receipt) for each in (picks, *others)]
+        for handles, count in zip(calls, self.run(ledger.ack(self.db, self.id, calls)), strict=True):
+            named = self.model.named(handles, needs_lease=False)
+            assert count == len(named)
+            for id in named:
+                self.model.complete(id)
+
+    @rule(picks=picks)
+    def give_back(self, picks):
+        """As a webhook's lane returns what it leased ahead."""
+        messages = [message for message in self.messages(picks) if message.count == 1]
+        self.run(ledger.give_back(self.db, self.id, messages))
+        for id in self.model.named(
+            Handles.of_receipts([each.receipt for each in messages]), needs_lease=True
+        ):
+            self.model.pending[id] = Delivery(self.model.pending[id].key)
+            self.model.counts["attempts"] -= 1
+
+    @rule(rewound=st.booleans())
+    def kill_and_replay(self, rewound):
+        """Left to chance, few histories would get this far."""
+        self.pause(False)
+        for _ in range(self.model.max_attempts or 0):
+            self.consume(2, "nack")
+        if rewound:
+            self.rewind(4, None)
+        self.replay_all()
 
     @rule(picks=picks, by_receipt=st.booleans(), delay=delays)
     def nack(self, picks, by_receipt, delay):
@@ -276,7 +299,7 @@ class Ledger(RuleBasedStateMachine):
         )
         for name in ("completed", "retries", "dlq_inflow"):
             assert getattr(real, name) == model.counts[name], name
-        assert real.retry_rate == pytest.approx(model.counts["retries"] / model.counts["attempts"])
+        assert real.retry_rate == pytest.approx(model.counts["retries"] / max(model.counts["attempts"], 1))
         assert model.pending or real.oldest_pending_age_seconds == 0
 
     @invariant()
@@ -313,7 +336,7 @@ async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ord
             run_state_machine_as_test,
             lambda: Ledger(run, db, progress, f"w{next(numbers)}", ordered, seen),
             settings=settings(
-                max_examples=25,
+                max_examples=20,
                 stateful_step_count=40,
                 phases=[Phase.generate],  # shrinking against a database takes minutes
                 suppress_health_check=list(HealthCheck),

@@ -152,7 +152,7 @@ async def test_a_long_query_postpones_one_drop_and_blocks_no_write(
         await eventually(lambda: db.value("SELECT bool_or(inhdetachpending) FROM pg_inherits"))
         await Store(db).append(workspace, [fresh := aged(0)])
         await ledger.lease(db, subscription, 1, 30)
-        assert await ledger.ack(db, subscription, ledger.Handles([fresh.id])) == 1  # writes an attempt
+        assert await ledger.ack(db, subscription, [ledger.Handles([fresh.id])]) == [1]  # writes an attempt
         assert 40 in await days_of(db, "attempts")
         with pytest.raises(UnavailableError):
             await passing

@@ -1,12 +1,15 @@
 """Leasing for pulls and sockets, and waiting until there is something to lease."""
 
 import time
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from pombo import ledger, subscriptions
 from pombo.database import Database
 from pombo.errors import PomboError
 from pombo.specs import Pull
+from pombo_api.convoys import Convoys
 from pombo_api.waiters import Waiter
 
 _POLL_SECONDS = 2  # behind the notifications, which a dropped connection loses
@@ -23,6 +26,7 @@ class Inbox(NamedTuple):
 class Inboxes:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._convoys = Convoys()
         self._known: dict[tuple[str, str], Inbox] = {}
         # Only the first in a line looks for messages, so a notification costs one query however many wait.
         self._lines: dict[str, dict[Waiter, None]] = {}
@@ -52,10 +56,22 @@ class Inboxes:
         while True:
             inbox = await self.find(inbox.workspace, inbox.subscription, afresh=afresh)
             lease_seconds = seconds or inbox.delivery.lease_seconds
-            leased = await ledger.lease(self._db, inbox.subscription, most, lease_seconds, inbox.revision)
+            work = partial(self._lease_for_all, inbox, lease_seconds)
+            leased = await self._convoys.join(inbox.subscription, (inbox.revision, lease_seconds), work, most)
             if leased.revision == inbox.revision:
                 return leased
             afresh = True
+
+    async def _lease_for_all(self, inbox: Inbox, seconds: int, wishes: list[int]) -> list[ledger.Leased]:
+        leased = await ledger.lease(self._db, inbox.subscription, sum(wishes), seconds, inbox.revision)
+        messages = iter(leased.messages)
+        return [leased._replace(messages=list(islice(messages, most))) for most in wishes]
+
+    async def ack(self, inbox: Inbox, handles: ledger.Handles) -> int:
+        work = partial(ledger.ack, self._db, inbox.subscription)
+        return await self._convoys.join(
+            inbox.subscription, "receipts" if handles.leases else "ids", work, handles
+        )
 
     async def wait_for(
         self, inbox: Inbox, most: int, seconds: int | None, waiter: Waiter, wait_seconds: float

@@ -7,6 +7,8 @@ from functools import cache, partial
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
+from starlette.types import Receive, Scope, Send
 
 from pombo import database, ids, kafka, serving, topics
 from pombo.errors import PomboError
@@ -30,7 +32,7 @@ from pombo_api.routes import (
 
 log = logging.getLogger(__name__)
 
-# Paths are tried in order, so the busiest come first.
+_BUSIEST = (events.publish, pull.pull, pull.ack)
 OPERATIONS = [
     operation
     for module in (events, pull, subscriptions, sockets, dead, account_stream, channels, admin, probes)
@@ -60,8 +62,29 @@ async def _refuse_socket(socket: WebSocket) -> None:
     await socket.send_denial_response(_unrouted(404))
 
 
+class _App(FastAPI):
+    """Takes the busiest routes past FastAPI's middleware, which does nothing for them that `answer` does not."""
+
+    def __init__(self, edge: Edge) -> None:
+        super().__init__(
+            title="Pombo", redoc_url=None, redirect_slashes=False, swagger_ui_oauth2_redirect_url=None
+        )
+        self._edge = edge
+        self._busiest = [
+            (compile_path(each.path)[0].fullmatch, each) for each in OPERATIONS if each.handler in _BUSIEST
+        ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for match, operation in self._busiest:
+            if scope.get("method") == operation.method and (found := match(scope["path"])):
+                scope["path_params"] = found.groupdict()
+                response = await answer(self._edge, operation, Request(scope, receive))
+                return await response(scope, receive, send)
+        return await super().__call__(scope, receive, send)
+
+
 def create_app(edge: Edge) -> FastAPI:
-    app = FastAPI(title="Pombo", redoc_url=None, redirect_slashes=False, swagger_ui_oauth2_redirect_url=None)
+    app = _App(edge)
     app.openapi = cache(lambda: openapi.document(OPERATIONS))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, _refuse_request)
     paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)

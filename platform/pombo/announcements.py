@@ -1,10 +1,11 @@
 """Stored events on the public topic, from a stored cursor: a crash can repeat a record, but not skip one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from pombo import store, topics
 from pombo.database import Database
-from pombo.events import Event, envelope, time_text
+from pombo.events import Event, alike, heads, time_text
 from pombo.kafka import Producer, Record
 
 _PAGE = 500
@@ -15,30 +16,37 @@ def record_key(workspace: str, ulid: str, ordering_key: str | None) -> bytes:
     return ("evt_" + ulid if ordering_key is None else f"{workspace}/{ordering_key}").encode()
 
 
-class _Batch:
-    def __init__(self) -> None:
-        self.keyed: list[Record] = []
-        self.anywhere: list[Record] = []
+class _Span(NamedTuple):
+    """Events of one workspace that follow each other."""
 
-    def add(self, workspace: str, organization: str, events: Iterable[tuple[int, Event]]) -> None:
-        tenant = ("ce_workspace", workspace.encode())
-        for seq, event in events:
-            headers = [
-                *_FIXED_HEADERS,
-                ("ce_id", b"evt_" + event.id.encode()),
-                ("ce_type", event.type.encode()),
-                ("ce_source", event.source.encode()),
-                ("ce_time", time_text(event.id).encode()),
-                tenant,
-                ("ce_sequence", b"%020d" % seq),
-            ]
-            key = record_key(workspace, event.id, event.ordering_key)
-            records = self.anywhere if event.ordering_key is None else self.keyed
-            records.append((key, envelope(event, workspace, organization), headers))
+    workspace: str
+    seqs: Sequence[int]
+    events: list[Event]
+    heads: list[bytes]
 
-    async def send(self, producer: Producer) -> None:
-        if self.keyed or self.anywhere:
-            await producer.send_many(topics.EVENTS, self.keyed, self.anywhere)
+
+def _records(spans: list[_Span], keyed: bool) -> Iterator[Record]:
+    """Those with an ordering key, or the others. Each is made when it is needed, while it is in the CPU's cache."""
+    for workspace, seqs, events, its_heads in spans:
+        kind, shared = None, _FIXED_HEADERS
+        for seq, event, head in zip(seqs, events, its_heads, strict=True):
+            if (event.ordering_key is not None) != keyed:
+                continue
+            if kind != (kind := alike(event)):
+                shared = [
+                    *_FIXED_HEADERS,
+                    ("ce_type", event.type.encode()),
+                    ("ce_source", event.source.encode()),
+                    ("ce_time", time_text(event.id).encode()),
+                    ("ce_workspace", workspace.encode()),
+                ]
+            id = b"evt_" + event.id.encode()
+            key = record_key(workspace, event.id, event.ordering_key) if keyed else id
+            yield (
+                key,
+                b"%b%b}" % (head, event.data),
+                [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)],
+            )
 
 
 class Announcer:
@@ -56,32 +64,34 @@ class Announcer:
                 "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
             )
         )
-        batch = _Batch()
+        spans: list[_Span] = []
         for workspace, writes in stored.items():
-            for events, last_seq, organization, _ in writes:
+            for events, its_heads, last_seq, organization, _ in writes:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
-                    await self._send(batch, cursors)
-                    batch = _Batch()
+                    await self._send(spans, cursors)
+                    spans = []
                     await self._catch_up(workspace, organization, cursors[workspace], before)
                     cursors[workspace] = before
                 done = cursors[workspace] - before
-                batch.add(workspace, organization, enumerate(events[done:], before + done + 1))
+                seqs = range(before + done + 1, last_seq + 1)
+                spans.append(_Span(workspace, seqs, events[done:], its_heads[done:]))
                 cursors[workspace] = max(cursors[workspace], last_seq)
-        await self._send(batch, cursors)
+        await self._send(spans, cursors)
 
     async def _catch_up(self, workspace: str, organization: str, seq: int, until: int) -> None:
         """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
         while seq < until:
             rows = await store.read_after(self._db, workspace, seq, _PAGE)
-            page = [item for item in rows if item[0] <= until]
-            batch = _Batch()
-            batch.add(workspace, organization, page)
-            seq = page[-1][0] if page else until
-            await self._send(batch, {workspace: seq})
+            seqs = [number for number, _ in rows if number <= until]
+            events = [event for _, event in rows[: len(seqs)]]
+            seq = seqs[-1] if seqs else until
+            span = _Span(workspace, seqs, events, heads(events, workspace, organization))
+            await self._send([span], {workspace: seq})
 
-    async def _send(self, batch: _Batch, cursors: dict[str, int]) -> None:
-        await batch.send(self._producer)
+    async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:
+        if any(span.events for span in spans):
+            await self._producer.send_many(topics.EVENTS, _records(spans, True), _records(spans, False))
         self._sent = dict(cursors)
         await self._save_cursors()
 

@@ -96,7 +96,7 @@ def parse_url(text: str) -> httpx.URL:
     """Raises `invalid_url`."""
     if len(text) <= MAX_URL_CHARACTERS and text.isprintable() and " " not in text:
         with suppress(httpx.InvalidURL, ValueError):
-            url = httpx.URL(text).copy_with()  # only the second pass drops the default port of HTTPS://
+            url = httpx.URL(str(httpx.URL(text)))  # only the second pass drops the default port of HTTPS://
             if (
                 url.scheme
                 and _HOST.fullmatch(url.raw_host.decode())

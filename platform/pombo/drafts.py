@@ -3,6 +3,7 @@
 import re
 import secrets
 from datetime import timedelta
+from functools import lru_cache
 from itertools import accumulate
 from typing import Literal
 
@@ -64,7 +65,7 @@ class _Unchecked(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _decode_publication = msgspec.json.Decoder(Publication).decode
-_is_type = re.compile(TYPE_PATTERN).fullmatch
+_is_type = lru_cache(maxsize=4096)(re.compile(TYPE_PATTERN).fullmatch)
 _is_seat = re.compile(SEAT_PATTERN).fullmatch
 _is_printable = re.compile(PRINTABLE + "+").fullmatch
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 import msgspec
 
@@ -79,9 +80,24 @@ def envelope(event: Event, workspace: str, organization: str) -> bytes:
     )
 
 
-def head_of(envelope: bytes, event: Event) -> bytes:
-    """All that stands before the data."""
-    return envelope[: -len(event.data) - 1]
+def alike(event: Event) -> tuple[str, str, str]:
+    """What the events of one call mostly share: the millisecond, the type and the source."""
+    return event.id[:10], event.type, event.source
+
+
+def heads(events: Iterable[Event], workspace: str, organization: str) -> list[bytes]:
+    """Of each event's envelope, all that stands before the data."""
+    found = []
+    for _, group in groupby(events, alike):
+        shared = b""  # all after the id, of those without an optional field
+        for event in group:
+            plain = not (event.idempotency_key or event.seat or event.ordering_key or event.deliver_at)
+            if plain and shared:
+                found.append(b'{"event_id":"evt_%b%b' % (event.id.encode(), shared))
+            else:
+                found.append(envelope(event, workspace, organization)[: -len(event.data) - 1])
+                shared = found[-1][_ULID.stop :] if plain else shared
+    return found
 
 
 def ulid_in(envelope: bytes) -> str:

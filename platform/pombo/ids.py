@@ -1,6 +1,8 @@
 """ULIDs, and the times inside them. Tables and frames hold the bare ULID; users see it behind a prefix."""
 
 import re
+import secrets
+import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -10,6 +12,7 @@ from pombo.errors import PomboError
 
 _ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 _PAIRS = [first + second for first in _ALPHABET for second in _ALPHABET]
+_TO_BASE_32 = str.maketrans(_ALPHABET, "0123456789abcdefghijklmnopqrstuv")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -19,19 +22,22 @@ _is_event_id = re.compile("evt_" + ULID_PATTERN).fullmatch
 
 
 class _Mint:
-    """Ascending ULIDs for a whole call at the price of one: 60 random bits, a call's number, an event's."""
+    """Ascending ULIDs: the time, 60 random bits, a call's number within the millisecond, and an event's.
+
+    python-ulid is slow for a busy API, so it is asked once every 1,024 ms.
+    """
 
     def __init__(self) -> None:
-        self._stem = ""
-        self._call = 0
+        self._seed = ""
+        self._at_ms = self._call = 0
 
     def __call__(self, count: int) -> list[str]:
-        fresh = str(ULID())
-        if fresh[:10] == self._stem[:10] and self._call + 1 < len(_PAIRS):
-            self._call += 1
-        else:
-            self._stem, self._call = fresh[:22], 0
-        stem = self._stem + _PAIRS[self._call]
+        now_ms = time.time_ns() // 1_000_000
+        self._call = self._call + 1 if now_ms == self._at_ms else 0
+        if now_ms >> 10 != self._at_ms >> 10 or now_ms < self._at_ms or self._call == len(_PAIRS):
+            self._seed, self._call = str(ULID.from_int(now_ms << 80 | secrets.randbits(80))), 0
+        self._at_ms = now_ms
+        stem = f"{self._seed[:8]}{_PAIRS[now_ms & 1023]}{self._seed[10:22]}{_PAIRS[self._call]}"
         return [stem + pair for pair in _PAIRS[:count]]
 
 
@@ -56,7 +62,7 @@ def parse_event_id(event_id: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _milliseconds(prefix: str) -> int:
-    return ULID.from_str(prefix + "0" * 16).milliseconds
+    return int(prefix.translate(_TO_BASE_32), 32)
 
 
 def milliseconds_of(ulid: str) -> int:

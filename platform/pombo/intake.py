@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import deque
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
 import msgspec
 
-from pombo import drafts, frames, ids, topics
-from pombo.database import Database
+from pombo import drafts, frames, ids, serving, topics
+from pombo.database import Database, lines
 from pombo.errors import PomboError, UnavailableError
 from pombo.events import Event
 from pombo.kafka import Producer
@@ -18,6 +19,9 @@ from pombo.settings import Settings
 DEADLINE_SECONDS = 4.5
 _FRAME_BYTES = 512 * 1024  # a frame takes no further call once it has this much; one call may bring 5 MiB
 _MAX_WAITING_BYTES = 64 * 1024 * 1024
+_SMALL_FRAME_BYTES = 64 * 1024
+_LINGER_SECONDS_A_CALL = 0.0005
+_MAX_LINGER_SECONDS = 0.01
 
 
 class Accepted(msgspec.Struct, gc=False):
@@ -43,6 +47,26 @@ class _Call(NamedTuple):
     written: asyncio.Future[None]
 
 
+@dataclass
+class _Line:
+    """The calls of one workspace that wait for a frame."""
+
+    calls: deque[_Call] = field(default_factory=deque)
+    expected: int = 0
+    complete: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def add(self, call: _Call) -> None:
+        self.calls.append(call)
+        if len(self.calls) == self.expected:
+            self.complete.set()
+
+    async def linger(self, answered: int) -> None:
+        """Give the callers just answered a moment to come back: every frame costs each later stage a round."""
+        self.expected = len(self.calls) + answered
+        self.complete.clear()
+        await serving.wait(self.complete, min(self.expected * _LINGER_SECONDS_A_CALL, _MAX_LINGER_SECONDS))
+
+
 def _refuse(written: asyncio.Future[None], reason: str) -> None:
     if not written.done():
         written.set_exception(UnavailableError(reason))
@@ -53,7 +77,7 @@ class Intake:
         self._db = db
         self._producer = producer
         self._window = timedelta(hours=settings.idempotency_hours)
-        self._waiting: dict[str, deque[_Call]] = {}
+        self._waiting: dict[str, _Line] = {}
         self._waiting_bytes = 0
         self._writers: set[asyncio.Task[None]] = set()
 
@@ -81,12 +105,14 @@ class Intake:
         """Give repeats their first id, in `answers` too. Returns the events that must be written."""
         first = {event.idempotency_key: event.id for event in reversed(events) if event.idempotency_key}
         taken = await self._db.fetch(
-            "SELECT * FROM pombo.claim_keys($1, $2, $3, $4)",
+            "SELECT * FROM pombo.claim_keys($1, pombo.lines($2), pombo.lines($3), $4)",
             workspace,
-            list(first),
-            list(first.values()),
+            lines(list(first)),
+            lines(list(first.values())),
             self._window,
         )
+        if not taken and len(first) == len(events):
+            return events
         first.update((key, id) for key, id, _ in taken)
         settled = {key for key, _, stored in taken if stored}
         unwritten = []
@@ -106,11 +132,11 @@ class Intake:
         loop = asyncio.get_running_loop()
         call = _Call(events, size, loop.create_future())
         if workspace not in self._waiting:
-            self._waiting[workspace] = deque()
+            self._waiting[workspace] = _Line()
             writer = loop.create_task(self._drain(workspace))
             self._writers.add(writer)
             writer.add_done_callback(self._writers.discard)
-        self._waiting[workspace].append(call)
+        self._waiting[workspace].add(call)
         self._waiting_bytes += size
         timer = loop.call_at(deadline, _refuse, call.written, "Kafka did not answer in time; try again")
         try:
@@ -120,7 +146,8 @@ class Intake:
 
     async def _drain(self, workspace: str) -> None:
         """One write of a workspace at a time: calls that arrive meanwhile share the next frame."""
-        queue = self._waiting[workspace]
+        line = self._waiting[workspace]
+        queue = line.calls
         try:
             while queue:
                 calls, size = [], 0
@@ -133,6 +160,11 @@ class Intake:
                     await self._send(workspace, calls)
                 finally:
                     self._waiting_bytes -= size
+                if (
+                    len(calls) + len(queue) > 3
+                    and size + sum(call.size for call in queue) < _SMALL_FRAME_BYTES
+                ):
+                    await line.linger(len(calls))
         finally:
             del self._waiting[workspace]
 

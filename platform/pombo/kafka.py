@@ -5,8 +5,9 @@ import logging
 import random
 import ssl
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -87,6 +88,7 @@ async def admin(settings: Settings) -> AsyncIterator[Any]:
         await client.close()
 
 
+@lru_cache(maxsize=4096)
 def partition_of(key: bytes, partitions: int) -> int:
     """Where Kafka's default partitioner puts a key."""
     return int(murmur2(key) & 0x7FFFFFFF) % partitions
@@ -134,7 +136,7 @@ class Producer:
         async with self._deadline():
             await self._client.send_and_wait(self._prefix + topic, value, key, headers=headers)
 
-    async def send_many(self, topic: str, keyed: Iterable[Record], anywhere: Sequence[Record] = ()) -> None:
+    async def send_many(self, topic: str, keyed: Iterable[Record], anywhere: Iterable[Record] = ()) -> None:
         """Write `keyed` records in order to their keys' partitions, and those of `anywhere` together to any one."""
         name = self._prefix + topic
         async with self._deadline():
@@ -142,9 +144,8 @@ class Producer:
             partitions: defaultdict[int, list[Record]] = defaultdict(list)
             for record in keyed:
                 partitions[partition_of(record[0], count)].append(record)
-            if anywhere:
-                partitions[random.randrange(count)].extend(anywhere)
-            writes = (self._send_batches(name, *item) for item in partitions.items())
+            writes = [self._send_batches(name, *item) for item in partitions.items()]
+            writes.append(self._send_batches(name, random.randrange(count), anywhere))
             for outcome in await asyncio.gather(*writes, return_exceptions=True):
                 if outcome is not None:
                     raise outcome
@@ -153,13 +154,14 @@ class Producer:
         async with self._deadline():
             return len(await self._client.partitions_for(self._prefix + topic))
 
-    async def _send_batches(self, name: str, partition: int, records: list[Record]) -> None:
+    async def _send_batches(self, name: str, partition: int, records: Iterable[Record]) -> None:
         batch = self._client.create_batch()
         for key, value, headers in records:
             while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
                 await (await self._client.send_batch(batch, name, partition=partition))
                 batch = self._client.create_batch()
-        await (await self._client.send_batch(batch, name, partition=partition))
+        if batch.record_count():
+            await (await self._client.send_batch(batch, name, partition=partition))
 
     async def is_up(self) -> bool:
         with suppress(UnavailableError):

@@ -5,8 +5,8 @@ times every lease. All raise `UnavailableError`, and all but `lease` are safe to
 """
 
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 import asyncpg
 import msgspec
@@ -16,6 +16,8 @@ from pombo.database import Database
 from pombo.errors import PomboError
 from pombo.events import ulid_in
 from pombo.ids import ULID_PATTERN, parse_event_id
+
+T = TypeVar("T")
 
 _RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
 
@@ -77,11 +79,14 @@ async def _operate(db: Database, sql: str, *args: object) -> Any:
 
 
 async def lease(
-    db: Database, subscription: str, most: int, seconds: float, revision: int | None = None
+    db: Database, subscription: str, most: int, seconds: float, revision: int | None = None, ahead: int = 0
 ) -> Leased:
-    """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`."""
+    """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`.
+
+    `ahead` makes room for that many more, but only for first attempts.
+    """
     row = await _operate(
-        db, "SELECT * FROM pombo.lease($1, $2, $3, $4)", subscription, revision, most, seconds
+        db, "SELECT * FROM pombo.lease($1, $2, $3, $4, $5)", subscription, revision, most, ahead, seconds
     )
     current, token, runs, envelopes, next_due_seconds = row
     bodies = {ulid_in(envelope): envelope for envelope in (envelopes or b"").split(b"\n")}
@@ -95,35 +100,77 @@ async def lease(
     return Leased(messages, current, next_due_seconds)
 
 
-async def _count(db: Database, sql: str, *args: object) -> int:
-    (count,) = await _operate(db, sql, *args)
-    if count is None:
+def _array(items: Iterable[object] | None) -> str | None:
+    """Of ids or numbers, as text: asyncpg takes several times as long for an array."""
+    return None if items is None else "{" + ",".join(map(str, items)) + "}"
+
+
+async def _act(db: Database, function: str, subscription: str, handles: Handles, *seconds: float) -> Any:
+    sql = f"SELECT pombo.{function}($1, $2::text::text[], $3::text::bigint[]{', $4' * len(seconds)})"
+    (outcome,) = await _operate(db, sql, subscription, *map(_array, handles), *seconds)
+    return outcome
+
+
+def _found(outcome: T | None) -> T:
+    if outcome is None:
         raise subscriptions.not_found()
-    return int(count)
+    return outcome
 
 
-async def ack(db: Database, subscription: str, handles: Handles) -> int:
-    return await _count(db, "SELECT pombo.ack($1, $2, $3)", subscription, *handles)
+async def ack(db: Database, subscription: str, calls: Sequence[Handles]) -> list[int]:
+    """How many messages each call finished. The calls must be all by id, or all by receipt."""
+    ids = [id for call in calls for id in call.ids]
+    leases = [lease for call in calls for lease in call.leases or ()]
+    runs = msgspec.json.decode(_found(await _act(db, "ack", subscription, Handles(ids, leases or None))))
+    ended = {id: lease for lease, members in runs for id in members.split()}
+    if len(ended) == len(ids):
+        return [len(call.ids) for call in calls]
+    counts = []
+    for call in calls:
+        named = zip(call.ids, call.leases or map(ended.get, call.ids), strict=True)
+        its_own = {id for id, lease in named if id in ended and ended[id] == lease}
+        counts.append(len(its_own))
+        for id in its_own:
+            del ended[id]
+    return counts
 
 
 async def nack(db: Database, subscription: str, handles: Handles, delay_seconds: float) -> int:
-    return await _count(db, "SELECT pombo.nack($1, $2, $3, $4)", subscription, *handles, delay_seconds)
+    return int(_found(await _act(db, "nack", subscription, handles, delay_seconds)))
 
 
 async def extend(db: Database, subscription: str, handles: Handles, seconds: float) -> int:
-    return await _count(db, "SELECT pombo.extend($1, $2, $3, $4)", subscription, *handles, seconds)
+    return int(_found(await _act(db, "extend", subscription, handles, seconds)))
+
+
+async def give_back(db: Database, subscription: str, messages: Sequence[Message]) -> None:
+    """Undo the lease of first attempts that were never started."""
+    handles = Handles([each.id for each in messages], [each.lease for each in messages])
+    await _act(db, "give_back", subscription, handles)
 
 
 async def settle(
     db: Database, subscription: str, attempts: list[Attempt], delays: list[float | None]
 ) -> None:
     """Log webhook attempts, and complete, delay or bury their deliveries."""
-    rows = [
-        (a.message.id, a.message.lease, a.error, delay, a.at_ms, a.duration_ms, a.status, a.response)
-        for a, delay in zip(attempts, delays, strict=True)
-    ]
-    columns = zip(*rows, strict=True)
-    await _operate(db, "SELECT pombo.settle($1, $2, $3, $4, $5, $6, $7, $8, $9)", subscription, *columns)
+    await _operate(
+        db,
+        """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
+                               $7::text::integer[], $8::text::smallint[], $9)""",
+        subscription,
+        _array([each.message.id for each in attempts]),
+        _array([each.message.lease for each in attempts]),
+        _unless_empty([each.error for each in attempts]),
+        _unless_empty(delays),
+        _array([each.at_ms for each in attempts]),
+        _array([each.duration_ms for each in attempts]),
+        _array([each.status or "null" for each in attempts]),
+        [each.response for each in attempts],
+    )
+
+
+def _unless_empty(column: list[T | None]) -> list[T | None] | None:
+    return None if column.count(None) == len(column) else column
 
 
 async def release(db: Database, subscription: str) -> None:

@@ -8,9 +8,10 @@ import resource
 import signal
 import socket
 from collections.abc import AsyncIterator, Coroutine, Iterator
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from pombo.errors import SetupError
 from pombo.settings import Settings
@@ -67,6 +68,50 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+class _Outgoing:
+    """Stands for a transport, and holds writes to the loop's next turn.
+
+    Each write wakes the client, so an answer's head and body go as one, and many answers go in a row.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._held: list[bytes] = []
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._held:
+            self._loop.call_soon(self.flush)
+        self._held.append(data)
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        if held and not self.is_closing():
+            self._transport.write(b"".join(held))
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
+class _Protocol(HttpToolsProtocol):
+    """Only answers to a POST are held: streams watch their own transport."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._outgoing = _Outgoing(transport, self.loop)
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.scope["method"] == "POST" and self.cycle:
+            self.cycle.transport = cast(asyncio.Transport, self._outgoing)
+
+    def shutdown(self) -> None:
+        self._outgoing.flush()
+        super().shutdown()
+
+
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -84,7 +129,7 @@ async def serve(app: Any, listener: socket.socket, stop: asyncio.Event) -> None:
     server = _Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=_Protocol,
             ws="websockets-sansio",
             ws_max_size=_MAX_SOCKET_FRAME_BYTES,
             ws_per_message_deflate=False,

@@ -7,13 +7,20 @@ import asyncpg
 import msgspec
 
 from pombo import partitions, routing
-from pombo.database import Database
-from pombo.events import Event, envelope, head_of
+from pombo.database import Database, lines
+from pombo.events import Event, envelope, heads
 from pombo.frames import UnreadableError
 from pombo.ids import is_ulid, milliseconds_of
 
 _MAX_TABLES = 10_000
 _TIMEOUT_SECONDS = 10
+_UNSTORABLE = (
+    asyncpg.DataError,
+    asyncpg.NotNullViolationError,
+    asyncpg.ProgramLimitExceededError,
+    ValueError,
+    OverflowError,
+)
 
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
              idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
@@ -21,6 +28,7 @@ COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch
 
 class Stored(NamedTuple):
     events: list[Event]  # the new ones
+    heads: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
     webhooks: list[str]  # the webhook subscriptions that got any
@@ -54,7 +62,7 @@ class Store:
             raise UnreadableError("an event's id is not a ULID")
         try:
             return await self._append(workspace, list(unique.values()))
-        except (asyncpg.DataError, asyncpg.ProgramLimitExceededError, ValueError, OverflowError) as error:
+        except _UNSTORABLE as error:
             raise UnreadableError(f"an event cannot be stored ({type(error).__name__})") from None
 
     async def _append(self, workspace: str, events: list[Event]) -> Stored:
@@ -62,8 +70,9 @@ class Store:
             table = await self._table(workspace)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             routes = await routing.route(table.rules, events, envelope_of)
+            its_heads = heads(events, workspace, table.organization)
             try:
-                stale, existing, last_seq = await self._write(workspace, table, events, routes)
+                stale, existing, last_seq = await self._write(workspace, table, events, its_heads, routes)
             except asyncpg.CheckViolationError as error:
                 if not partitions.is_missing(error):
                     raise
@@ -77,32 +86,33 @@ class Store:
             else:
                 webhooks = {rule.subscription for rule in table.rules if rule.is_webhook}
                 woken = [route.subscription for route in routes if route.subscription in webhooks]
-                return Stored(events, last_seq, table.organization, woken)
+                return Stored(events, its_heads, last_seq, table.organization, woken)
 
     async def _write(
-        self, workspace: str, table: routing.Table, events: list[Event], routes: list[routing.Route]
+        self,
+        workspace: str,
+        table: routing.Table,
+        events: list[Event],
+        its_heads: list[bytes],
+        routes: list[routing.Route],
     ) -> Any:
         return await self._db.row(
             "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
             workspace,
             table.version,
             msgspec.json.encode(routes).decode(),
-            [event.id for event in events],
-            [milliseconds_of(event.id) for event in events],
-            [event.type for event in events],
-            _unless_empty([event.seat for event in events]),
-            [event.source for event in events],
-            _unless_empty([event.idempotency_key for event in events]),
-            _unless_empty([event.ordering_key for event in events]),
-            _unless_empty([event.deliver_at for event in events]),
-            [event.data for event in events],
-            [head_of(envelope(event, workspace, table.organization), event) for event in events],
+            lines([event.id for event in events]),
+            lines([str(milliseconds_of(event.id)) for event in events]),
+            lines([event.type for event in events]),
+            lines([event.seat or "" for event in events]),
+            lines([event.source for event in events]),
+            lines([event.idempotency_key or "" for event in events]),
+            lines([event.ordering_key or "" for event in events]),
+            lines([event.deliver_at or "" for event in events]),
+            lines([event.data for event in events]),
+            lines(its_heads),
             timeout_seconds=_TIMEOUT_SECONDS,
         )
-
-
-def _unless_empty(column: list[str | None]) -> list[str | None] | None:
-    return column if any(column) else None
 
 
 async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:

@@ -16,6 +16,9 @@ from pombo.vault import Vault
 
 is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
 
+# A lane starts a webhook within this long of asking for its lease, or gives it back.
+START_SECONDS = 0.5
+
 OLDEST_PENDING_AGE = """
     coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
               WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
@@ -25,6 +28,12 @@ _SELECT = f"""
     SELECT s.id, s.spec, s.created_at, q.paused, q.depth, q.scheduled, {OLDEST_PENDING_AGE} AS age,
            EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
+
+# Asked under the queue's lock, or after a change that took it.
+_JUST_LEASED = f"""
+    SELECT true FROM pombo.backlog WHERE subscription = $1 AND state = 'leased'
+      AND due_at BETWEEN now() AND now() + interval '1 minute'
+      AND lease > 1e6 * (extract(epoch FROM now()) - {START_SECONDS}) LIMIT 1"""
 
 # Takes the lock that the store holds while it routes, and makes it read the subscriptions again.
 _REROUTE = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
@@ -98,6 +107,12 @@ async def _lock(connection: Connection, workspace: str, id: str) -> Any:
 async def _check_filter(expression: object) -> None:
     if isinstance(expression, str):
         await asyncio.to_thread(filters.program, expression)
+
+
+async def _outwait_lane(just_leased: bool | None) -> None:
+    """After a change: return when nothing that was leased before it can still be started."""
+    if just_leased:
+        await asyncio.sleep(START_SECONDS)
 
 
 async def list_all(db: Database, workspace: str) -> list[Subscription]:
@@ -176,6 +191,7 @@ async def patch(
             *_stored(spec, vault),
             spec.delivery.retry.max_attempts,
         )
+    await _outwait_lane(row["secret"] and await db.value(_JUST_LEASED, id))
     return await get(db, workspace, id)
 
 
@@ -186,7 +202,10 @@ async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Sub
         id,
         paused,
     )
-    return await get(db, workspace, id)
+    subscription = await get(db, workspace, id)
+    is_webhook = isinstance(subscription.delivery, ListedWebhook)
+    await _outwait_lane(paused and is_webhook and await db.value(_JUST_LEASED, id))
+    return subscription
 
 
 async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, overlap_seconds: int) -> str:
@@ -216,7 +235,7 @@ async def delete(db: Database, workspace: str, id: str) -> None:
     """Its backlog and dead letters may be huge: they are out of reach from here on, and upkeep removes them."""
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
-        await _lock(connection, workspace, id)
+        row = await _lock(connection, workspace, id)
         await connection.execute(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),
                     noted AS (INSERT INTO pombo.discarded VALUES ($1))
@@ -226,6 +245,8 @@ async def delete(db: Database, workspace: str, id: str) -> None:
             id,
         )
         await connection.execute("DELETE FROM pombo.subscriptions WHERE id = $1", id)
+        just_leased = row["secret"] and await connection.fetchval(_JUST_LEASED, id)
+    await _outwait_lane(just_leased)
 
 
 async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:

@@ -15,6 +15,7 @@ from pombo.destinations import Guard
 
 MAX_REPLY_BYTES = 4096
 _MAX_HEAD_BYTES = 64 * 1024
+_TIMER_SECONDS = 0.001  # the event loop rounds to this
 _MAX_IDLE_SECONDS = 4  # common servers close an idle connection after 5
 
 
@@ -29,27 +30,46 @@ class _Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # as RFC 9112 allows
         self._answer: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
         self.reusable = False
         self.idle_since = 0.0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
 
-    def send(self, request: bytes) -> asyncio.Future[None]:
-        """The future ends with the answer, or with as much of it as will be read."""
+    def send(self, request: bytes, deadline: float) -> asyncio.Future[None]:
+        """The future ends with the answer, or with as much of it as will be read. Deadlines must not go back."""
         self.status, self.body, self._received, self.reusable = 0, b"", 0, False
         self.headers: list[tuple[bytes, bytes]] = []
-        self._answer = asyncio.get_running_loop().create_future()
+        self._answer, self._deadline = self._loop.create_future(), deadline
+        if self._timer is None:
+            self._check_deadline()
+        # Put off, so that all the requests of this turn of the loop are signed in a row, and then sent in a row.
+        self._loop.call_soon(self._write, request)
+        return self._answer
+
+    def _write(self, request: bytes) -> None:
         if self._socket.is_closing():
             self.close(_StaleError())
         else:
             self._socket.write(request)
-        return self._answer
+
+    def _check_deadline(self) -> None:
+        """One timer serves all the exchanges that end before it does."""
+        self._timer = None
+        if self._answer and not self._answer.done():
+            if (left_seconds := self._deadline - time.monotonic()) > 0:
+                self._timer = self._loop.call_later(left_seconds + _TIMER_SECONDS, self._check_deadline)
+            else:
+                self.close(TimeoutError())
 
     def close(self, error: Exception | None = None) -> None:
         """Once the status is known it stands, however the body ends."""
         self.reusable = False
         self._socket.abort()
+        if self._timer:
+            self._timer.cancel()
         if self._answer and not self._answer.done():
             if error and not self.status:
                 self._answer.set_exception(error)
@@ -98,7 +118,7 @@ class _Connection(asyncio.Protocol):
 
 
 class WebhookTransport(httpx.AsyncBaseTransport):
-    """Sends to one origin. Requests carry the extensions `target` and `deadline`, the latter in loop time.
+    """Sends to one origin. Requests carry the extensions `target` and `deadline`, the latter in monotonic time.
 
     Raises `BlockedError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
     """
@@ -125,7 +145,7 @@ class WebhookTransport(httpx.AsyncBaseTransport):
                     return await self._exchange(connection, message, deadline)
                 except _StaleError:
                     break  # closed while the request was on its way: not the receiver's verdict
-        async with asyncio.timeout_at(deadline):
+        async with asyncio.timeout(deadline - time.monotonic()):
             connection = await self._connect(request.url)
         return await self._exchange(connection, message, deadline)
 
@@ -152,18 +172,16 @@ class WebhookTransport(httpx.AsyncBaseTransport):
         return await reach(last)
 
     async def _exchange(self, connection: _Connection, message: bytes, deadline: float) -> httpx.Response:
-        timer = asyncio.get_running_loop().call_at(deadline, connection.close, TimeoutError())
         try:
-            await connection.send(message)
+            await connection.send(message, deadline)
         finally:
-            timer.cancel()
             if connection.reusable:
                 connection.idle_since = time.monotonic()
                 self._idle.append(connection)
             else:
                 connection.close()
         return httpx.Response(
-            connection.status, headers=connection.headers, stream=httpx.ByteStream(connection.body)
+            connection.status, headers=connection.headers or None, stream=httpx.ByteStream(connection.body)
         )
 
     def close_idle(self, seconds: float = _MAX_IDLE_SECONDS) -> None:

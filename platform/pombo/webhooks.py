@@ -1,6 +1,5 @@
 """One attempt at a webhook: sign, send, and say what became of it."""
 
-import asyncio
 import ssl
 import time
 from contextlib import suppress
@@ -62,7 +61,7 @@ class Sender:
             (b"webhook-timestamp", timestamp),
             (b"webhook-signature", standard),
         )
-        deadline = asyncio.get_running_loop().time() + self.delivery.timeout_seconds
+        deadline = time.monotonic() + self.delivery.timeout_seconds
         return httpx.Request(
             "POST",
             self._url,

@@ -7,6 +7,7 @@ import tempfile
 from typing import Any
 
 import faust
+import uvloop
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
@@ -16,9 +17,15 @@ from pombo.settings import Settings
 _SESSION_SECONDS = 6  # the least that a broker allows by default
 _LEAVE_SECONDS = 2
 _STOP_SECONDS = 4
+_MAX_POLL_RECORDS = 200
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
+    async def getmany(self, active_partitions: Any, timeout: float) -> Any:
+        """Faust's own way across to this thread takes a queue and several tasks for each fetch."""
+        fetch = self._fetch_records(self._ensure_consumer(), active_partitions, timeout, _MAX_POLL_RECORDS)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(fetch, self.thread_loop))
+
     async def on_thread_stop(self) -> None:
         """Leaving the group can wait for ever, and Faust joins this thread with the main loop blocked."""
         await asyncio.wait([asyncio.create_task(super().on_thread_stop())], timeout=_LEAVE_SECONDS)
@@ -35,7 +42,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
 
 
 class _Transport(driver.Transport):
@@ -50,6 +57,11 @@ class _ConsumeOnly(BootStrategy):
 class _App(faust.App):
     BootStrategy = _ConsumeOnly
     logger = logging.getLogger("faust")
+
+    def on_init_dependencies(self) -> Any:
+        services = super().on_init_dependencies()
+        self.sensors.remove(self.monitor)  # it times every record, for figures that nobody reads
+        return services
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
@@ -82,7 +94,6 @@ def create(settings: Settings, stage: str) -> Any:
         broker_rebalance_timeout=_SESSION_SECONDS + 1,
         broker_request_timeout=_SESSION_SECONDS + 3,
         broker_commit_interval=3600,  # `Batches` commits
-        broker_max_poll_records=200,
         consumer_max_fetch_size=kafka.MAX_RECORD_BYTES,
         consumer_auto_offset_reset="earliest",
         key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode

@@ -12,9 +12,12 @@ from pombo_processors.stages import Stage, persist
 
 _BATCH_BYTES = 1024 * 1024
 _BATCH_RECORDS = 1000
+_BUSY_BYTES = 3000
+_GROW_SECONDS = 0.01  # for each `_BUSY_BYTES` of the last batch
+_MAX_GROW_SECONDS = 0.03
 _MAX_UNFLUSHED_BYTES = 4 * 1024 * 1024
-_FLUSH_PAUSE_SECONDS = 0.05
-_COMMIT_PAUSE_SECONDS = 0.4
+_FLUSH_PAUSE_SECONDS = 0.1
+_COMMIT_PAUSE_SECONDS = 0.5
 
 
 class Batches:
@@ -92,6 +95,14 @@ class Batches:
                 self._applied += [record._replace(key=None, value=None) for record in batch]
                 self._unflushed_bytes += size
                 self._changed.notify_all()
+            if size >= _BUSY_BYTES:
+                await self._let_batch_grow(min(size / _BUSY_BYTES * _GROW_SECONDS, _MAX_GROW_SECONDS))
+
+    async def _let_batch_grow(self, seconds: float) -> None:
+        """Under load, most of the cost of a small batch is that of any batch."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._changed:
+                await self._changed.wait_for(self._is_full)
 
     async def _flush_loop(self) -> None:
         while True:

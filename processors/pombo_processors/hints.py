@@ -7,7 +7,7 @@ from pombo.errors import UnavailableError
 from pombo.kafka import Producer
 from pombo_processors.stages import complain
 
-_LINGER_SECONDS = 0.5
+_LINGER_SECONDS = 1
 
 
 class Hints:

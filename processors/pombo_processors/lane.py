@@ -1,4 +1,4 @@
-"""A lane sends one subscription's webhooks. It leases only what it can start now, so its backlog is rows."""
+"""A lane sends one subscription's webhooks. It leases only what it can start in a moment, so its backlog is rows."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,7 @@ from pombo.transport import WebhookTransport
 from pombo.vault import Vault
 from pombo.webhooks import Sender, backoff_seconds
 from pombo_processors.hints import Hints
+from pombo_processors.reserve import Reserve
 from pombo_processors.stages import complain, persist
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -29,11 +30,19 @@ _DURATION = Histogram(
 _SUCCESS, _FAILURE = _DURATION.labels("success"), _DURATION.labels("failure")
 
 _LEASE_MARGIN_SECONDS = 3
-_SETTLE_PAUSE_SECONDS = 0.05
+_SETTLE_PAUSE_SECONDS = 0.2
+_FAILURE_PAUSE_SECONDS = 0.05
 _MAX_UNSETTLED = 2000
 _IDLE_SECONDS = 30
 _AILING_AFTER_FAILURES = 3
 _BURST_SECONDS = 0.05
+
+
+def _observe(attempts: list[ledger.Attempt]) -> None:
+    for attempt in attempts:
+        (_FAILURE if attempt.error else _SUCCESS).observe(attempt.duration_ms / 1000)
+        if attempt.message.count == 1:
+            LATENCY.observe(attempt.message.waited_seconds)
 
 
 @dataclass
@@ -62,6 +71,8 @@ class Lane:
         self._failures_in_a_row = 0
         self._in_flight: set[asyncio.Task[None]] = set()
         self._unsettled: list[ledger.Attempt] = []
+        self._unused: list[ledger.Message] = []
+        self._reserve = Reserve(self._give_back)
         self._changed = asyncio.Event()
         self._any_unsettled = asyncio.Event()
         self.closing = False
@@ -73,6 +84,7 @@ class Lane:
     def close(self) -> None:
         """Start nothing more; `run` returns once the attempts under way are settled."""
         self.closing = True
+        self._reserve.empty()
         self._changed.set()
 
     def close_idle_connections(self) -> None:
@@ -83,7 +95,8 @@ class Lane:
         try:
             async with serving.beside(self._settle_loop()):
                 await self._lease_loop()
-                while self._in_flight or self._unsettled:
+                self._reserve.empty()
+                while self._in_flight or self._unsettled or self._unused:
                     self._changed.clear()
                     await self._changed.wait()
         finally:
@@ -118,7 +131,7 @@ class Lane:
         # A lane grows only while it holds fewer sockets than are free, so hanging ones always leave some.
         share = (self._commons.free_sockets - held + 1) // 2
         slots = min(self._sender.delivery.max_in_flight - held, share, self._budget)
-        return max(0, int(slots)) if len(self._unsettled) < _MAX_UNSETTLED else 0
+        return 0 if self._reserve or len(self._unsettled) >= _MAX_UNSETTLED else max(0, int(slots))
 
     def _turn(self) -> contextlib.AbstractAsyncContextManager[None]:
         ailing = self._failures_in_a_row >= _AILING_AFTER_FAILURES
@@ -151,43 +164,61 @@ class Lane:
     async def _start_attempts(self, sender: Sender, slots: int) -> None:
         if self.closing:
             return
-        seconds = sender.delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
+        delivery, asked_at = sender.delivery, time.monotonic()
+        seconds = delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
+        ahead = 0 if delivery.rate_per_second or self._failures_in_a_row else self._reserve.room()
         self._commons.free_sockets -= slots
         try:
-            leased = await ledger.lease(self._commons.db, self._subscription, slots, seconds, self._revision)
+            leased = await ledger.lease(
+                self._commons.db, self._subscription, slots, seconds, self._revision, ahead
+            )
         finally:
             self._commons.free_sockets += slots
         if leased.revision != self._revision:
             self._sender = None
-        if self._sender is None or len(leased.messages) == slots:
+        if self._sender is None or len(leased.messages) >= slots:
             self.wake()
         elif leased.next_due_seconds is not None:
             self.wake(leased.next_due_seconds)
-        self._budget -= len(leased.messages)
-        self._commons.free_sockets -= len(leased.messages)
-        self._in_flight.update(asyncio.create_task(self._attempt(sender, each)) for each in leased.messages)
+        messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve
+        started = messages[: max(slots, self._slots())]
+        self._reserve.fill(messages[len(started) :], asked_at)
+        self._budget -= len(started)
+        self._commons.free_sockets -= len(started)
+        self._in_flight.update(asyncio.create_task(self._send(sender, each)) for each in started)
 
-    async def _attempt(self, sender: Sender, message: ledger.Message) -> None:
-        if message.count == 1:
-            LATENCY.observe(message.waited_seconds)
+    async def _send(self, sender: Sender, message: ledger.Message | None) -> None:
+        """On one socket, for as long as the reserve lasts."""
         try:
-            attempt = await sender.attempt(message)
-            (_FAILURE if attempt.error else _SUCCESS).observe(attempt.duration_ms / 1000)
-            self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
-            self._unsettled.append(attempt)
-            self._any_unsettled.set()
+            while message:
+                attempt = await sender.attempt(message)
+                self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
+                self._unsettled.append(attempt)
+                self._any_unsettled.set()
+                message = self._reserve.next_after_attempt()
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._commons.free_sockets += 1
             self._changed.set()
 
+    def _give_back(self, messages: list[ledger.Message]) -> None:
+        self._unused += messages
+        self._any_unsettled.set()
+
     async def _settle_loop(self) -> None:
         while True:
             await self._any_unsettled.wait()
             if not self._delivery.ordered:  # there, the next of a key waits for this
-                await asyncio.sleep(_SETTLE_PAUSE_SECONDS)
+                failing = self._failures_in_a_row  # a retry's wait begins when it is settled
+                await asyncio.sleep(_FAILURE_PAUSE_SECONDS if failing else _SETTLE_PAUSE_SECONDS)
             self._any_unsettled.clear()
-            await persist(partial(self._settle, self._unsettled.copy()))
+            if unused := self._unused.copy():
+                await persist(partial(ledger.give_back, self._commons.db, self._subscription, unused))
+                del self._unused[: len(unused)]
+                self.wake()
+            if attempts := self._unsettled.copy():
+                _observe(attempts)
+                await persist(partial(self._settle, attempts))
 
     async def _settle(self, attempts: list[ledger.Attempt]) -> None:
         jitter = random.random()  # one for the batch, so that deliveries that failed together stay one row

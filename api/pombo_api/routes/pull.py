@@ -86,8 +86,9 @@ async def pull(call: Call) -> Response:
     inboxes = call.edge.inboxes
     inbox = await inboxes.find(call.workspace, call.subscription)
     wanted = await call.body(PullRequest, **_LIMITS)
-    if not wanted.wait_seconds:
-        return _pulled((await inboxes.lease(inbox, wanted.max, wanted.lease_seconds)).messages)
+    messages = (await inboxes.lease(inbox, wanted.max, wanted.lease_seconds)).messages
+    if messages or not wanted.wait_seconds:
+        return _pulled(messages)
     with call.edge.waiters.poll(call.caller) as waiter:
         # A handler outlives its client, and would lease messages that nobody receives.
         async with serving.beside(waiter.end_on_disconnect(call.request.receive)):
@@ -101,7 +102,7 @@ async def pull(call: Call) -> Response:
 async def ack(call: Call) -> Acked:
     """Finish messages that were handed out, also after their lease."""
     inbox = await call.edge.inboxes.find(call.workspace, call.subscription)
-    return Acked(await ledger.ack(call.db, inbox.subscription, (await call.body(Ack)).handles()))
+    return Acked(await call.edge.inboxes.ack(inbox, (await call.body(Ack)).handles()))
 
 
 @route("POST", SUBSCRIPTION + "/nack", "subscription.consume", body=Nack, answer=Nacked)

@@ -132,7 +132,7 @@ class _Session:
         while True:
             ids = [await self._acks.get(), *(self._acks.get_nowait() for _ in range(self._acks.qsize()))]
             try:
-                await ledger.ack(self._edge.db, self._inbox.subscription, ledger.Handles(ids))
+                await self._edge.inboxes.ack(self._inbox, ledger.Handles(ids))
             except PomboError as error:
                 self._verdict = error
                 self._waiter.end()

@@ -11,7 +11,11 @@ from pombo_cli.embedded.ports import HOST, free_port, is_listening, require_free
 _CLUSTER_ID = "cG9tYm8tZW1iZWRkZWQtMQ"
 _MAX_RECORD_BYTES = 9 * 2**20
 
-_JVM = ("-Xms96m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError")
+_JVM = (
+    *("-Xms96m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"),
+    # The optimizing compiler takes a large share of two cores for minutes, and frames leave the broker little to do.
+    "-XX:TieredStopAtLevel=1",
+)
 _LOGGING = (
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -100,7 +104,7 @@ class Kafka(Child):
         # Java reads file names in the locale's encoding.
         env = {**os.environ, "LC_ALL": "C.UTF-8"}
         if not (self.folder / "data/meta.properties").exists():
-            tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", *self._format_options]
+            tool = ["kafka.tools.StorageTool", "format", *self._format_options]
             await self.run(
                 [*java, *tool, "-t", _CLUSTER_ID, "-c", "server.properties"], cwd=self.folder, env=env
             )

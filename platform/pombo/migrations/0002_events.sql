@@ -113,8 +113,14 @@ BEGIN
     FROM unnest(page) listed;
 END $$;
 
+-- A column that came as one value, a line for each row. An empty line is null.
+CREATE FUNCTION pombo.lines(bytea) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT string_to_array(convert_from($1, 'UTF8') COLLATE "C", E'\n', '')
+$$;
+
 -- Claims each key for its id. Returns the keys that were taken already, with the first id, and whether that
 -- event is sure to be stored: if not, its writer may have died after the claim, and the caller must send it again.
+-- Keys are claimed in sorted order, so that calls with the same keys cannot deadlock.
 CREATE FUNCTION pombo.claim_keys(
     workspace_ text, keys text[], ids text[], kept_for interval, recording boolean DEFAULT false
 )
@@ -127,8 +133,14 @@ BEGIN
     IF NOT recording THEN
         -- Someone's open transaction may hold a key for long, and waiting for it takes one of the API's connections.
         SET LOCAL lock_timeout = '1s';
+        -- Most keys are new, and ON CONFLICT would search the index twice for each.
+        BEGIN
+            INSERT INTO pombo.idempotency_keys (account_number, key, event_id, recorded)
+            SELECT account, key, id, false FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C";
+            RETURN;
+        EXCEPTION WHEN unique_violation THEN
+        END;
     END IF;
-    -- Sorted, so that calls with the same keys cannot deadlock.
     INSERT INTO pombo.idempotency_keys AS held (account_number, key, event_id, recorded)
     SELECT account, key, id, recording FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C"
     ON CONFLICT (account_number, key) DO UPDATE

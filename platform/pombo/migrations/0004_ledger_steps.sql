@@ -78,6 +78,21 @@ CREATE FUNCTION pombo.run_of(subscription_ text, id text) RETURNS SETOF pombo.ba
     WHERE subscription = subscription_ AND first_id BETWEEN left(id, 10) AND id AND id = ANY (ids) LIMIT 1
 $$;
 
+-- The first ready runs, live or not: as few as hold `most` deliveries.
+CREATE FUNCTION pombo.front(subscription_ text, live_ boolean, from_position bigint, most_runs integer, most integer)
+RETURNS TABLE (address tid, live boolean, "position" bigint, first_id text, size integer) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR address, live, "position", first_id, size IN
+        SELECT ctid, b.live, b.position, b.first_id, cardinality(ids) FROM pombo.backlog b
+        WHERE subscription = subscription_ AND state = 'ready' AND b.live = live_ AND b.position >= from_position
+        ORDER BY b.position, b.first_id LIMIT most_runs
+    LOOP
+        RETURN NEXT;
+        most := most - size;
+        EXIT WHEN most <= 0;
+    END LOOP;
+END $$;
+
 -- Takes deliveries that were handed out from their runs and returns them, as runs; what is left of a run stays.
 -- A lease that is given must still be the delivery's.
 CREATE FUNCTION pombo.withdraw(subscription_ text, ids_ text[], leases bigint[], only_leased boolean)

@@ -1,14 +1,16 @@
 -- Each operation is one statement for its caller, so a frozen process never sits on a queue's lock.
 
--- Stores events and queues their routes, unless the routes are stale or some of the events exist: then it
--- changes nothing, and says so.
+-- Stores events, given as columns of one line each, and queues their routes; unless the routes are stale or some
+-- of the events exist: then it changes nothing, and says so.
 CREATE FUNCTION pombo.store(
     workspace_ text, routed_under bigint, routes jsonb,
-    ids_ text[], times_ms bigint[], types text[], seats text[], sources text[],
-    idempotency_keys text[], ordering_keys text[], deliver_ats text[], payloads bytea[], envelope_heads bytea[],
+    id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
+    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea, envelope_heads bytea,
     OUT stale boolean, OUT existing text[], OUT head_seq bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
+    ids_ text[] := pombo.lines(id_lines);
+    types text[] := pombo.lines(type_lines);
     head pombo.heads;
     account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
     lowest text COLLATE "C";
@@ -31,11 +33,15 @@ BEGIN
     END IF;
 
     INSERT INTO pombo.events
-    SELECT head.last_seq + n, timestamptz 'epoch' + ms * interval '1 millisecond', account, id, workspace_, type, seat,
-           source, idempotency_key, ordering_key, deliver_at, convert_from(payload, 'UTF8')::json,
-           convert_from(envelope_head, 'UTF8')
-    FROM unnest(ids_, times_ms, types, seats, sources, idempotency_keys, ordering_keys, deliver_ats, payloads, envelope_heads)
-        WITH ORDINALITY AS e (id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, envelope_head, n);
+    SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
+           source, idempotency_key, ordering_key, deliver_at, payload::json, envelope_head
+    -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
+    FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
+                 unnest(pombo.lines(times_ms)), unnest(types), unnest(pombo.lines(seats)),
+                 unnest(pombo.lines(sources)), unnest(pombo.lines(idempotency_keys)),
+                 unnest(pombo.lines(ordering_keys)), unnest(pombo.lines(deliver_ats)),
+                 unnest(pombo.lines(payloads)), unnest(pombo.lines(envelope_heads))
+         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, envelope_head);
     INSERT INTO pombo.event_types SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
     head_seq := head.last_seq + cardinality(ids_);
     UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
@@ -54,10 +60,11 @@ BEGIN
 END $$;
 
 -- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
--- Nothing is leased when the caller's revision, if given, is not the current one, which is null once the
--- subscription is gone. Each run comes back as its ids, their count of attempts, and how long they have waited.
+-- It takes `ahead` more than `most`, but no more than `most` retries. Nothing is leased when the caller's
+-- revision, if given, is not the current one, which is null once the subscription is gone.
+-- Each run comes back as its ids, their count of attempts, and how long they have waited.
 CREATE FUNCTION pombo.lease(
-    subscription_ text, known_revision integer, most integer, seconds float8,
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8,
     OUT current_revision integer, OUT token bigint, OUT leased_runs json, OUT envelopes bytea,
     OUT next_due_seconds float8
 ) LANGUAGE plpgsql AS $$
@@ -83,15 +90,13 @@ BEGIN
 
     token := extract(epoch FROM clock_timestamp()) * 1e6;
     WITH candidate AS MATERIALIZED (
-        (SELECT ctid AS address, live, position, first_id, cardinality(ids) AS size FROM pombo.backlog
-         WHERE subscription = subscription_ AND state = 'ready' AND live AND position >= q.ready_from
-         ORDER BY position, first_id LIMIT most)
+        SELECT * FROM pombo.front(subscription_, true, q.ready_from, most + ahead, most + ahead)
         UNION ALL
-        (SELECT ctid, live, position, first_id, cardinality(ids) FROM pombo.backlog
-         WHERE subscription = subscription_ AND state = 'ready' AND NOT live AND position >= q.again_from
-         ORDER BY position, first_id LIMIT most)
+        SELECT * FROM pombo.front(subscription_, false, q.again_from, most, most + ahead)
     ), placed AS (
-        SELECT address, (most + size - sum(size) OVER (ORDER BY live <> live_first, position, first_id))::integer AS room
+        SELECT address,
+               (most + ahead + size
+                - sum(size) OVER (ORDER BY live <> live_first, position, first_id COLLATE "C"))::integer AS room
         FROM candidate
     ), gone AS (
         DELETE FROM pombo.backlog b USING placed WHERE b.ctid = address AND room > 0 RETURNING b.*, room
@@ -132,17 +137,33 @@ BEGIN
     next_due_seconds := extract(epoch FROM q.next_due_at - clock_timestamp());
 END $$;
 
--- This and the next two return how many they acted on, or null if the subscription is gone.
-CREATE FUNCTION pombo.ack(subscription_ text, ids text[], leases bigint[]) RETURNS integer LANGUAGE plpgsql AS $$
+-- Puts back first attempts that were leased ahead and never started, as if they had not been leased.
+CREATE FUNCTION pombo.give_back(subscription_ text, ids_ text[], leases bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
-    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids, leases, only_leased => false);
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids_, leases, only_leased => true);
+BEGIN
+    INSERT INTO pombo.backlog
+    SELECT position, queued_at, NULL, NULL, 'ready', attempts - 1, false, subscription, first_id, ordering_key, ids, envelope
+    FROM unnest(runs);
+    q.attempts := q.attempts - pombo.size_of(runs);
+    q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(runs)));
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+END $$;
+
+-- Returns the runs that it ended, each as its lease and its ids; or null if the subscription is gone.
+CREATE FUNCTION pombo.ack(subscription_ text, ids_ text[], leases bigint[]) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    runs pombo.backlog[] := pombo.withdraw(q.subscription, ids_, leases, only_leased => false);
 BEGIN
     PERFORM pombo.log_leases(runs, NULL);
     PERFORM pombo.save_queue(pombo.complete(q, runs));
-    RETURN pombo.size_of(runs) WHERE q.subscription IS NOT NULL;
+    RETURN coalesce(json_agg(json_build_array(lease, array_to_string(ids, ' '))), '[]') FROM unnest(runs)
+           HAVING q.subscription IS NOT NULL;
 END $$;
 
+-- This and the next return how many they acted on, or null if the subscription is gone.
 CREATE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
@@ -299,7 +320,7 @@ DO $$
 DECLARE
     operation text;
 BEGIN
-    FOREACH operation IN ARRAY '{store,lease,ack,nack,extend,settle,release_due,replay,rewind_step,expire}'::text[] LOOP
+    FOREACH operation IN ARRAY '{store,lease,give_back,ack,nack,extend,settle,release_due,replay,rewind_step,expire}'::text[] LOOP
         EXECUTE format('ALTER FUNCTION pombo.%I SET plan_cache_mode = force_generic_plan SET jit = off'
                        ' SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off', operation);
     END LOOP;
