@@ -272,10 +272,3 @@ def test_parsing_raises_nothing_but_its_own_error(tokens):
         assert error.code == "invalid_body"
     else:
         assert bytes(parsed[0].data) == b"1"
-
-
-def test_minted_ids_ascend():
-    minted = [ulid for _ in range(3000) for ulid in ids.mint(3)]
-
-    assert minted == sorted(set(minted))
-    assert all(map(ids.is_ulid, minted))

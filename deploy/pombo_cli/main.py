@@ -1,5 +1,6 @@
 """The `pombo` command. A subcommand's module is imported only when it runs, so that the rest start fast."""
 
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -70,7 +71,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
+        gc.disable()  # importing makes many objects, and little garbage
         command: click.Command = importlib.import_module(f"pombo_cli.commands.{cmd_name}").command
+        gc.enable()
         _read_env_file_in(command)
         return command
 

@@ -111,7 +111,7 @@ def lines(column: list[str] | list[bytes]) -> bytes | None:
     """A column for the SQL function `lines`: asyncpg takes several times as long for an array. Raises `ValueError`."""
     if not any(column):
         return None
-    joined = "\n".join(column).encode() if isinstance(column[0], str) else b"\n".join(column)  # type: ignore[arg-type]
+    joined = "\n".join(column).encode() if isinstance(column[0], str) else b"\n".join(column)
     if joined.count(b"\n") >= len(column):
         raise ValueError("a field holds a line break")
     return joined

@@ -32,7 +32,9 @@ class _Mint:
         self._at_ms = self._call = 0
 
     def __call__(self, count: int) -> list[str]:
-        now_ms = time.time_ns() // 1_000_000
+        return self.at(time.time_ns() // 1_000_000, count)
+
+    def at(self, now_ms: int, count: int) -> list[str]:
         self._call = self._call + 1 if now_ms == self._at_ms else 0
         if now_ms >> 10 != self._at_ms >> 10 or now_ms < self._at_ms or self._call == len(_PAIRS):
             self._seed, self._call = str(ULID.from_int(now_ms << 80 | secrets.randbits(80))), 0

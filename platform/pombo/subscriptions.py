@@ -1,6 +1,7 @@
 """Subscriptions: create, read, change, pause and delete."""
 
 import asyncio
+import contextlib
 import re
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 from pombo import bodies, filters, signing, specs, times
 from pombo.database import Connection, Database
 from pombo.destinations import Guard
-from pombo.errors import PomboError
+from pombo.errors import PomboError, UnavailableError
 from pombo.ids import ULID_PATTERN, new_id
 from pombo.specs import ListedWebhook, NewSpec, NewWebhook, Spec
 from pombo.vault import Vault
@@ -28,12 +29,6 @@ _SELECT = f"""
     SELECT s.id, s.spec, s.created_at, q.paused, q.depth, q.scheduled, {OLDEST_PENDING_AGE} AS age,
            EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
-
-# Asked under the queue's lock, or after a change that took it.
-_JUST_LEASED = f"""
-    SELECT true FROM pombo.backlog WHERE subscription = $1 AND state = 'leased'
-      AND due_at BETWEEN now() AND now() + interval '1 minute'
-      AND lease > 1e6 * (extract(epoch FROM now()) - {START_SECONDS}) LIMIT 1"""
 
 # Takes the lock that the store holds while it routes, and makes it read the subscriptions again.
 _REROUTE = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
@@ -109,10 +104,15 @@ async def _check_filter(expression: object) -> None:
         await asyncio.to_thread(filters.program, expression)
 
 
-async def _outwait_lane(just_leased: bool | None) -> None:
-    """After a change: return when nothing that was leased before it can still be started."""
-    if just_leased:
-        await asyncio.sleep(START_SECONDS)
+async def _outwait_lane(db: Database, id: str) -> None:
+    """After a webhook's change: return when nothing that was leased before it can still be started."""
+    just_leased = """SELECT true FROM pombo.backlog
+                     WHERE subscription = $1 AND due_at BETWEEN now() AND now() + interval '1 minute'
+                       AND state = 'leased' AND lease > 1e6 * (date_part('epoch', now()) - $2) LIMIT 1"""
+    with contextlib.suppress(UnavailableError):  # the change is made, and must not be reported as failed
+        if not await db.value(just_leased, id, START_SECONDS):
+            return
+    await asyncio.sleep(START_SECONDS)
 
 
 async def list_all(db: Database, workspace: str) -> list[Subscription]:
@@ -191,7 +191,8 @@ async def patch(
             *_stored(spec, vault),
             spec.delivery.retry.max_attempts,
         )
-    await _outwait_lane(row["secret"] and await db.value(_JUST_LEASED, id))
+    if row["secret"]:
+        await _outwait_lane(db, id)
     return await get(db, workspace, id)
 
 
@@ -203,8 +204,8 @@ async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Sub
         paused,
     )
     subscription = await get(db, workspace, id)
-    is_webhook = isinstance(subscription.delivery, ListedWebhook)
-    await _outwait_lane(paused and is_webhook and await db.value(_JUST_LEASED, id))
+    if paused and isinstance(subscription.delivery, ListedWebhook):
+        await _outwait_lane(db, id)
     return subscription
 
 
@@ -228,6 +229,7 @@ async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, ove
             vault.seal(vault.open(row["secret"])),
             overlap_seconds,
         )
+    await _outwait_lane(db, id)
     return secret
 
 
@@ -236,17 +238,17 @@ async def delete(db: Database, workspace: str, id: str) -> None:
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await _lock(connection, workspace, id)
-        await connection.execute(
+        depth = await connection.fetchval(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),
                     noted AS (INSERT INTO pombo.discarded VALUES ($1))
                UPDATE pombo.heads h SET completed = h.completed + q.completed, attempts = h.attempts + q.attempts,
                                         retries = h.retries + q.retries, dlq_inflow = h.dlq_inflow + q.dlq_inflow
-               FROM queue q WHERE h.workspace = q.workspace""",
+               FROM queue q WHERE h.workspace = q.workspace RETURNING q.depth""",
             id,
         )
         await connection.execute("DELETE FROM pombo.subscriptions WHERE id = $1", id)
-        just_leased = row["secret"] and await connection.fetchval(_JUST_LEASED, id)
-    await _outwait_lane(just_leased)
+    if row["secret"] and depth:  # not by its leases, which upkeep may have removed by now
+        await asyncio.sleep(START_SECONDS)
 
 
 async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:

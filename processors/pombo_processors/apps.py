@@ -38,6 +38,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _start_thread(self) -> None:
         with contextlib.suppress(Exception, asyncio.CancelledError):  # likewise
             super()._start_thread()
+        self.thread_loop.close()  # Faust closes only a loop that it has made
 
 
 class _Consumer(driver.Consumer):

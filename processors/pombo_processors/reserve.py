@@ -41,7 +41,8 @@ class Reserve:
     def next_after_attempt(self) -> Message | None:
         self._ends.append(now := time.monotonic())
         if not self._messages or now >= self._start_by:
-            return self.empty()
+            self.empty()
+            return None
         message = self._messages.popleft()
         message.waited_seconds += now - self._filled_at
         return message

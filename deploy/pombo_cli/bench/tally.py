@@ -23,7 +23,7 @@ class Result:
     generator_cpu_seconds: float
 
 
-def _percentiles(seconds: Sequence[float]) -> dict[str, float] | None:
+def percentiles_ms(seconds: Sequence[float]) -> dict[str, float] | None:
     """By nearest rank."""
     if not (ordered := sorted(seconds)):
         return None
@@ -42,7 +42,7 @@ class Tally:
         self._load = load
         self._due = array("d", [0]) * math.ceil(load.count / load.batch)  # by call
         self._seen = [bytearray(load.count) for _ in range(load.fanout)]
-        self._accept_seconds, self._delivery_seconds = array("f"), array("f")
+        self._accept_seconds, self.delivery_seconds = array("f"), array("f")
         self.start()
 
     def start(self) -> float:
@@ -61,15 +61,15 @@ class Tally:
     def note_delivered(self, text: bytes, subscriber: int = 0) -> None:
         """Count each of this run's events that the text holds."""
         now, seen, due, batch = time.perf_counter(), self._seen[subscriber], self._due, self._load.batch
-        note = self._delivery_seconds.append
+        note = self.delivery_seconds.append
         for number in map(int, self.events.numbers_in(text)):
             if seen[number]:
                 self.repeated += 1
             else:
                 seen[number] = 1
                 note(now - due[number // batch])
-        if len(self._delivery_seconds) > self.delivered:
-            self.delivered, self._last_delivered = len(self._delivery_seconds), now
+        if len(self.delivery_seconds) > self.delivered:
+            self.delivered, self._last_delivered = len(self.delivery_seconds), now
             if self.delivered == self._load.count * self._load.fanout:
                 self.complete.set()
 
@@ -83,10 +83,10 @@ class Tally:
         return Result(
             self.accepted,
             rate(self.accepted, self._last_accepted),
-            _percentiles(self._accept_seconds),
+            percentiles_ms(self._accept_seconds),
             self.delivered if subscribed else None,
             rate(self.delivered, self._last_delivered) if subscribed else None,
-            _percentiles(self._delivery_seconds),
+            percentiles_ms(self.delivery_seconds),
             load.count * load.fanout - self.delivered if subscribed else max(load.count - self.stored, 0),
             self.repeated,
             round(cpu_seconds, 2),

@@ -1,0 +1,94 @@
+"""A Pombo with its own servers and default settings, and what the scenarios measure on it."""
+
+import asyncio
+import contextlib
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import psutil
+import uvloop
+
+from pombo import serving
+from pombo_cli.bench import generator
+from pombo_cli.bench.load import Load
+from pombo_cli.bench.target import Pombo
+from tests.stack import Deployment, running_servers
+
+
+@contextlib.asynccontextmanager
+async def fresh_pombo():
+    with tempfile.TemporaryDirectory(prefix="pombo-bench-") as folder:
+        async with (
+            running_servers(Path(folder)) as servers,
+            Deployment(servers, folder, POMBO_TOPIC_PARTITIONS=None) as pombo,
+        ):
+            await pombo.start_all()
+            yield pombo
+
+
+async def load(tenant, mode="pull", **options):
+    """One run of `pombo bench`, in which nothing may be missing or repeated."""
+    result = await generator.run(Pombo(*tenant.env.values()), Load(mode, **options))
+    assert (result.missing, result.repeated) == (0, 0), result
+    return result
+
+
+async def pull_rate(tenant, count=50_000, **options):
+    return (await load(tenant, count=count, **options)).delivered_per_second
+
+
+async def paired(first, second, rounds=3):
+    """The medians of two measurements that take turns, and of the second over the first."""
+    pairs = []
+    for round in range(rounds):
+        taken = {each: await each() for each in ((second, first) if round % 2 else (first, second))}
+        pairs.append((taken[first], taken[second], taken[second] / taken[first]))
+    return [round(statistics.median(column), 2) for column in zip(*pairs, strict=True)]
+
+
+async def median_ms(call, after=None, count=50):
+    """`after` gets each call's result, and is not timed."""
+    seconds = []
+    for _ in range(count):
+        began = time.perf_counter()
+        result = await call()
+        seconds.append(time.perf_counter() - began)
+        if after:
+            await after(result)
+    return round(statistics.median(seconds) * 1000, 2)
+
+
+def memory_mb(pombo):
+    return sum(psutil.Process(role.pid).memory_info().rss for role in pombo.roles) >> 20
+
+
+@contextlib.asynccontextmanager
+async def peak_memory(pombo, figures, name):
+    async def watch():
+        while True:
+            figures[name] = max(figures.get(name, 0), memory_mb(pombo))
+            await asyncio.sleep(0.5)
+
+    async with serving.beside(watch()):
+        yield
+
+
+def main(*scenarios):
+    """Run the named scenarios, or all, each on a fresh Pombo, and print a line of JSON for each."""
+    by_name = {each.__name__: each for each in scenarios}
+
+    async def measure(name):
+        async with fresh_pombo() as pombo:
+            click.echo(json.dumps({name: await by_name[name](pombo)}))
+
+    @click.command(help="\n\n".join(f"{name}: {each.__doc__}" for name, each in by_name.items()))
+    @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
+    def command(names):
+        for name in names or by_name:
+            uvloop.run(measure(name))
+
+    command()
