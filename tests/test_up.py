@@ -84,7 +84,7 @@ async def test_the_whole_job(up, new_receiver):
 
 async def test_a_first_run_logs_no_warning(up):
     before_ready, _ = up.log.read_text().split("Pombo is ready")
-    assert " warning " not in before_ready
+    assert " warning " not in before_ready and "Starting..." not in before_ready
 
 
 async def test_the_env_file_is_private_and_names_everything(up):

@@ -18,9 +18,12 @@ _SESSION_SECONDS = 6  # the least that a broker allows by default
 _LEAVE_SECONDS = 2
 _STOP_SECONDS = 4
 _MAX_POLL_RECORDS = 200
+_FAUST_LOG = logging.getLogger("faust")  # a subclass would log under this module, which is not muted
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
+    logger = _FAUST_LOG
+
     async def getmany(self, active_partitions: Any, timeout: float) -> Any:
         """Faust's own way across to this thread takes a queue and several tasks for each fetch."""
         fetch = self._fetch_records(self._ensure_consumer(), active_partitions, timeout, _MAX_POLL_RECORDS)
@@ -42,6 +45,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
 
@@ -57,7 +62,7 @@ class _ConsumeOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ConsumeOnly
-    logger = logging.getLogger("faust")
+    logger = _FAUST_LOG
 
     def on_init_dependencies(self) -> Any:
         services = super().on_init_dependencies()

@@ -18,6 +18,7 @@ from pombo_processors.stages import Services, Stage, complain
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
+_REPORT_SECONDS = 10
 _FINISH_SECONDS = 33  # the longest attempt, and its settling
 
 
@@ -31,6 +32,7 @@ class DeliverStage(Stage):
         self._services = services
         self._partitions = partitions
         self._owned: set[int] = set()
+        self._unreported_dead = 0
         self._lanes: dict[str, Lane] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -76,10 +78,9 @@ class DeliverStage(Stage):
                 del self._lanes[subscription]
 
     async def apply(self, records: list[Record]) -> None:
-        if dead := sum(record.topic == topics.DEAD for record in records):
-            log.warning("%d deliveries became dead letters", dead)
         for record in records:
             if record.topic == topics.DEAD:
+                self._unreported_dead += 1
                 continue
             try:
                 due = frames.decode(record.value, frames.Due)
@@ -102,10 +103,17 @@ class DeliverStage(Stage):
             except UnavailableError as error:
                 complain(error)
 
+    async def _report_dead(self) -> None:
+        while True:
+            await asyncio.sleep(_REPORT_SECONDS)
+            if self._unreported_dead:
+                log.warning("new dead letters: %d", self._unreported_dead)
+                self._unreported_dead = 0
+
     async def run(self) -> None:
         """Until cancelled; raises what a lane did not expect."""
         notices = listener.listen(self._services.db, {listener.WEBHOOKS: self.wake})
-        async with serving.beside(self._sweep(), notices):
+        async with serving.beside(self._sweep(), self._report_dead(), notices):
             await self._failure
 
     async def finish(self) -> None:

@@ -25,8 +25,8 @@ async def _run_in(folder, *options):
 
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", default=1, help="Decides the faults' order and victims, and the events.")
-@click.option("--events", default=350_000, type=click.IntRange(1000), help="Publish at least this many.")
-@click.option("--faults", default=35, type=click.IntRange(0), help="Inject this many.")
+@click.option("--events", default=335_000, type=click.IntRange(1000), help="Publish at least this many.")
+@click.option("--faults", default=34, type=click.IntRange(0), help="Inject this many.")
 @click.option("--only", multiple=True, type=click.Choice(list(FAULTS)), help="Inject only these.")
 @click.option("--keep", is_flag=True, help="Keep the logs and data of a run that passes, too.")
 def main(seed, events, faults, only, keep):

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import os
-from unittest import mock
 
 import asyncpg
 from aiokafka.admin import AIOKafkaAdminClient
@@ -16,13 +14,9 @@ from tests.stack import Deployment, Servers, eventually
 
 PARTITIONS = 4
 
-# Brokers that live for a minute or two never earn back what Java's optimising compiler costs.
-_QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
-
 
 async def start_brokers(*brokers):
-    with mock.patch.dict(os.environ, _QUICK_JAVA):
-        await asyncio.gather(*(broker.start() for broker in brokers))
+    await asyncio.gather(*(broker.start() for broker in brokers))
 
 
 class Cluster:

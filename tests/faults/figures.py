@@ -63,6 +63,7 @@ def summarize(history, violations):
         "recovery_median_seconds": round(statistics.median(every_recovery), 1) if recoveries else None,
         "recovery_max_seconds": max(every_recovery, default=None),
         "recovery_max_seconds_by_fault": {name: max(each) for name, each in sorted(recoveries.items())},
+        "caught_up_max_seconds": round(max((f.caught_up - f.ended for f in history.faults), default=0), 1),
         "slowest_503_without_kafka_seconds": round(max(refusals), 2) if refusals else None,
         "unkeyed_calls_without_postgres": len(unkeyed),
         "unkeyed_calls_refused_without_postgres": sum(call.status != 202 for call in unkeyed),

@@ -60,6 +60,7 @@ class Fault:
     began: float
     ended: float | None = None  # recovery is timed from here
     recovered: float | None = None
+    caught_up: float | None = None
     over: float | None = None  # the cluster is whole again
     graceful: bool = False  # it may repeat nothing
     outage: str | None = None  # the server that was away from `began` to `ended`

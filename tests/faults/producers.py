@@ -10,10 +10,10 @@ import msgspec
 from tests.faults.history import Accepted, Call, Sent
 from tests.stack import PROVIDER_SECRETS
 
-BATCH = 50
+BATCH = 100
 PROVIDER_TYPE = "billing.payment_received"
 # By weight. See `consumers.SUBSCRIPTIONS` for who gets which.
-_TYPES = {"pulled": 54, "pushed": 18, "both": 10, "line.pulled": 10, "line.pushed": 7, "doomed": 1}
+_TYPES = {"pulled": 80, "pushed": 7, "both": 4, "line.pulled": 5, "line.pushed": 3.5, "doomed": 0.5}
 _ORDERING_KEYS = 25
 _PADDING = "x" * 200
 _RETRY_SECONDS = 0.2

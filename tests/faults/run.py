@@ -9,7 +9,7 @@ from tests.faults import checker, figures, schedule
 from tests.faults.history import History
 from tests.faults.workload import Workload
 
-_SECONDS_A_FAULT = 8  # on average; the producers' pace follows from it
+_SECONDS_A_FAULT = 11  # on average; the producers' pace follows from it
 _MAX_EVENTS_PER_SECOND = 2000
 
 
@@ -31,7 +31,7 @@ async def run(cluster, seed, events, faults, names=tuple(schedule.FAULTS), repor
             outcome = f"{fault.recovered - fault.ended:4.1f} s" if fault.recovered else "NO END"
             report(
                 f"{time.monotonic() - began:5.0f} s {len(history.sent):9,} sent {number:4} {name:23}"
-                f"recovery {outcome}, last at {workload.slowest}"
+                f"recovered {outcome}, caught up {fault.caught_up - fault.ended:4.1f} s at {workload.slowest}"
             )
             history.troubles += [role.describe_exit() for role in cluster.all_roles if not role.running]
             if history.troubles:

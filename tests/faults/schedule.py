@@ -29,6 +29,7 @@ class Injection:
         self._workload = workload
         self._history = history
         self._random = random
+        self._sent_before = len(history.sent)
         self.fault = Fault(name, time.monotonic())
 
     async def run(self):
@@ -41,11 +42,14 @@ class Injection:
             await asyncio.sleep(_SETTLE_SECONDS)
 
     async def _recovery(self):
+        """Recovered: every consumer gets events from after the fault's start. Caught up: from after its end."""
         self.fault.ended = time.monotonic()
-        if silent := await self._workload.flowing(_STALLED_SECONDS):
-            self._history.troubles.append(f"after {self.fault.name}, nothing new reached {', '.join(silent)}")
-        else:
+        catching_up = asyncio.create_task(self._workload.flowing(_STALLED_SECONDS))
+        if not await self._workload.flowing(_STALLED_SECONDS, self._sent_before):
             self.fault.recovered = time.monotonic()
+        if silent := await catching_up:
+            self._history.troubles.append(f"after {self.fault.name}, nothing new reached {', '.join(silent)}")
+        self.fault.caught_up = time.monotonic()
 
     def _role(self, name):
         return self._random.choice(self._cluster.roles[name])

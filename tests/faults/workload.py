@@ -100,12 +100,13 @@ class Workload:
         if consumer.kind == "pull":
             self._consume(consumers.pull(self._caller(tenant), tenant.path(subscription), arrivals))
 
-    async def flowing(self, timeout_seconds):
-        """Waits until each consumer has an event that was first sent after this call; else names the rest.
+    async def flowing(self, timeout_seconds, known=None):
+        """Waits until each consumer gets an event that was first sent after this call; else names the rest.
 
-        Each workspace's stream must also have had one that came through the gateway.
+        With `known`, any event but the first that many will do. Each workspace's stream must also get one that
+        came through the gateway.
         """
-        sent, known = self._history.sent, len(self._history.sent)
+        sent, known = self._history.sent, known or len(self._history.sent)
         read = {
             each: len(got) for each, got in self._history.arrivals.items() if each.name != consumers.DOOMED
         }
