@@ -21,7 +21,7 @@ _WARM_UP = 20_000
 
 async def _disk_mb(pombo):
     db = await pombo.db()
-    tables = """SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+    tables = """SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class
                 WHERE relnamespace = 'pombo'::regnamespace AND relkind = 'r' AND relname LIKE $1"""
     sizes = {name: await db.value(tables, f"{name}%") for name in ("events", "idempotency_keys", "attempts")}
     for topic in ("intake", "events"):
@@ -132,6 +132,8 @@ async def workspaces(pombo):
         tenant = await pombo.new_tenant()
         await tenant.subscribe("other")
         await tenant.publish_all([{"type": "other", "data": None}] * 10)
+        await tenant.http.aclose()
+    tenant = await pombo.new_tenant()
     async with rig.fresh_pombo() as empty:
         newcomer = await empty.new_tenant()
         for each in (newcomer, tenant):
