@@ -1,5 +1,6 @@
 """`python -m tests.faults`: progress and figures go to stderr, and the figures as one line of JSON to stdout."""
 
+import gc
 import json
 import logging
 import shutil
@@ -32,6 +33,7 @@ async def _run_in(folder, *options):
 def main(seed, events, faults, only, keep):
     """Break a real cluster under load, and check that it kept every promise. Exits with 1 if it did not."""
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    gc.set_threshold(50_000, 20, 1000)  # a full collection walks the whole history, and stalls every consumer
     report = partial(click.echo, err=True)
     folder = Path(tempfile.mkdtemp(prefix="pombo-faults-"))
     report(f"logs and data are in {folder}")
