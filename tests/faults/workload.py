@@ -97,7 +97,8 @@ class Workload:
             delivery = {**delivery, "url": receiver.url}
         subscription = await tenant.subscribe(*types, **delivery)
         self._subscriptions[subscription["subscription_id"]] = consumer
-        if consumer.kind == "pull":
+        # The proxy shares this event loop, so on a busy machine a lone puller's round trips cannot keep up.
+        for _ in range((1 if consumer.ordered else 3) if consumer.kind == "pull" else 0):
             self._consume(consumers.pull(self._caller(tenant), tenant.path(subscription), arrivals))
 
     async def flowing(self, timeout_seconds, known=None):
