@@ -13,12 +13,14 @@ from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
 _RECONNECT_SECONDS = 1
+_ABANDONED_SECONDS = 8
 
 # A frozen process keeps its locks, so the server ends its transaction, and nobody waits long for it.
 SERVER_SETTINGS = {
     "application_name": "pombo",
-    "idle_in_transaction_session_timeout": "8s",
-    "tcp_user_timeout": "8s",  # a statement holds its locks for as long as its result waits to be read
+    "idle_in_transaction_session_timeout": f"{_ABANDONED_SECONDS}s",
+    # A statement holds its locks for as long as its result waits to be read.
+    "tcp_user_timeout": f"{_ABANDONED_SECONDS}s",
     "lock_timeout": "3s",
     # Sessions that a silent network has cut off would otherwise count against `max_connections` for hours.
     "tcp_keepalives_idle": "30",
@@ -98,6 +100,16 @@ class Database:
     async def value(self, sql: str, *args: object, timeout_seconds: float = TIMEOUT_SECONDS) -> Any:
         rows = await self.fetch(sql, *args, timeout_seconds=timeout_seconds)
         return rows[0][0] if rows else None
+
+    async def end_abandoned_sessions(self) -> None:
+        """Free the locks of a client that vanished after preparing a statement: no timeout of Postgres 15 runs then."""
+        await self.fetch(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+               WHERE datname = current_database() AND usename = current_user AND application_name = 'pombo'
+                 AND xact_start IS NOT NULL AND wait_event = 'ClientRead'
+                 AND state_change < now() - make_interval(secs => $1)""",
+            _ABANDONED_SECONDS,
+        )
 
     async def is_up(self) -> bool:
         """Whether Postgres answers and takes writes."""

@@ -8,6 +8,7 @@ from pombo.errors import UnavailableError
 from pombo_processors.stages import Services, complain
 
 _TICK_SECONDS = 0.5
+_ABANDONED_CHECK_SECONDS = 2
 _TRIM_SECONDS = 600
 
 
@@ -43,6 +44,7 @@ async def run(services: Services) -> None:
         _repeat(
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
         ),
+        _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
         _repeat(services.progress.trim_intake, _TRIM_SECONDS),
     ):
         await listener.listen(db, {listener.OUTBOX: lambda _: recorded.set()})

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from pombo import database, kafka, topics
+from pombo import database, kafka, publish_event, topics
 from pombo.announcements import Announcer
 from pombo.errors import UnavailableError
 from pombo.events import Event
@@ -75,3 +75,19 @@ async def test_a_client_that_stops_reading_a_result_loses_its_locks(deployment):
     finally:
         frozen.terminate()
         await asyncio.gather(reading, return_exceptions=True)
+
+
+async def test_a_client_that_vanishes_after_preparing_a_statement_loses_its_locks(pombo, tenant, pool):
+    """Postgres then counts the session as active, not as idle in its transaction."""
+    vanished = await database.connect_once(pombo.database_url)
+    try:
+        await vanished.execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('pombo.outbox'))")
+        await vanished.prepare("SELECT 1")
+        state = "SELECT state FROM pg_stat_activity WHERE pid = $1"
+        assert await pool.fetchval(state, vanished.get_server_pid()) == "active"
+
+        await publish_event(pool, workspace=tenant.workspace, type="t", data=None, source="api")
+        await tenant.stats_reach(published=1)
+        assert vanished.is_closed()
+    finally:
+        vanished.terminate()
