@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import inspect
 import sys
 import threading
@@ -14,6 +15,7 @@ import msgspec
 import pytest
 
 from pombo import AsyncClient, Client, PomboError, verify_webhook
+from pombo.client.blocking import _loop, _run
 from tests.relay import Relay, address, refuse
 from tests.stack import clean_env, eventually, run
 from tests.tenant import expect
@@ -296,3 +298,24 @@ print(*sorted(name for name in sys.modules if name.startswith("pombo") and not n
     done = await run(sys.executable, "-c", script, env=clean_env(**tenant.env))
     assert (done.stdout, done.returncode) == ("pombo pombo.errors\n", 0), done.stderr
     await tenant.stats_reach(published=2)
+
+
+@pytest.mark.parametrize("handed_over", [False, True])
+def test_an_interrupt_while_a_call_is_handed_over_leaves_nothing_running(monkeypatch, recwarn, handed_over):
+    loop = _loop()
+    schedule = loop.call_soon_threadsafe
+
+    def interrupted(callback):
+        monkeypatch.undo()
+        if handed_over:
+            schedule(callback)
+        raise KeyboardInterrupt
+
+    before = asyncio.all_tasks(loop)
+    monkeypatch.setattr(loop, "call_soon_threadsafe", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        _run(asyncio.sleep, 60)
+    gc.collect()
+
+    assert asyncio.all_tasks(loop) <= before
+    assert not [each for each in recwarn if "never awaited" in str(each.message)]

@@ -1,4 +1,9 @@
-"""Programs that only the tests need. They are downloaded once, as the launcher downloads its own."""
+"""Programs that only the tests need. They are downloaded once, as the launcher downloads its own.
+
+`python -m tests.tools` downloads them ahead of time.
+"""
+
+import asyncio
 
 import platformdirs
 
@@ -24,3 +29,13 @@ async def kafka_program(main_class):
         *("-cp", f"{await programs.kafka_jars()}/*:{tools}/*"),
         main_class,
     ]
+
+
+async def _fetch_all():
+    await programs.kafka_jars()
+    await docker_compose()
+    await kafka_program("")
+
+
+if __name__ == "__main__":
+    asyncio.run(_fetch_all())

@@ -7,8 +7,8 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
+from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from pombo.client import consuming
@@ -31,21 +31,36 @@ def _loop() -> asyncio.AbstractEventLoop:
     return _loops[pid]
 
 
-def _run(work: Awaitable[T]) -> T:
-    """If the wait is interrupted, as by Ctrl-C, the work is cancelled and has ended before this raises."""
-    loop, ended = _loop(), Future[asyncio.Future[T]]()
+def _run(work: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """If this is interrupted, as by Ctrl-C, the work has not begun, or is cancelled and has ended.
+
+    An interrupt can come between any two steps. So the coroutine is made on the loop's thread, and the waits are on
+    queues, which unlike a `Future` take no lock in Python code.
+    """
+    loop = _loop()
+    ended: SimpleQueue[asyncio.Future[T]] = SimpleQueue()
+    cancelled: SimpleQueue[object] = SimpleQueue()
     tasks: list[asyncio.Future[T]] = []
 
-    def start() -> None:
-        tasks.append(asyncio.ensure_future(work))
-        tasks[0].add_done_callback(ended.set_result)
+    async def call() -> T:
+        return await work(*args, **kwargs)
 
-    loop.call_soon_threadsafe(start)
+    def start() -> None:
+        tasks.append(loop.create_task(call()))
+        tasks[0].add_done_callback(ended.put)
+
+    def cancel() -> None:
+        if tasks and tasks[0].cancel():
+            tasks[0].add_done_callback(cancelled.put)
+        else:
+            cancelled.put(None)
+
     try:
-        task = ended.result()
+        loop.call_soon_threadsafe(start)
+        task = ended.get()
     except BaseException:
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-        ended.result()
+        loop.call_soon_threadsafe(cancel)
+        cancelled.get()
         raise
     return task.result()
 
@@ -55,24 +70,24 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @functools.wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _run(method(self._async, *args, **kwargs))
+        return _run(method, self._async, *args, **kwargs)
 
     return call
 
 
 def _iterate(items: AsyncIterable[T]) -> Iterator[T]:
     iterator = aiter(items)
-    while (item := _run(anext(iterator, None))) is not None:
+    while (item := _run(lambda: anext(iterator, None))) is not None:
         yield item
 
 
 @contextlib.contextmanager
 def _entered(context: AbstractAsyncContextManager[T, None]) -> Iterator[T]:
-    entered = _run(context.__aenter__())
+    entered = _run(context.__aenter__)
     try:
         yield entered
     finally:
-        _run(context.__aexit__(None, None, None))
+        _run(context.__aexit__, None, None, None)
 
 
 class Client:
@@ -125,23 +140,23 @@ class Client:
     def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
         """See `AsyncClient.publish_many`."""
         # Read on the caller's thread: a generator may block, or use this client.
-        return _run(self._async.publish_many(list(events)))
+        return _run(self._async.publish_many, list(events))
 
     def consume(
         self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]
     ) -> int:
         """See `AsyncClient.consume`. The handler runs on the caller's thread, and may block."""
         with _entered(consuming.Consumer(self._async, subscription_id, **options)) as consumer:
-            while message := _run(consumer.next()):
+            while message := _run(consumer.next):
                 try:
                     result = handler(message)
                 except Exception as failure:
-                    _run(consumer.settle(failure))
+                    _run(consumer.settle, failure)
                     continue
                 if inspect.iscoroutine(result):
                     result.close()
                     raise TypeError("an async handler needs AsyncClient")
-                _run(consumer.settle(None))
+                _run(consumer.settle, None)
         return consumer.handled
 
     @contextlib.contextmanager
