@@ -6,9 +6,10 @@ import time
 
 import httpx
 import msgspec
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from tests.faults.cluster import PARTITIONS
 from tests.faults.history import Arrival
 from tests.faults.producers import PROVIDER_TYPE
 from tests.receiver import Reply
@@ -17,6 +18,8 @@ from tests.receiver import Reply
 _WEBHOOK = {"mode": "webhook", "timeout_seconds": 3}
 _PULL = {"mode": "pull", "lease_seconds": 5}
 _RETRY = {"initial_seconds": 0.1, "max_seconds": 1, "max_attempts": 100}
+
+_SILENCE_SECONDS = 3
 
 DOOMED = "doomed webhook"
 SUBSCRIPTIONS = {
@@ -101,18 +104,33 @@ async def stream(caller, path, arrivals, opened):
 
 
 async def topic(kafka, name, arrivals_by_workspace):
-    offsets = {}  # a client that is unsure of its place reads again, and that is not Pombo's repeat
-    consumer = AIOKafkaConsumer(
-        name, bootstrap_servers=kafka, auto_offset_reset="earliest", request_timeout_ms=3000
-    )
-    async with consumer:
-        while True:
-            with contextlib.suppress(KafkaError):
-                for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
-                    for record in records:
-                        if record.offset > offsets.get(partition, -1):
-                            offsets[partition], headers = record.offset, dict(record.headers)
-                            arrivals = arrivals_by_workspace.get(headers["ce_workspace"].decode())
-                            if arrivals is not None:
-                                arrivals.append(_arrival(record.value, int(headers["ce_sequence"])))
-            await asyncio.sleep(0.1)
+    """After a broker's loss aiokafka can fall silent for good, so a client that gets nothing is replaced."""
+    offsets = {}
+    while True:
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=kafka, auto_offset_reset="earliest", request_timeout_ms=3000
+        )
+        with contextlib.suppress(KafkaError, TimeoutError):
+            try:
+                await asyncio.wait_for(consumer.start(), _SILENCE_SECONDS)
+                partitions = [TopicPartition(name, number) for number in range(PARTITIONS)]
+                consumer.assign(partitions)
+                for partition in partitions:
+                    consumer.seek(partition, offsets.get(partition, -1) + 1)
+                while batches := await consumer.getmany(timeout_ms=_SILENCE_SECONDS * 1000):
+                    _note_announced(batches, offsets, arrivals_by_workspace)
+                    await asyncio.sleep(0.1)
+            finally:
+                await asyncio.wait_for(consumer.stop(), 1)
+        await asyncio.sleep(0.2)
+
+
+def _note_announced(batches, offsets, arrivals_by_workspace):
+    for partition, records in batches.items():
+        for record in records:
+            # A client that is unsure of its place reads again, and that is not Pombo's repeat.
+            if record.offset > offsets.get(partition, -1):
+                offsets[partition], headers = record.offset, dict(record.headers)
+                arrivals = arrivals_by_workspace.get(headers["ce_workspace"].decode())
+                if arrivals is not None:
+                    arrivals.append(_arrival(record.value, int(headers["ce_sequence"])))
