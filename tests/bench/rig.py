@@ -44,8 +44,8 @@ async def pull_rate(tenant, count=50_000, **options):
 async def paired(first, second, rounds=3):
     """The medians of two measurements that take turns, and of the second over the first."""
     pairs = []
-    for round in range(rounds):
-        taken = {each: await each() for each in ((second, first) if round % 2 else (first, second))}
+    for turn in range(rounds):
+        taken = {each: await each() for each in ((second, first) if turn % 2 else (first, second))}
         pairs.append((taken[first], taken[second], taken[second] / taken[first]))
     return [round(statistics.median(column), 2) for column in zip(*pairs, strict=True)]
 
