@@ -121,7 +121,8 @@ async def topic(kafka, name, arrivals_by_workspace):
                     _note_announced(batches, offsets, arrivals_by_workspace)
                     await asyncio.sleep(0.1)
             finally:
-                await asyncio.wait_for(consumer.stop(), 1)
+                # In a task of its own, because it can hang, and can raise its own tasks' cancellation.
+                await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=1)
         await asyncio.sleep(0.2)
 
 
