@@ -11,15 +11,15 @@ from tests.tenant import expect
 COUNT, QUICK, SOCKETS = 400, 150, 4
 
 
+async def _opened(gate):
+    await gate.wait()
+    return 200
+
+
 @pytest.fixture
 async def stalled(tenant, new_receiver):
     """A receiver that was quick and now waits for `gate`, with one attempt for each event."""
-
-    async def wait_for_gate(request):
-        await receiver.gate.wait()
-        return 200
-
-    receiver = await new_receiver(*[200] * QUICK, answer=wait_for_gate)
+    receiver = await new_receiver(*[200] * QUICK, answer=lambda request: _opened(receiver.gate))
     receiver.gate = asyncio.Event()
     options = {"max_in_flight": SOCKETS, "timeout_seconds": 30, "retry": {"max_attempts": 1}}
     receiver.hook = await tenant.subscribe(url=receiver.url, **options)
@@ -60,3 +60,25 @@ async def test_once_a_patch_has_answered_the_rest_go_to_the_new_url(tenant, stal
     await tenant.stats_reach(completed=COUNT, depth=0, retries=0)
     assert len(stalled.requests) <= QUICK + SOCKETS
     assert sorted(stalled.event_ids + receiver.event_ids) == sorted(stalled.published)
+
+
+async def test_a_request_that_outlasts_a_patch_is_the_last_to_the_old_url(tenant, new_receiver):
+    old_gate, new_gate = asyncio.Event(), asyncio.Event()
+
+    async def release_the_old_one(request):
+        old_gate.set()  # while the lane holds what it has leased ahead for the new URL
+        return await _opened(new_gate)
+
+    old = await new_receiver(answer=lambda request: _opened(old_gate))
+    new = await new_receiver(*[200] * QUICK, answer=release_the_old_one)
+    hook = await tenant.subscribe(url=old.url, max_in_flight=SOCKETS, timeout_seconds=30)
+    await tenant.publish("t")
+    await old.wait_for(1)
+    expect(await tenant.http.patch(tenant.path(hook), json={"delivery": {"url": new.url}}), 200)
+
+    await tenant.publish_all([{"type": "t", "data": n} for n in range(COUNT)])
+    await eventually(lambda: old_gate.is_set() and not old.in_flight)
+    new_gate.set()
+
+    await tenant.stats_reach(completed=COUNT + 1, depth=0)
+    assert (len(old.requests), len(new.requests)) == (1, COUNT)

@@ -188,14 +188,14 @@ class Lane:
         self._in_flight.update(asyncio.create_task(self._send(sender, each)) for each in started)
 
     async def _send(self, sender: Sender, message: ledger.Message | None) -> None:
-        """On one socket, for as long as the reserve lasts."""
+        """On one socket, for as long as the reserve lasts and is meant for this sender's URL and secrets."""
         try:
             while message:
                 attempt = await sender.attempt(message)
                 self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
                 self._unsettled.append(attempt)
                 self._any_unsettled.set()
-                message = self._reserve.next_after_attempt()
+                message = self._reserve.next_after_attempt() if sender is self._sender else None
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._commons.free_sockets += 1

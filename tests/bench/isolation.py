@@ -21,7 +21,6 @@ from pombo import serving
 from pombo.kafka import partition_of
 from tests.receiver import Receiver
 from tests.stack import Deployment, running_servers
-from tests.tenant import expect
 
 _PARTITIONS = 12
 _BROKEN = 200  # subscriptions of each kind
@@ -68,14 +67,13 @@ async def _broken_receivers(tenant, rate):
     with contextlib.closing(hanging), socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         urls = [f"http://127.0.0.1:{each.getsockname()[1]}/" for each in (hanging.sockets[0], refusing)]
-        subscriptions = [await tenant.subscribe("noise", url=url) for url in urls * _BROKEN]
+        for url in urls * _BROKEN:
+            await tenant.subscribe("noise", url=url)
         await tenant.publish_all([{"type": "noise", "data": None}] * 40)
         async with serving.beside(feed()):
             yield figures
         stats = await tenant.stats()
         figures |= {"depth": stats["depth"], "retries": stats["retries"]}
-        for subscription in subscriptions:
-            expect(await tenant.http.delete(tenant.path(subscription)), 204)
 
 
 @contextlib.asynccontextmanager
@@ -116,10 +114,10 @@ async def _measure(folder, only, rate, noise_rate, seconds):
             "alone": _alone,
             "flood": lambda: _flood(deployment, tenant.workspace, same_partition=False),
             "flood-on-its-partition": lambda: _flood(deployment, tenant.workspace, same_partition=True),
-            "broken-receivers": lambda: _broken_receivers(tenant, noise_rate),
+            "broken-receivers": lambda: _broken_receivers(tenant, noise_rate),  # last: its retries go on
         }
         results = {}
-        for name in only or cases:
+        for name in [name for name in cases if name in (only or cases)]:
             async with cases[name]() as figures:
                 latencies = await _latencies(tenant, receiver, rate, seconds)
             results[name] = latencies | figures
