@@ -119,7 +119,7 @@ class Ledger(RuleBasedStateMachine):
             subscriptions.create(self.db, None, None, self.workspace, fields, 1)
         ).subscription_id
         self.model = Queue(self.ordered, max_attempts)
-        self.publish(first, same_millisecond=False)
+        self.publish(first, same_moment=False)
         self.pull(2, LONG)
 
     def event(self, key, due_in_seconds=None):
@@ -138,9 +138,9 @@ class Ledger(RuleBasedStateMachine):
             return Handles.of_receipts([message.receipt for message in self.messages(picks)])
         return Handles([message.id for message in self.messages(picks)] + [self.events[-1].id])
 
-    @rule(batch=st.lists(keys, min_size=1, max_size=6), same_millisecond=st.booleans())
-    def publish(self, batch, same_millisecond):
-        self.moment += timedelta(milliseconds=not same_millisecond)
+    @rule(batch=st.lists(keys, min_size=1, max_size=6), same_moment=st.booleans())
+    def publish(self, batch, same_moment):
+        self.moment += timedelta(milliseconds=0 if same_moment else 20)  # a run spans up to 32
         repeat, fresh = self.events[-1:], [self.event(key) for key in batch]
         self.run(self.store.append(self.workspace, repeat + fresh))
         for event in fresh:

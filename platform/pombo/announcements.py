@@ -66,7 +66,7 @@ class Announcer:
         )
         spans: list[_Span] = []
         for workspace, writes in stored.items():
-            for events, its_heads, last_seq, organization, _ in writes:
+            for events, its_heads, last_seq, organization in writes:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
                     await self._send(spans, cursors)

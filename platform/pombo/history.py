@@ -93,9 +93,10 @@ async def event(db: Database, workspace: str, ulid: str, log_retention_days: flo
             ulid,
         )
         logged = await connection.fetch(
-            """SELECT subscription, at, status, error, duration_ms, response FROM pombo.attempts
-               WHERE millisecond = left($1, 10) AND $1 = ANY (ids) AND logged_at >= now() - $2::interval
-               ORDER BY at, logged_at""",
+            """SELECT subscription, to_timestamp(coalesce(times_ms[n], times_ms[1]) / 1000.0) AS at, status, error,
+                      coalesce(durations_ms[n], durations_ms[1]), response
+               FROM pombo.attempts, unnest(array_positions(ids, $1)) AS n
+               WHERE tick = pombo.tick($1) AND logged_at >= now() - $2::interval ORDER BY at, logged_at""",
             ulid,
             timedelta(log_retention_days),
         )

@@ -1,5 +1,7 @@
 """Writing events to the table, with their routes, and reading them back in order."""
 
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from pombo.database import Database, lines
 from pombo.events import Event, envelope, heads
 from pombo.frames import UnreadableError
 from pombo.ids import is_ulid, milliseconds_of
+from pombo.ledger import Message
 
 _MAX_TABLES = 10_000
 _TIMEOUT_SECONDS = 10
@@ -31,7 +34,51 @@ class Stored(NamedTuple):
     heads: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
-    webhooks: list[str]  # the webhook subscriptions that got any
+
+
+class Offer(NamedTuple):
+    """A lane that can start new deliveries at once has them stored as leased, and so saves a query."""
+
+    revision: int
+    lease_seconds: float
+
+
+class Queued(NamedTuple):
+    """A webhook subscription has new deliveries."""
+
+    subscription: str
+    offer: Offer | None  # if it was taken
+    leased: list[Message]  # under that offer
+
+
+OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count of deliveries
+
+
+def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
+    return {
+        subscription: offer
+        for route in routes
+        for subscription in route.subscriptions
+        if (offer := offer_of(subscription, len(route.ids)))
+    }
+
+
+def _queued(
+    stored: Stored, routes: list[routing.Route], webhooks: set[str], taken: dict[str, Offer], lease: int
+) -> list[Queued]:
+    now = time.time()
+    parts = {
+        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (head, event.data))
+        for event, head in (zip(stored.events, stored.heads, strict=True) if taken else ())
+    }
+    return [
+        Queued(subscription, taken[subscription], [Message(id, 1, lease, *parts[id]) for id in route.ids])
+        if subscription in taken
+        else Queued(subscription, None, [])
+        for route in routes
+        for subscription in route.subscriptions
+        if subscription in webhooks
+    ]
 
 
 class Store:
@@ -50,7 +97,9 @@ class Store:
             self._tables[workspace] = table
         return table
 
-    async def append(self, workspace: str, events: list[Event]) -> Stored:
+    async def append(
+        self, workspace: str, events: list[Event], offer_of: OfferOf = lambda *_: None
+    ) -> tuple[Stored, list[Queued]]:
         """Store and route, in one transaction, the events that are not stored yet; of repeats, the first.
 
         Raises `UnavailableError`, or `UnreadableError` if these events can never be stored together.
@@ -61,18 +110,22 @@ class Store:
         if not all(map(is_ulid, unique)):
             raise UnreadableError("an event's id is not a ULID")
         try:
-            return await self._append(workspace, list(unique.values()))
+            return await self._append(workspace, list(unique.values()), offer_of)
         except _UNSTORABLE as error:
             raise UnreadableError(f"an event cannot be stored ({type(error).__name__})") from None
 
-    async def _append(self, workspace: str, events: list[Event]) -> Stored:
+    async def _append(
+        self, workspace: str, events: list[Event], offer_of: OfferOf
+    ) -> tuple[Stored, list[Queued]]:
         while True:
             table = await self._table(workspace)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
-            routes = await routing.route(table.rules, events, envelope_of)
-            its_heads = heads(events, workspace, table.organization)
+            routes = await routing.route(table, events, envelope_of)
+            its_heads, offers = heads(events, workspace, table.organization), _offers(routes, offer_of)
             try:
-                stale, existing, last_seq = await self._write(workspace, table, events, its_heads, routes)
+                stale, existing, last_seq, leased, lease = await self._write(
+                    workspace, table.version, events, its_heads, routes, offers
+                )
             except asyncpg.CheckViolationError as error:
                 if not partitions.is_missing(error):
                     raise
@@ -84,23 +137,25 @@ class Store:
                 known = set(existing)
                 events = [event for event in events if event.id not in known]
             else:
-                webhooks = {rule.subscription for rule in table.rules if rule.is_webhook}
-                woken = [route.subscription for route in routes if route.subscription in webhooks]
-                return Stored(events, its_heads, last_seq, table.organization, woken)
+                stored = Stored(events, its_heads, last_seq, table.organization)
+                taken = {subscription: offers[subscription] for subscription in leased or ()}
+                return stored, _queued(stored, routes, table.webhooks, taken, lease)
 
     async def _write(
         self,
         workspace: str,
-        table: routing.Table,
+        version: int,
         events: list[Event],
         its_heads: list[bytes],
         routes: list[routing.Route],
+        offers: dict[str, Offer],
     ) -> Any:
         return await self._db.row(
-            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
             workspace,
-            table.version,
+            version,
             msgspec.json.encode(routes).decode(),
+            msgspec.json.encode(offers).decode(),
             lines([event.id for event in events]),
             lines([str(milliseconds_of(event.id)) for event in events]),
             lines([event.type for event in events]),

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _DRAIN_SECONDS = 4
 _CHECK_SECONDS = 0.5
 _WATCH_SECONDS = 5
+_DOUBT_SECONDS = 2  # the same, after a check that failed or found records waiting
 _UNASSIGNED_SECONDS = 30
 
 
@@ -142,9 +143,10 @@ class Agent:
     async def _watch(self) -> None:
         """Find an app that has not crashed, and yet does not hand over the records that Kafka has for it."""
         waiting: Offsets = {}
-        watched = None
+        watched, is_well = None, True
         while True:
-            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.sleep(_WATCH_SECONDS if is_well else _DOUBT_SECONDS)
+            is_well = False
             before, waiting = waiting if watched is self._batches else {}, {}
             if (watched := self._batches) is None:
                 if time.monotonic() - self._revoked_at > _UNASSIGNED_SECONDS:
@@ -153,6 +155,7 @@ class Agent:
                 with contextlib.suppress(UnavailableError):
                     expected = await self._places()
                     waiting = await self._progress.unread(dict(expected))
+                    is_well = not waiting
                     stuck = dict(waiting.items() & before.items() & expected.items())
                     if stuck and await self._progress.first_records(stuck) and watched is self._batches:
                         self._trouble = "it stopped reading"

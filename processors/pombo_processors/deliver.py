@@ -9,6 +9,7 @@ from pombo import aside, frames, kafka, ledger, listener, serving, topics
 from pombo.aside import Record
 from pombo.destinations import Guard
 from pombo.errors import UnavailableError
+from pombo.store import Offer, Queued
 from pombo.subscriptions import is_id
 from pombo.vault import Vault
 from pombo_processors.hints import Hints
@@ -65,6 +66,21 @@ class DeliverStage(Stage):
             self._running.add(task)
             task.add_done_callback(self._running.discard)
         lane.wake(after_seconds)
+        return True
+
+    def offer(self, subscription: str, count: int) -> Offer | None:
+        lane = self._lanes.get(subscription)
+        return lane.offer(count) if lane else None
+
+    def take(self, queued: Queued, asked_at: float) -> bool:
+        """Act on what this process has just stored. Returns false if its leased messages must be given back."""
+        lane = self._lanes.get(queued.subscription)
+        if queued.offer:
+            return lane is not None and lane.take(queued.offer, queued.leased, asked_at)
+        if not self.wake(queued.subscription):
+            self._commons.hints.queued(queued.subscription, urgent=True)
+        elif lane is None:
+            self._commons.hints.queued(queued.subscription, urgent=False)
         return True
 
     async def _run_lane(self, subscription: str, lane: Lane) -> None:

@@ -15,12 +15,14 @@ from pombo import ledger, serving, subscriptions
 from pombo.database import Database
 from pombo.destinations import Guard
 from pombo.errors import PomboError, UnavailableError
+from pombo.store import Offer
 from pombo.transport import WebhookTransport
 from pombo.vault import Vault
 from pombo.webhooks import Sender, backoff_seconds
 from pombo_processors.hints import Hints
 from pombo_processors.reserve import Reserve
 from pombo_processors.stages import complain, persist
+from pombo_processors.turns import Turns
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 LATENCY = Histogram("pombo_delivery_latency_seconds", "From accepted to first attempt.", buckets=_BUCKETS)
@@ -34,7 +36,7 @@ _SETTLE_PAUSE_SECONDS = 0.2
 _FAILURE_PAUSE_SECONDS = 0.05
 _MAX_UNSETTLED = 2000
 _IDLE_SECONDS = 30
-_AILING_AFTER_FAILURES = 3
+_TRUSTED_FOR_FAILURES = 2  # in a row
 _BURST_SECONDS = 0.05
 
 
@@ -55,8 +57,9 @@ class Commons:
     tls: ssl.SSLContext
     hints: Hints
     free_sockets: int
-    # Lanes whose receivers fail take turns at the database, and leave the rest of the pool to the healthy.
-    ailing_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # For the lanes that are not trusted: their turns to lease, and their share of the database's pool.
+    turns: Turns = field(default_factory=Turns)
+    connections: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
 
 
 class Lane:
@@ -69,6 +72,8 @@ class Lane:
         self._due_at = 0.0  # monotonic; when there may next be something to lease
         self._budget, self._budget_at = 1.0, time.monotonic()  # attempts that the rate limit allows
         self._failures_in_a_row = 0
+        self._is_leasing = False
+        self._trusted = False  # from a success until some failures in a row
         self._in_flight: set[asyncio.Task[None]] = set()
         self._unsettled: list[ledger.Attempt] = []
         self._unused: list[ledger.Message] = []
@@ -80,6 +85,23 @@ class Lane:
     def wake(self, after_seconds: float = 0) -> None:
         self._due_at = min(self._due_at, time.monotonic() + after_seconds)
         self._changed.set()
+
+    def offer(self, count: int) -> Offer | None:
+        """For so many new deliveries, if nothing older is waiting and the receiver can take them now."""
+        if not (self._trusted and self._may_lease_ahead() and not self._delivery.ordered) or self.closing:
+            return None
+        slots = self._slots()
+        fits = slots and count <= slots + self._reserve.room() and self._due_at > time.monotonic()
+        return Offer(self._revision, self._lease_seconds()) if fits else None
+
+    def take(self, offer: Offer, messages: list[ledger.Message], asked_at: float) -> bool:
+        """Start what the store has leased under an offer, unless that no longer holds."""
+        in_time = time.monotonic() < asked_at + subscriptions.START_SECONDS
+        if self.closing or not (in_time and self._sender and offer.revision == self._revision):
+            return False
+        if slots := self._slots():
+            self._start(self._sender, messages, slots, asked_at)
+        return slots > 0
 
     def close(self) -> None:
         """Start nothing more; `run` returns once the attempts under way are settled."""
@@ -95,6 +117,7 @@ class Lane:
         try:
             async with serving.beside(self._settle_loop()):
                 await self._lease_loop()
+                self._commons.turns.leave(self._changed)
                 self._reserve.empty()
                 while self._in_flight or self._unsettled or self._unused:
                     self._changed.clear()
@@ -107,8 +130,10 @@ class Lane:
             self._changed.clear()
             wait_seconds = max(self._due_at - time.monotonic(), self._seconds_until_allowed())
             if wait_seconds <= 0 and (slots := self._slots()):
-                await self._lease(slots)
-            elif wait_seconds <= 0:
+                await self._lease_in_turn(slots)
+                continue
+            self._commons.turns.leave(self._changed)
+            if wait_seconds <= 0:
                 await self._changed.wait()
             else:
                 await serving.wait(self._changed, min(wait_seconds, _IDLE_SECONDS))
@@ -131,25 +156,45 @@ class Lane:
         # A lane grows only while it holds fewer sockets than are free, so hanging ones always leave some.
         share = (self._commons.free_sockets - held + 1) // 2
         slots = min(self._sender.delivery.max_in_flight - held, share, self._budget)
-        return 0 if self._reserve or len(self._unsettled) >= _MAX_UNSETTLED else max(0, int(slots))
+        is_full = self._is_leasing or self._reserve or len(self._unsettled) >= _MAX_UNSETTLED
+        return 0 if is_full else max(0, int(slots))
 
-    def _turn(self) -> contextlib.AbstractAsyncContextManager[None]:
-        ailing = self._failures_in_a_row >= _AILING_AFTER_FAILURES
-        return self._commons.ailing_turn if ailing else contextlib.nullcontext()
+    def _may_lease_ahead(self) -> bool:
+        return not (self._sender is None or self._delivery.rate_per_second or self._failures_in_a_row)
 
-    async def _lease(self, slots: int) -> None:
+    def _lease_seconds(self) -> float:
+        return self._delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
+
+    def _connection(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext() if self._trusted else self._commons.connections
+
+    async def _lease_in_turn(self, slots: int) -> None:
+        turns = self._commons.turns
+        if self._trusted or self._sender is None:
+            turns.leave(self._changed)
+            await self._lease(slots)
+        elif turns.ask(self._changed):
+            turns.end(self._changed, await self._lease(slots))
+        elif self._in_flight or self._failures_in_a_row:
+            await self._changed.wait()
+        else:
+            turns.leave(self._changed)
+            await self._lease(1)  # a receiver that has not been tried gets one request at once
+
+    async def _lease(self, slots: int) -> int:
+        """Returns how many attempts it started."""
         self._due_at = math.inf  # a wake during the call lowers it again
         try:
-            if self._sender is None:
+            async with self._connection():
+                if self._sender is not None:
+                    return await self._start_attempts(self._sender, min(slots, self._slots()))
                 await self._load()
-            else:
-                async with self._turn():
-                    await self._start_attempts(self._sender, min(slots, self._slots()))
         except PomboError as error:
             # Without its key a webhook cannot be signed: nothing is leased, so no attempt is used up.
             complain(UnavailableError(error.message))
             await asyncio.sleep(0.5)
             self.wake()
+        return 0
 
     async def _load(self) -> None:
         endpoint = await subscriptions.endpoint(self._commons.db, self._commons.vault, self._subscription)
@@ -161,19 +206,19 @@ class Lane:
         self._delivery = endpoint.delivery
         return self.wake()
 
-    async def _start_attempts(self, sender: Sender, slots: int) -> None:
+    async def _start_attempts(self, sender: Sender, slots: int) -> int:
         if self.closing:
-            return
-        delivery, asked_at = sender.delivery, time.monotonic()
-        seconds = delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
-        ahead = 0 if delivery.rate_per_second or self._failures_in_a_row else self._reserve.room()
+            return 0
+        asked_at, ahead = time.monotonic(), self._reserve.room() if self._may_lease_ahead() else 0
         self._commons.free_sockets -= slots
+        self._is_leasing = True
         try:
             leased = await ledger.lease(
-                self._commons.db, self._subscription, slots, seconds, self._revision, ahead
+                self._commons.db, self._subscription, slots, self._lease_seconds(), self._revision, ahead
             )
         finally:
             self._commons.free_sockets += slots
+            self._is_leasing = False
         if leased.revision != self._revision:
             self._sender = None
         if self._sender is None or len(leased.messages) >= slots:
@@ -181,11 +226,15 @@ class Lane:
         elif leased.next_due_seconds is not None:
             self.wake(leased.next_due_seconds)
         messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve
-        started = messages[: max(slots, self._slots())]
-        self._reserve.fill(messages[len(started) :], asked_at)
+        return self._start(sender, messages, max(slots, self._slots()), asked_at)
+
+    def _start(self, sender: Sender, messages: list[ledger.Message], slots: int, asked_at: float) -> int:
+        started = messages[:slots]
+        self._reserve.fill(messages[slots:], asked_at)
         self._budget -= len(started)
         self._commons.free_sockets -= len(started)
         self._in_flight.update(asyncio.create_task(self._send(sender, each)) for each in started)
+        return len(started)
 
     async def _send(self, sender: Sender, message: ledger.Message | None) -> None:
         """On one socket, for as long as the reserve lasts and is meant for this sender's URL and secrets."""
@@ -193,6 +242,9 @@ class Lane:
             while message:
                 attempt = await sender.attempt(message)
                 self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
+                self._trusted = not attempt.error or (
+                    self._trusted and self._failures_in_a_row <= _TRUSTED_FOR_FAILURES
+                )
                 self._unsettled.append(attempt)
                 self._any_unsettled.set()
                 message = self._reserve.next_after_attempt() if sender is self._sender else None
@@ -225,7 +277,7 @@ class Lane:
         delays = [
             backoff_seconds(self._delivery.retry, each, jitter) if each.error else None for each in attempts
         ]
-        async with self._turn():
+        async with self._connection():
             await ledger.settle(self._commons.db, self._subscription, attempts, delays)
         del self._unsettled[: len(attempts)]
         self._changed.set()

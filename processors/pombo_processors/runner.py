@@ -40,12 +40,8 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
         services = Services(settings, db, producer, progress)
         hints = Hints(producer)
         deliver = DeliverStage(services, hints, await producer.partitions(topics.DELIVERIES))
-
-        def on_queued(subscription: str) -> None:
-            hints.queued(subscription, urgent=not deliver.wake(subscription))
-
         chosen = stages or STAGES
-        consumers: list[Stage] = [StoreStage(services, on_queued), deliver, ProvidersStage(services)]
+        consumers: list[Stage] = [StoreStage(services, deliver), deliver, ProvidersStage(services)]
         agents = [Agent(services, stage) for stage in consumers if stage.name in chosen]
         loops: list[Coroutine[Any, Any, None]] = [hints.run()]
         if "deliver" in chosen:

@@ -1,15 +1,16 @@
 """The store stage: intake frames become rows, deliveries, and records of the public topic."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
-from pombo import announcements, aside, frames
+from pombo import announcements, aside, frames, ledger
 from pombo.aside import Record
 from pombo.events import Event
 from pombo.frames import Frame, UnreadableError
-from pombo.store import Store, Stored
+from pombo.store import Queued, Store, Stored
+from pombo_processors.deliver import DeliverStage
 from pombo_processors.stages import Services, Stage, persist
 
 _PARALLEL_WORKSPACES = 3
@@ -18,12 +19,11 @@ _PARALLEL_WORKSPACES = 3
 class StoreStage(Stage):
     name = "store"
 
-    def __init__(self, services: Services, on_queued: Callable[[str], None]) -> None:
-        """`on_queued` is told of each webhook subscription that has new deliveries."""
+    def __init__(self, services: Services, deliver: DeliverStage) -> None:
         self._services = services
         self._store = Store(services.db)
         self._announcer = announcements.Announcer(services.db, services.producer)
-        self._on_queued = on_queued
+        self._deliver = deliver
         self._turns = asyncio.Semaphore(_PARALLEL_WORKSPACES)
         self._unannounced: defaultdict[str, list[Stored]] = defaultdict(list)
 
@@ -39,8 +39,9 @@ class StoreStage(Stage):
 
     async def _append(self, workspace: str, framed: list[tuple[Record, Frame]]) -> None:
         events = [event for _, frame in framed for event in frame.events]
+        asked_at = time.monotonic()
         try:
-            stored = await persist(partial(self._append_in_turn, workspace, events))
+            stored, queued = await persist(partial(self._append_in_turn, workspace, events))
         except UnreadableError as error:
             if len(framed) == 1:
                 return await self._set_aside(framed[0][0], error)
@@ -49,13 +50,15 @@ class StoreStage(Stage):
         else:
             # Also when all were repeats: an earlier owner may have died before it announced them.
             self._unannounced[workspace].append(stored)
-            for subscription in stored.webhooks:
-                self._on_queued(subscription)
+            for subscription, _, leased in [
+                each for each in queued if not self._deliver.take(each, asked_at)
+            ]:
+                await persist(partial(ledger.give_back, self._services.db, subscription, leased))
         return None
 
-    async def _append_in_turn(self, workspace: str, events: list[Event]) -> Stored:
+    async def _append_in_turn(self, workspace: str, events: list[Event]) -> tuple[Stored, list[Queued]]:
         async with self._turns:
-            return await self._store.append(workspace, events)
+            return await self._store.append(workspace, events, self._deliver.offer)
 
     async def _set_aside(self, record: Record, error: UnreadableError) -> None:
         await persist(partial(aside.put, self._services.producer, record, str(error)))

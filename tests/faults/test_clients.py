@@ -39,7 +39,8 @@ async def test_a_producer_whose_brokers_are_all_gone_starts_from_its_settings_ag
 async def test_events_are_not_announced_again_while_postgres_refuses_their_cursor(deployment):
     db = await deployment.db()
     await create(db, "shop")
-    stored = {"shop": [await Store(db).append("shop", [Event(mint(1)[0], "paid", "test", b"1", 0)])]}
+    written, _ = await Store(db).append("shop", [Event(mint(1)[0], "paid", "test", b"1", 0)])
+    stored = {"shop": [written]}
     await db.fetch(
         """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
            AS $$ BEGIN RAISE read_only_sql_transaction; END $$"""

@@ -44,8 +44,11 @@ CREATE TYPE pombo.delivery_state AS ENUM (
     'delayed'    -- after a failure, until due_at
 );
 
--- A row is a run: deliveries in one state whose events share a millisecond, as those of one call do. A run is
--- split only when its members' fates part. An id's run is found under the id's first ten characters.
+-- The 32 ms in which an id was made. It sorts before all of their ids.
+CREATE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT left(id, 9) $$;
+
+-- A row is a run: up to 100 deliveries in one state whose events share a tick, under which an id's run is found.
+-- A run is split only when its members' fates part.
 CREATE TABLE pombo.backlog (
     position bigint NOT NULL, -- deliveries queue in order of (position, id)
     queued_at timestamptz NOT NULL,
@@ -76,19 +79,19 @@ CREATE INDEX backlog_age ON pombo.backlog (subscription, queued_at) WHERE state 
 -- Deleted subscriptions whose backlog upkeep has yet to remove.
 CREATE TABLE pombo.discarded (subscription text COLLATE "C" PRIMARY KEY);
 
--- A row is one outcome, shared by events of one millisecond.
+-- A row is one outcome, shared by events of one tick.
 CREATE TABLE pombo.attempts (
     logged_at timestamptz NOT NULL DEFAULT now(),
-    at timestamptz NOT NULL,
-    duration_ms integer NOT NULL,
     status smallint,
-    millisecond text COLLATE "C" NOT NULL,
+    tick text COLLATE "C" NOT NULL,
     subscription text COLLATE "C" NOT NULL,
     error text,
     response text,
-    ids text[] COLLATE "C" NOT NULL
+    ids text[] COLLATE "C" NOT NULL,
+    times_ms bigint[] NOT NULL, -- this and the next: one for each id, or one for all
+    durations_ms integer[] NOT NULL
 ) PARTITION BY RANGE (logged_at);
-CREATE INDEX attempts_by_event ON pombo.attempts (millisecond);
+CREATE INDEX attempts_by_event ON pombo.attempts (tick);
 
 CREATE TABLE pombo.usage (
     workspace text COLLATE "C",

@@ -22,6 +22,12 @@ CREATE FUNCTION pombo.wake(q pombo.queues) RETURNS void LANGUAGE sql AS $$
     SELECT pg_notify(CASE WHEN q.webhook THEN 'pombo_webhooks' ELSE 'pombo_inbox' END, q.subscription)
 $$;
 
+-- Ids as runs, each with the place of its first member among them.
+CREATE FUNCTION pombo.runs_of(ids_ text[]) RETURNS TABLE (run text[], place bigint) LANGUAGE sql IMMUTABLE AS $$
+    SELECT array_agg(id ORDER BY id COLLATE "C"), min(n)
+    FROM unnest(ids_) WITH ORDINALITY AS item (id, n) GROUP BY (n - 1) / 100, pombo.tick(id) COLLATE "C"
+$$;
+
 -- Adds deliveries at the end of the queue. None of them may be pending already.
 CREATE FUNCTION pombo.enqueue(
     q pombo.queues, ids_ text[], keys text[], envelopes text[], since timestamptz, live_ boolean
@@ -41,9 +47,7 @@ BEGIN
         FROM unnest(ids_, CASE WHEN q.ordered THEN keys END, envelopes) WITH ORDINALITY AS item (id, key, envelope, n);
     ELSE
         INSERT INTO pombo.backlog (subscription, first_id, ids, position, queued_at, attempts, live, state)
-        SELECT q.subscription, run[1], run, q.last_position + n, since, 0, live_, 'ready'
-        FROM (SELECT array_agg(id ORDER BY id COLLATE "C") AS run, min(n) AS n
-              FROM unnest(ids_) WITH ORDINALITY AS item (id, n) GROUP BY left(id, 10) COLLATE "C") runs;
+        SELECT q.subscription, run[1], run, q.last_position + place, since, 0, live_, 'ready' FROM pombo.runs_of(ids_);
     END IF;
     q.last_position := q.last_position + cardinality(ids_);
     q.depth := q.depth + cardinality(ids_);
@@ -73,9 +77,48 @@ BEGIN
     RETURN CASE WHEN ids_ IS NULL THEN q ELSE pombo.enqueue(q, ids_, keys, NULL, since, live_) END;
 END $$;
 
+-- When a lease that began now would end, if the queue's lane has made an offer that still holds. `offers` maps
+-- subscriptions to the revision that their lane knows, and the seconds of its leases.
+CREATE FUNCTION pombo.offered_until(q pombo.queues, offers jsonb) RETURNS timestamptz LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN NOT q.paused AND (offers -> q.subscription -> 0)::integer = q.revision
+                THEN now() + make_interval(secs => (offers -> q.subscription -> 1)::float8) END
+$$;
+
+-- Adds the same new events to many unordered queues at once: as leased where an offer holds. Returns those queues.
+CREATE FUNCTION pombo.fan_out(subscriptions text[], ids_ text[], since timestamptz, offers jsonb, token bigint)
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    size integer := cardinality(ids_);
+    leased text[];
+    inboxes text[];
+BEGIN
+    WITH queue AS (
+        UPDATE pombo.queues q
+        SET last_position = last_position + size, depth = depth + size,
+            attempts = attempts + CASE WHEN pombo.offered_until(q, offers) IS NULL THEN 0 ELSE size END,
+            next_due_at = least(next_due_at, pombo.offered_until(q, offers))
+        WHERE subscription = ANY (subscriptions)
+        RETURNING subscription, webhook, last_position - size AS before, pombo.offered_until(q, offers) AS until
+    ), runs AS MATERIALIZED (
+        SELECT * FROM pombo.runs_of(ids_)
+    ), added AS (
+        INSERT INTO pombo.backlog (subscription, first_id, ids, position, queued_at, due_at, lease, attempts, live, state)
+        SELECT subscription, run[1], run, before + place, since, until, CASE WHEN until IS NOT NULL THEN token END,
+               (until IS NOT NULL)::integer, until IS NULL,
+               CASE WHEN until IS NULL THEN 'ready' ELSE 'leased' END::pombo.delivery_state
+        FROM queue, runs
+    )
+    SELECT array_agg(subscription) FILTER (WHERE until IS NOT NULL), array_agg(subscription) FILTER (WHERE NOT webhook)
+    INTO leased, inboxes FROM queue;
+    IF inboxes IS NOT NULL THEN
+        PERFORM pg_notify('pombo_inbox', unnest(inboxes));
+    END IF;
+    RETURN leased;
+END $$;
+
 CREATE FUNCTION pombo.run_of(subscription_ text, id text) RETURNS SETOF pombo.backlog LANGUAGE sql STABLE AS $$
     SELECT * FROM pombo.backlog
-    WHERE subscription = subscription_ AND first_id BETWEEN left(id, 10) AND id AND id = ANY (ids) LIMIT 1
+    WHERE subscription = subscription_ AND first_id BETWEEN pombo.tick(id) AND id AND id = ANY (ids) LIMIT 1
 $$;
 
 -- The first ready runs, live or not: as few as hold `most` deliveries.
@@ -101,18 +144,20 @@ DECLARE
     runs pombo.backlog[];
 BEGIN
     WITH wanted AS (
-        SELECT left(id, 10) COLLATE "C" AS millisecond, lease, array_agg(id) AS ids
+        SELECT pombo.tick(id) COLLATE "C" AS tick, lease, array_agg(id COLLATE "C" ORDER BY id COLLATE "C") AS ids
         FROM unnest(ids_, leases) AS item (id, lease) GROUP BY 1, 2
     ), hit AS (
+        -- `width_bucket` is a binary search, where the array operators would compare every pair.
         SELECT address, taken FROM wanted w, LATERAL (
             SELECT ctid AS address,
-                   CASE WHEN ids = w.ids OR ids <@ w.ids THEN ids
-                        ELSE ARRAY(SELECT id FROM unnest(ids) id WHERE id = ANY (w.ids)) END AS taken
+                   CASE WHEN (w.ids[width_bucket(first_id, w.ids):])[:cardinality(ids)] = ids THEN ids
+                        ELSE ARRAY(SELECT id FROM unnest(ids) id WHERE id = w.ids[width_bucket(id, w.ids)]) END AS taken
             FROM pombo.backlog b
-            WHERE subscription = subscription_ AND first_id BETWEEN w.millisecond AND w.millisecond || '~'
+            WHERE subscription = subscription_ AND first_id BETWEEN w.tick AND w.ids[cardinality(w.ids)]
               AND attempts > 0 AND (w.lease IS NULL OR w.lease = b.lease) AND (b.lease IS NOT NULL OR NOT only_leased)
-              AND ids && w.ids
+              AND ids[cardinality(ids)] >= w.ids[1]
             OFFSET 0) run
+        WHERE cardinality(taken) > 0
     ), gone AS (
         DELETE FROM pombo.backlog b USING hit WHERE b.ctid = hit.address RETURNING b.*, taken
     ), rest AS (
@@ -134,10 +179,10 @@ END $$;
 
 CREATE FUNCTION pombo.log_leases(runs pombo.backlog[], error_ text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO pombo.attempts (at, duration_ms, millisecond, subscription, error, ids)
-    SELECT began, least(greatest(1000 * extract(epoch FROM least(due_at, now()) - began), 0), 2e9),
-           left(first_id, 10), subscription, error_, ids
-    FROM unnest(runs), coalesce(to_timestamp(lease / 1e6), now()) AS began;
+    INSERT INTO pombo.attempts (tick, subscription, error, ids, times_ms, durations_ms)
+    SELECT pombo.tick(first_id), subscription, error_, ids, ARRAY[began_ms],
+           ARRAY[least(greatest(1000 * date_part('epoch', least(due_at, now())) - began_ms, 0), 2e9)]
+    FROM unnest(runs), coalesce(lease / 1000, (1000 * date_part('epoch', now()))::bigint) AS began_ms;
 END $$;
 
 -- Lets the next event of each key go, after withdrawn runs that headed their lines have ended.

@@ -1,21 +1,22 @@
 -- Each operation is one statement for its caller, so a frozen process never sits on a queue's lock.
 
 -- Stores events, given as columns of one line each, and queues their routes; unless the routes are stale or some
--- of the events exist: then it changes nothing, and says so.
+-- of the events exist: then it changes nothing, and says so. Returns the subscriptions whose offers it took.
 CREATE FUNCTION pombo.store(
-    workspace_ text, routed_under bigint, routes jsonb,
+    workspace_ text, routed_under bigint, routes jsonb, offers jsonb,
     id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
     idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea, envelope_heads bytea,
-    OUT stale boolean, OUT existing text[], OUT head_seq bigint
+    OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[], OUT token bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     ids_ text[] := pombo.lines(id_lines);
     types text[] := pombo.lines(type_lines);
     head pombo.heads;
-    account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
+    account integer;
     lowest text COLLATE "C";
     highest text COLLATE "C";
     route record;
+    subscription_ text;
     q pombo.queues;
 BEGIN
     -- Held to commit, so that a reader who has seen sequence n has seen everything before it.
@@ -31,6 +32,7 @@ BEGIN
     IF stale OR existing IS NOT NULL OR lowest IS NULL THEN
         RETURN;
     END IF;
+    SELECT number, CASE WHEN NOT disabled THEN offers END INTO account, offers FROM pombo.workspaces WHERE id = workspace_;
 
     INSERT INTO pombo.events
     SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
@@ -46,15 +48,22 @@ BEGIN
     head_seq := head.last_seq + cardinality(ids_);
     UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
 
+    token := extract(epoch FROM clock_timestamp()) * 1e6;
     FOR route IN
         SELECT * FROM jsonb_to_recordset(routes)
-            AS r (subscription text, ids text[], keys text[], dues timestamptz[], since timestamptz)
+            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz)
     LOOP
-        q := pombo.admit(pombo.open_queue(route.subscription), route.ids, route.keys, route.dues, route.since, true);
-        PERFORM pombo.save_queue(q);
-        IF NOT q.webhook THEN
-            PERFORM pombo.wake(q);
+        IF route.keys IS NULL AND route.dues IS NULL THEN
+            leased := leased || pombo.fan_out(route.subscriptions, route.ids, route.since, offers, token);
+            CONTINUE;
         END IF;
+        FOREACH subscription_ IN ARRAY route.subscriptions LOOP
+            q := pombo.admit(pombo.open_queue(subscription_), route.ids, route.keys, route.dues, route.since, true);
+            PERFORM pombo.save_queue(q);
+            IF NOT q.webhook THEN
+                PERFORM pombo.wake(q);
+            END IF;
+        END LOOP;
     END LOOP;
     PERFORM pg_notify('pombo_events', workspace_);
 END $$;
@@ -205,11 +214,11 @@ BEGIN
     IF q.subscription IS NULL THEN
         RETURN;
     END IF;
-    INSERT INTO pombo.attempts (at, duration_ms, status, millisecond, subscription, error, response, ids)
-    SELECT timestamptz 'epoch' + ms * interval '1 millisecond', duration, status, left(id, 10) COLLATE "C",
-           subscription_, error, response, array_agg(id)
+    INSERT INTO pombo.attempts (tick, subscription, status, error, response, ids, times_ms, durations_ms)
+    SELECT pombo.tick(id) COLLATE "C", subscription_, status, error, response, array_agg(id), array_agg(ms),
+           array_agg(duration)
     FROM unnest(ids, errors, times_ms, durations_ms, statuses, responses) AS a (id, error, ms, duration, status, response)
-    GROUP BY ms, duration, status, 4, error, response;
+    GROUP BY 1, status, error, response;
 
     FOR outcome IN
         SELECT error, delay, array_agg(id) AS members, array_agg(lease) AS tokens
@@ -284,7 +293,7 @@ BEGIN
       AND id NOT IN (SELECT unnest(ARRAY(
           SELECT unnest(ids) FROM pombo.backlog
           WHERE subscription = subscription_
-            AND first_id BETWEEN left(from_id, 10) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id))));
+            AND first_id BETWEEN pombo.tick(from_id) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id))));
     PERFORM pombo.save_queue(pombo.admit(q, ids_, keys, dues, now(), false)), pombo.wake(q);
 END $$;
 

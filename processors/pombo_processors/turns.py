@@ -1,0 +1,40 @@
+"""Lanes whose receivers are not known to work take turns, and so leave most of the process to the healthy."""
+
+import asyncio
+
+_REST_SECONDS = 0.02  # after each turn that others wait for
+_REST_SECONDS_AN_ATTEMPT = 0.002  # each may open a connection, and must be settled and retried
+
+
+class Turns:
+    """A line of lanes, each known by the event that wakes it. A lane that is alone never waits."""
+
+    def __init__(self) -> None:
+        self._line: dict[asyncio.Event, None] = {}
+        self._resting = False
+
+    def ask(self, lane: asyncio.Event) -> bool:
+        """Whether it is this lane's turn. If not, it keeps its place, and is woken when it is."""
+        self._line[lane] = None
+        return not self._resting and next(iter(self._line)) is lane
+
+    def leave(self, lane: asyncio.Event) -> None:
+        if lane in self._line:
+            del self._line[lane]
+            self._wake_first()
+
+    def end(self, lane: asyncio.Event, attempts: int) -> None:
+        """The lane has had its turn, and started so many attempts."""
+        del self._line[lane]
+        if self._line:
+            self._resting = True
+            seconds = _REST_SECONDS + attempts * _REST_SECONDS_AN_ATTEMPT
+            asyncio.get_running_loop().call_later(seconds, self._end_rest)
+
+    def _end_rest(self) -> None:
+        self._resting = False
+        self._wake_first()
+
+    def _wake_first(self) -> None:
+        if self._line and not self._resting:
+            next(iter(self._line)).set()
