@@ -22,6 +22,7 @@ from pombo.events import Event
 from pombo.ledger import Attempt, Handles
 from pombo.progress import Progress
 from pombo.store import Store
+from pombo_processors.stages import persist
 from tests.stack import eventually
 
 INSTANT, LONG = 1e-6, 300  # seconds
@@ -332,6 +333,7 @@ async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ord
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
     async with aclosing(Progress(deployment.settings)) as progress:
+        await persist(lambda: progress.intake_stored("w0"))  # a new broker has no group coordinator yet
         await asyncio.to_thread(
             run_state_machine_as_test,
             lambda: Ledger(run, db, progress, f"w{next(numbers)}", ordered, seen),

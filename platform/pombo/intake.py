@@ -20,8 +20,7 @@ DEADLINE_SECONDS = 4.5
 _FRAME_BYTES = 512 * 1024  # a frame takes no further call once it has this much; one call may bring 5 MiB
 _MAX_WAITING_BYTES = 64 * 1024 * 1024
 _SMALL_FRAME_BYTES = 64 * 1024
-_LINGER_SECONDS_A_CALL = 0.0005
-_MAX_LINGER_SECONDS = 0.01
+_LINGER_SECONDS = 0.012
 
 
 class Accepted(msgspec.Struct, gc=False):
@@ -64,7 +63,7 @@ class _Line:
         """Give the callers just answered a moment to come back: every frame costs each later stage a round."""
         self.expected = len(self.calls) + answered
         self.complete.clear()
-        await serving.wait(self.complete, min(self.expected * _LINGER_SECONDS_A_CALL, _MAX_LINGER_SECONDS))
+        await serving.wait(self.complete, _LINGER_SECONDS)
 
 
 def _refuse(written: asyncio.Future[None], reason: str) -> None:
@@ -161,7 +160,7 @@ class Intake:
                 finally:
                     self._waiting_bytes -= size
                 if (
-                    len(calls) + len(queue) > 3
+                    len(calls) + len(queue) > 1
                     and size + sum(call.size for call in queue) < _SMALL_FRAME_BYTES
                 ):
                     await line.linger(len(calls))
