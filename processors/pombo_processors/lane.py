@@ -9,8 +9,6 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
-from prometheus_client import Histogram
-
 from pombo import ledger, serving, subscriptions
 from pombo.database import Database
 from pombo.destinations import Guard
@@ -22,14 +20,8 @@ from pombo.webhooks import Sender, backoff_seconds
 from pombo_processors.hints import Hints
 from pombo_processors.reserve import Reserve
 from pombo_processors.stages import complain, persist
-from pombo_processors.turns import Turns
-
-_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-LATENCY = Histogram("pombo_delivery_latency_seconds", "From accepted to first attempt.", buckets=_BUCKETS)
-_DURATION = Histogram(
-    "pombo_webhook_duration_seconds", "Of a webhook attempt.", ["outcome"], buckets=_BUCKETS
-)
-_SUCCESS, _FAILURE = _DURATION.labels("success"), _DURATION.labels("failure")
+from pombo_processors.timings import TIMINGS
+from pombo_processors.turns import NewestFirst, Turns
 
 _LEASE_MARGIN_SECONDS = 3
 _SETTLE_PAUSE_SECONDS = 0.2
@@ -38,13 +30,6 @@ _MAX_UNSETTLED = 2000
 _IDLE_SECONDS = 30
 _TRUSTED_FOR_FAILURES = 2  # in a row
 _BURST_SECONDS = 0.05
-
-
-def _observe(attempts: list[ledger.Attempt]) -> None:
-    for attempt in attempts:
-        (_FAILURE if attempt.error else _SUCCESS).observe(attempt.duration_ms / 1000)
-        if attempt.message.count == 1:
-            LATENCY.observe(attempt.message.waited_seconds)
 
 
 @dataclass
@@ -59,7 +44,8 @@ class Commons:
     free_sockets: int
     # For the lanes that are not trusted: their turns to lease, and their share of the database's pool.
     turns: Turns = field(default_factory=Turns)
-    connections: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
+    leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))
+    settling: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
 
 
 class Lane:
@@ -165,9 +151,6 @@ class Lane:
     def _lease_seconds(self) -> float:
         return self._delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
 
-    def _connection(self) -> contextlib.AbstractAsyncContextManager[None]:
-        return contextlib.nullcontext() if self._trusted else self._commons.connections
-
     async def _lease_in_turn(self, slots: int) -> None:
         turns = self._commons.turns
         if self._trusted or self._sender is None:
@@ -185,7 +168,7 @@ class Lane:
         """Returns how many attempts it started."""
         self._due_at = math.inf  # a wake during the call lowers it again
         try:
-            async with self._connection():
+            async with contextlib.nullcontext() if self._trusted else self._commons.leasing:
                 if self._sender is not None:
                     return await self._start_attempts(self._sender, min(slots, self._slots()))
                 await self._load()
@@ -269,7 +252,7 @@ class Lane:
                 del self._unused[: len(unused)]
                 self.wake()
             if attempts := self._unsettled.copy():
-                _observe(attempts)
+                TIMINGS.observe(attempts)
                 await persist(partial(self._settle, attempts))
 
     async def _settle(self, attempts: list[ledger.Attempt]) -> None:
@@ -277,7 +260,7 @@ class Lane:
         delays = [
             backoff_seconds(self._delivery.retry, each, jitter) if each.error else None for each in attempts
         ]
-        async with self._connection():
+        async with contextlib.nullcontext() if self._trusted else self._commons.settling:
             await ledger.settle(self._commons.db, self._subscription, attempts, delays)
         del self._unsettled[: len(attempts)]
         self._changed.set()

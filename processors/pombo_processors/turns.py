@@ -38,3 +38,24 @@ class Turns:
     def _wake_first(self) -> None:
         if self._line and not self._resting:
             next(iter(self._line)).set()
+
+
+class NewestFirst:
+    """A semaphore that serves the latest to ask, so that nobody waits for a crowd that came just before."""
+
+    def __init__(self, places: int) -> None:
+        self._free = places
+        self._waiting: list[asyncio.Future[None]] = []
+
+    async def __aenter__(self) -> None:
+        if self._free:
+            self._free -= 1
+        else:
+            self._waiting.append(place := asyncio.get_running_loop().create_future())
+            await asyncio.shield(place)  # lanes are cancelled only as the process ends
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._waiting:
+            self._waiting.pop().set_result(None)
+        else:
+            self._free += 1
