@@ -12,7 +12,9 @@ _CLUSTER_ID = "cG9tYm8tZW1iZWRkZWQtMQ"
 _MAX_RECORD_BYTES = 9 * 2**20
 
 _JVM = (
-    *("-Xms96m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"),
+    *("-Xms224m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"),
+    # Each young collection stops the broker for about 30 ms, so they must be rare enough to stay out of the p99.
+    "-Xmn128m",
     # The optimizing compiler takes a large share of two cores for minutes, and frames leave the broker little to do.
     "-XX:TieredStopAtLevel=1",
 )
