@@ -7,8 +7,14 @@ BIN := .venv/bin
 run: .venv/.installed
 	@exec $(BIN)/pombo up $(ARGS)
 
+# Most tests mostly wait, so two run at a time. The fault tests need the machine to themselves.
 test: .venv/.installed-dev
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/faults
+	$(BIN)/pytest tests/faults
+endif
 
 faults: .venv/.installed-dev
 	@$(BIN)/python -m tests.faults $(ARGS)

@@ -1,6 +1,7 @@
-"""One Kafka, one Postgres and one Pombo for the whole run; a fresh workspace for each test."""
+"""One Kafka, one Postgres and one Pombo for each worker of a run; a fresh workspace for each test."""
 
 import contextlib
+import os
 
 import asyncpg
 import hypothesis
@@ -8,11 +9,16 @@ import pytest
 
 pytest.register_assert_rewrite("tests.stack", "tests.tenant", "tests.receiver")
 
+from pombo_cli.embedded import ports  # noqa: E402
 from tests.receiver import Receiver  # noqa: E402
 from tests.stack import Deployment, running_servers, watched_logs  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# A port is free until its server has started, so each worker, and any `pombo up`, must choose among its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+ports._CHOICES = range(10_000 + _WORKER, 20_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 
 _LOG_SIZES = pytest.StashKey[dict]()
 _SHOWN_LOG_BYTES = 6000

@@ -1,6 +1,7 @@
 """The keys that this process knows, kept fresh, and how often each may call."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 _REFRESH_SECONDS = 2
 _FORGET_SECONDS = 24 * 3600
 _WINDOW_SECONDS = 60
+_KEYS_AT_START = 1000
 
 
 @dataclass(slots=True)
@@ -42,6 +44,13 @@ class Credentials:
         self._callers: dict[bytes, Caller] = {}
         self._refreshing = asyncio.Lock()  # or an older answer could overwrite a newer one
         self.stale = asyncio.Event()
+
+    async def learn_newest(self) -> None:
+        """Or a process that started just before an outage would know no key."""
+        with contextlib.suppress(UnavailableError):
+            hashes = await keys.newest_hashes(self._db, _KEYS_AT_START)
+            for hash, found in (await keys.credentials(self._db, hashes)).items():
+                self._callers[hash] = Caller(found.key, found.disabled, used_at=time.monotonic())
 
     async def by_secret(self, secret: str) -> Caller:
         if secret.startswith(tickets.PREFIX):

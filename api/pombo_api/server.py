@@ -110,6 +110,7 @@ async def serve_api(settings: Settings, host: str, port: int) -> None:
         contextlib.aclosing(Progress(settings)) as progress,
     ):
         edge = Edge(settings, db, producer, progress, stop)
+        await edge.credentials.learn_newest()
         async with serving.beside(*edge.loops()):
             log.info("the API listens on %s:%d", host, port)
             await serving.serve(create_app(edge), listener, stop)

@@ -16,7 +16,7 @@ from pombo.events import Event
 from pombo.kafka import Producer
 from pombo.settings import Settings
 
-DEADLINE_SECONDS = 4.5
+DEADLINE_SECONDS = 4  # the promise is 5, also on a busy machine
 _FRAME_BYTES = 512 * 1024  # a frame takes no further call once it has this much; one call may bring 5 MiB
 _MAX_WAITING_BYTES = 64 * 1024 * 1024
 _SMALL_FRAME_BYTES = 64 * 1024

@@ -166,6 +166,11 @@ async def revoke(db: Database, key_id: str) -> Key:
     return await _change(db, key_id, "revoked_at = coalesce(revoked_at, now())")
 
 
+async def newest_hashes(db: Database, most: int) -> list[bytes]:
+    sql = "SELECT hash FROM pombo.keys WHERE revoked_at IS NULL AND kind = 'secret' ORDER BY created_at DESC LIMIT $1"
+    return [row[0] for row in await db.fetch(sql, most)]
+
+
 async def credentials(db: Database, hashes: list[bytes]) -> dict[bytes, Credential]:
     """Those of the keys that exist and are not revoked."""
     rows = await db.fetch(

@@ -53,11 +53,16 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
     tenant = await cluster.deployment.new_tenant()
     await tenant.publish()
     await tenant.stats_reach(published=1)
+    restarted = cluster.roles["api"][1]  # it has never been sent this key
+    await restarted.stop()
+    await restarted.start()
     before = {role: memory_mb(role) for role in cluster.all_roles}
     cluster.proxy.cut()
     try:
         keyed = {"event": {"type": "order.paid", "data": 1, "idempotency_key": "once"}}
-        refusal, state, *_ = await asyncio.gather(
+        elsewhere = f"{restarted.url}/v1/workspaces/{tenant.workspace}/events"
+        accepted, refusal, state, *_ = await asyncio.gather(
+            tenant.http.post(elsewhere, json={"event": {"type": "order.paid", "data": 1}}),
             tenant.http.post("/events", json=keyed),
             health(cluster.roles["api"][0]),
             tenant.publish_all(LARGE_CALL["events"] * 80),
@@ -65,10 +70,11 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
         growth_mb = max(memory_mb(role) - before[role] for role in cluster.all_roles)
     finally:
         cluster.proxy.mend()
+    expect(accepted, 202)
     assert expect(refusal, 503)["error"]["code"] == "service_unavailable"
     assert state == (503, {"postgres"})
     assert growth_mb < 90, "128 MB were published"
-    await eventually(lambda: is_stored(cluster, tenant, 8001), 60, interval=0.5)
+    await eventually(lambda: is_stored(cluster, tenant, 8002), 60, interval=0.5)
 
 
 async def is_stored(cluster, tenant, count):
