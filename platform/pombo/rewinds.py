@@ -62,8 +62,10 @@ async def _queue_page(db: Database, rewind: Any) -> None:
         _PAGE,
     )
     events = [Event(*row[1:]) for row in sorted(rows, key=lambda row: row["seq"])]
-    table = routing.Table(table.version, organization := table.organization, rules)
-    routes = await routing.route(table, events, lambda event: envelope(event, workspace, organization))
+    its_own = routing.Table(table.version, table.organization, rules)
+    routes = await routing.route(
+        its_own, events, lambda event: envelope(event, workspace, table.organization)
+    )
     await db.fetch(
         "SELECT pombo.rewind_step($1, $2, $3, $4, $5, $6, $7)",
         rewind["id"],

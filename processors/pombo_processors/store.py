@@ -50,9 +50,8 @@ class StoreStage(Stage):
         else:
             # Also when all were repeats: an earlier owner may have died before it announced them.
             self._unannounced[workspace].append(stored)
-            for subscription, _, leased in [
-                each for each in queued if not self._deliver.take(each, asked_at)
-            ]:
+            refused = [each for each in queued if not self._deliver.take(each, asked_at)]
+            for subscription, _, leased in refused:
                 await persist(partial(ledger.give_back, self._services.db, subscription, leased))
         return None
 

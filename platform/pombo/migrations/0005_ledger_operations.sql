@@ -255,12 +255,19 @@ BEGIN
             (SELECT ctid FROM pombo.dead_letters
              WHERE only_id IS NULL AND subscription = q.subscription AND dead_at >= since AND dead_at < until
              ORDER BY dead_at, number LIMIT most)))
-        RETURNING *, NOT EXISTS (SELECT FROM pombo.run_of(subscription, event_id)) AS absent
+        RETURNING *
+    ), checked AS (
+        -- Each tick is read once: `run_of` would cross all of its earlier rows for every letter.
+        SELECT *, event_id NOT IN (SELECT unnest(ARRAY(
+            SELECT id FROM (SELECT DISTINCT pombo.tick(event_id) AS tick FROM gone) ticks, LATERAL (
+                SELECT unnest(ids) AS id FROM pombo.backlog
+                WHERE subscription = q.subscription AND first_id BETWEEN tick AND tick || '~') pending))) AS absent
+        FROM gone
     )
     SELECT count(*), array_agg(event_id ORDER BY number) FILTER (WHERE absent),
            array_agg(ordering_key ORDER BY number) FILTER (WHERE absent),
            array_agg(envelope ORDER BY number) FILTER (WHERE absent)
-    INTO taken, ids_, keys, envelopes FROM gone;
+    INTO taken, ids_, keys, envelopes FROM checked;
 
     q.dead_letters := q.dead_letters - taken;
     IF ids_ IS NOT NULL THEN
