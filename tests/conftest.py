@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 
 import asyncpg
 import hypothesis
@@ -9,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.stack", "tests.tenant", "tests.receiver")
 
+from pombo import workspaces  # noqa: E402
 from pombo_cli.embedded import ports  # noqa: E402
 from tests.receiver import Receiver  # noqa: E402
 from tests.stack import Deployment, running_servers, watched_logs  # noqa: E402
@@ -35,6 +37,14 @@ async def pombo(servers, tmp_path_factory):
     """An API, a gateway and a processor that tests share: none may stop or change them."""
     async with Deployment(servers, tmp_path_factory.mktemp("pombo")) as deployment:
         await deployment.start_all()
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+async def deployment(servers, tmp_path_factory):
+    """A module's own Pombo: migrated, with no role."""
+    async with Deployment(servers, tmp_path_factory.mktemp("deployment")) as deployment:
+        await deployment.migrate()
         yield deployment
 
 
@@ -78,6 +88,11 @@ async def tenant(new_tenant):
 async def db(pombo):
     """The shared Pombo's database, as the platform's functions take it."""
     return await pombo.db()
+
+
+@pytest.fixture
+async def workspace(db):
+    return (await workspaces.create(db, f"w{secrets.token_hex(6)}")).id
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,10 @@
 """The store leases new deliveries to a lane that has offered to start them."""
 
-import secrets
 import time
 
 import pytest
 
-from pombo import frames, ids, ledger, subscriptions, workspaces
+from pombo import frames, ids, ledger, subscriptions
 from pombo.aside import Record
 from pombo.destinations import Guard
 from pombo.events import Event
@@ -13,25 +12,11 @@ from pombo.store import Offer, Store
 from pombo.vault import Vault
 from pombo_processors.stages import Services
 from pombo_processors.store import StoreStage
-from tests.stack import Deployment
-
-
-@pytest.fixture(scope="module")
-async def deployment(servers, tmp_path_factory):
-    """With no role, so that no real lane takes part."""
-    async with Deployment(servers, tmp_path_factory.mktemp("offers")) as deployment:
-        await deployment.migrate()
-        yield deployment
 
 
 @pytest.fixture
 async def db(deployment):
     return await deployment.db()
-
-
-@pytest.fixture
-async def workspace(db):
-    return (await workspaces.create(db, f"w{secrets.token_hex(6)}")).id
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from datetime import timedelta
 import asyncpg
 import pytest
 
-from pombo import history, ids, kafka, ledger, partitions, retention, subscriptions, times, workspaces
+from pombo import history, ids, kafka, ledger, partitions, retention, subscriptions, times
 from pombo.activity import ActivityLog
 from pombo.destinations import Guard
 from pombo.errors import UnavailableError
@@ -51,11 +51,6 @@ async def deployment(servers, tmp_path_factory):
 @pytest.fixture
 async def db(deployment):
     return await deployment.db()
-
-
-@pytest.fixture
-async def workspace(db):
-    return (await workspaces.create(db, f"w{secrets.token_hex(6)}")).id
 
 
 @pytest.fixture

@@ -12,14 +12,7 @@ from pombo.events import Event
 from pombo.ids import mint
 from pombo.store import Store
 from pombo.workspaces import create
-from tests.stack import Deployment, eventually
-
-
-@pytest.fixture(scope="module")
-async def deployment(servers, tmp_path_factory):
-    async with Deployment(servers, tmp_path_factory.mktemp("clients")) as deployment:
-        await deployment.migrate()
-        yield deployment
+from tests.stack import eventually
 
 
 async def test_a_producer_whose_brokers_are_all_gone_starts_from_its_settings_again(deployment):
