@@ -11,7 +11,7 @@ from pombo.destinations import Guard
 from pombo.errors import PomboError
 from pombo.events import Event, envelope
 from pombo.ledger import Message
-from pombo.specs import ListedWebhook
+from pombo.stored import ListedWebhook
 from pombo.subscriptions import Endpoint
 from pombo.transport import WebhookTransport
 from pombo.webhooks import Sender

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pombo import filters, routing
 from pombo.errors import PomboError
 from pombo.events import Event
-from pombo.specs import Pull, Spec
+from pombo.stored import ListedPull, Spec
 from tests.manual import section
 from tests.tenant import expect
 
@@ -221,7 +221,7 @@ def test_a_filter_is_refused_or_gives_a_verdict(expression):
 
 async def test_data_is_read_once_and_only_for_a_filter_whose_pattern_matches():
     def rule(name, pattern, filter):
-        return routing.Rule(name, Spec(types=[pattern], filter=filter, delivery=Pull()), 0)
+        return routing.Rule(name, Spec(types=[pattern], filter=filter, delivery=ListedPull()), 0)
 
     def envelope_of(event):
         read.append(event.id)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pombo import ledger, subscriptions
 from pombo.database import Database
 from pombo.errors import PomboError
-from pombo.specs import Pull
+from pombo.stored import ListedPull
 from pombo_api.convoys import Convoys
 from pombo_api.waiters import Waiter
 
@@ -20,7 +20,7 @@ class Inbox(NamedTuple):
     workspace: str
     subscription: str
     revision: int
-    delivery: Pull
+    delivery: ListedPull
 
 
 class Inboxes:
@@ -41,7 +41,7 @@ class Inboxes:
         if afresh or key not in self._known:
             self._known.pop(key, None)
             revision, spec = await subscriptions.revised_spec(self._db, workspace, subscription)
-            if not isinstance(spec.delivery, Pull):
+            if not isinstance(spec.delivery, ListedPull):
                 raise PomboError(
                     "wrong_delivery_mode", "this subscription is a webhook: its events are sent to its url"
                 )

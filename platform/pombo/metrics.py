@@ -12,11 +12,11 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pombo import topics
+from pombo import stored, topics
 from pombo.database import Database
 from pombo.errors import UnavailableError
 from pombo.progress import Progress
-from pombo.subscriptions import OLDEST_PENDING_AGE, decode_spec
+from pombo.subscriptions import OLDEST_PENDING_AGE
 
 _TIMEOUT_SECONDS = 3
 
@@ -82,7 +82,7 @@ def _of_subscriptions(rows: list[Any]) -> Iterator[Metric]:
         yield family
     info = GaugeMetricFamily("pombo_subscription_info", "Always 1.", labels=[*labels, "name", "mode"])
     for row in rows:
-        spec = decode_spec(row["spec"])
+        spec = stored.decode(row["spec"])
         mode = str(spec.delivery.__struct_config__.tag)
         info.add_metric([row["workspace"], row["subscription"], spec.name or "", mode], 1)
     yield info

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from pombo import filters
+from pombo import filters, stored
 from pombo.database import Database
 from pombo.events import Event, matches
-from pombo.specs import Spec, Webhook
-from pombo.subscriptions import decode_spec
+from pombo.stored import ListedWebhook, Spec
 
 _MAX_TYPES = 1000  # of one table
 
@@ -30,7 +29,7 @@ class Table:
         self.version = version
         self.organization = organization
         self.rules = rules
-        self.webhooks = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, Webhook)}
+        self.webhooks = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, ListedWebhook)}
         self._by_type: dict[str, list[Rule]] = {}
 
     def rules_for(self, type: str) -> list[Rule]:
@@ -58,7 +57,7 @@ async def load(db: Database, workspace: str) -> Table | None:
            LEFT JOIN pombo.subscriptions s ON s.workspace = h.workspace WHERE h.workspace = $1 ORDER BY s.id""",
         workspace,
     )
-    rules = [Rule(id, decode_spec(spec), created_us) for _, _, id, spec, created_us in rows if id]
+    rules = [Rule(id, stored.decode(spec), created_us) for _, _, id, spec, created_us in rows if id]
     return Table(rows[0][0], rows[0][1], rules) if rows else None
 
 

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from pombo import bodies, signing
 from pombo.errors import PomboError
+from pombo.stored import ListedWebhook, Spec
 
 _CODES = {"": "invalid_subscription", "delivery": "invalid_delivery"}
 _FIXED_IN_DELIVERY = ("mode", "ordered", "secret")
@@ -40,22 +41,15 @@ class InboxRetry(_Part):
     max_attempts: MaxAttempts | None = None
 
 
-class Webhook(_Part, tag_field="mode", tag="webhook"):
+class NewWebhook(_Part, tag_field="mode", tag="webhook"):
     url: str
     ordered: bool = False
     timeout_seconds: Annotated[float, Meta(ge=1, le=30)] = 10
     max_in_flight: Annotated[int, Meta(ge=1, le=256)] = 32
     rate_per_second: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
     retry: WebhookRetry = msgspec.field(default_factory=WebhookRetry)
-
-
-class NewWebhook(Webhook, tag="webhook"):
     secret: str | None = None
     headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}
-
-
-class ListedWebhook(Webhook, tag="webhook"):
-    headers: list[str] = []
 
 
 class Pull(_Part, tag_field="mode", tag="pull"):
@@ -68,24 +62,15 @@ class WebSocket(Pull, tag="websocket"):
     pass
 
 
-class Selection(_Part):
+class NewSpec(_Part, kw_only=True):
+    """As sent, with secrets."""
+
     types: bodies.Selectors
     name: (
         Annotated[str, bodies.text(bodies.PRINTABLE + "{0,64}", "at most 64 printable characters")] | None
     ) = None
     filter: str | None = None
-
-
-class NewSpec(Selection, kw_only=True):
-    """As sent, with secrets."""
-
     delivery: NewWebhook | Pull | WebSocket
-
-
-class Spec(Selection, kw_only=True):
-    """As stored and listed, without them."""
-
-    delivery: ListedWebhook | Pull | WebSocket
 
 
 def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:
@@ -131,7 +116,7 @@ def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSp
             raise PomboError(
                 "invalid_delivery", f"delivery.{name} cannot change: create another subscription"
             )
-    if isinstance(spec.delivery, Webhook):
+    if isinstance(spec.delivery, ListedWebhook):
         named = (
             {name.lower() for name in change["headers"]} if isinstance(change.get("headers"), dict) else set()
         )

@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from pombo import bodies, filters, signing, specs, times
+from pombo import bodies, filters, signing, specs, stored, times
 from pombo.database import Connection, Database
 from pombo.destinations import Guard
 from pombo.errors import PomboError, UnavailableError
 from pombo.ids import ULID_PATTERN, new_id
-from pombo.specs import ListedWebhook, NewSpec, NewWebhook, Spec
+from pombo.specs import NewSpec, NewWebhook
+from pombo.stored import ListedWebhook, Spec
 from pombo.vault import Vault
 
 is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
@@ -34,7 +35,7 @@ _SELECT = f"""
 _REROUTE = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
 
 
-class Subscription(Spec, kw_only=True, forbid_unknown_fields=False):
+class Subscription(Spec, kw_only=True):
     subscription_id: str
     created_at: bodies.Time
     paused: bool
@@ -62,13 +63,9 @@ def not_found() -> PomboError:
     )
 
 
-def decode_spec(text: str) -> Spec:
-    return msgspec.json.decode(text, type=Spec)
-
-
 def _subscription(row: Any) -> Subscription:
     return Subscription(
-        **msgspec.structs.asdict(decode_spec(row["spec"])),
+        **msgspec.structs.asdict(stored.decode(row["spec"])),
         subscription_id=row["id"],
         created_at=times.format_time(row["created_at"]),
         paused=row["paused"],
@@ -79,11 +76,11 @@ def _subscription(row: Any) -> Subscription:
     )
 
 
-def _stored(spec: NewSpec, vault: Vault) -> tuple[str, bytes | None]:
+def _columns(spec: NewSpec, vault: Vault, replaces: str = "{}") -> tuple[str, bytes | None]:
     """The `spec` and `headers` columns."""
     headers = spec.delivery.headers if isinstance(spec.delivery, NewWebhook) else None
     sealed = vault.seal(msgspec.json.encode(headers).decode()) if headers else None
-    return msgspec.json.encode(specs.listed(spec)).decode(), sealed
+    return stored.encode(specs.listed(spec), replaces), sealed
 
 
 def _open_headers(vault: Vault, sealed: bytes | None) -> dict[str, str]:
@@ -134,7 +131,7 @@ async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec
     )
     if row is None:
         raise not_found()
-    return row[0], decode_spec(row[1])
+    return row[0], stored.decode(row[1])
 
 
 async def create(
@@ -161,7 +158,7 @@ async def create(
                VALUES ($1, $2, $5 IS NOT NULL, $8, $9)""",
             id,
             workspace,
-            *_stored(spec, vault),
+            *_columns(spec, vault),
             secret and vault.seal(secret),
             managed,
             times.now(),  # the clock that also stamps events, to which routing compares it
@@ -182,13 +179,13 @@ async def patch(
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await _lock(connection, workspace, id)
-        spec = specs.patched(decode_spec(row["spec"]), _open_headers(vault, row["headers"]), change)
+        spec = specs.patched(stored.decode(row["spec"]), _open_headers(vault, row["headers"]), change)
         await connection.execute(
             """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2, headers = $3 WHERE id = $1)
                UPDATE pombo.queues q SET max_attempts = $4, revision = revision + 1 WHERE subscription = $1
                RETURNING pombo.wake(q)""",
             id,
-            *_stored(spec, vault),
+            *_columns(spec, vault, row["spec"]),
             spec.delivery.retry.max_attempts,
         )
     if row["secret"]:
@@ -258,7 +255,7 @@ async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:
            FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
         id,
     )
-    if row is None or not isinstance(delivery := decode_spec(row["spec"]).delivery, ListedWebhook):
+    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, ListedWebhook):
         return None
     overlap = row["overlap"] or 0
     return Endpoint(

@@ -12,7 +12,7 @@ from pombo.destinations import BlockedError, parse_url
 from pombo.events import type_in
 from pombo.ledger import Attempt, Message
 from pombo.signing import Signer
-from pombo.specs import WebhookRetry
+from pombo.stored import Backoff
 from pombo.subscriptions import Endpoint
 
 LOGGED_REPLY_BYTES = 1024
@@ -95,7 +95,7 @@ class Sender:
         return attempt
 
 
-def backoff_seconds(retry: WebhookRetry, attempt: Attempt, jitter: float) -> float:
+def backoff_seconds(retry: Backoff, attempt: Attempt, jitter: float) -> float:
     """The wait after a failed attempt; `jitter` is from 0 to 1."""
     doubled = min(retry.initial_seconds * 2.0 ** min(attempt.message.count - 1, 100), retry.max_seconds)
     return max(doubled * (1 + jitter / 10), min(attempt.retry_after_seconds, retry.max_seconds))

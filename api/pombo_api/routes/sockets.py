@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from pombo import bodies, ledger, serving, specs
+from pombo import bodies, ledger, serving, stored
 from pombo.errors import PomboError, UnavailableError
 from pombo_api import access
 from pombo_api.edge import Edge
@@ -33,7 +33,7 @@ class AckFrame(bodies.Strict):
 
 async def _find_inbox(call: Call) -> Inbox:
     inbox = await call.edge.inboxes.find(call.workspace, call.subscription, afresh=True)
-    if not isinstance(inbox.delivery, specs.WebSocket):
+    if not isinstance(inbox.delivery, stored.ListedWebSocket):
         raise PomboError("wrong_delivery_mode", "only a subscription of the mode websocket can be streamed")
     return inbox
 

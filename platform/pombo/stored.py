@@ -1,0 +1,84 @@
+"""A subscription as it is stored and listed: without its secrets, and perhaps written by another release.
+
+So these types have no limits and allow unknown fields. Defaults are left out of the stored text, which makes them
+part of its format: they never change.
+"""
+
+from typing import Any
+
+import msgspec
+
+from pombo.errors import UnavailableError
+
+
+class Backoff(msgspec.Struct, kw_only=True):
+    max_attempts: int = 5
+    initial_seconds: float = 10.0
+    max_seconds: float = 600.0
+
+
+class ListedWebhook(msgspec.Struct, kw_only=True, tag_field="mode", tag="webhook"):
+    url: str
+    ordered: bool = False
+    timeout_seconds: float = 10.0
+    max_in_flight: int = 32
+    rate_per_second: float | None = None
+    retry: Backoff = msgspec.field(default_factory=Backoff)
+    headers: list[str] = []
+
+
+class AttemptLimit(msgspec.Struct, kw_only=True):
+    max_attempts: int | None = None
+
+
+class ListedPull(msgspec.Struct, kw_only=True, tag_field="mode", tag="pull"):
+    ordered: bool = False
+    lease_seconds: int = 30
+    retry: AttemptLimit = msgspec.field(default_factory=AttemptLimit)
+
+
+class ListedWebSocket(ListedPull, tag="websocket"):
+    pass
+
+
+class Spec(msgspec.Struct, kw_only=True):
+    types: list[str]
+    name: str | None = None
+    filter: str | None = None
+    delivery: ListedWebhook | ListedPull | ListedWebSocket
+
+
+def decode(text: str) -> Spec:
+    """Raises `UnavailableError`: whatever is wrong with a stored subscription, it is no event's fault."""
+    try:
+        return msgspec.json.decode(text, type=Spec)
+    except msgspec.ValidationError:
+        raise UnavailableError("a subscription was stored by a newer Pombo: upgrade this process") from None
+
+
+def _without_defaults(part: msgspec.Struct) -> dict[str, Any]:
+    config = part.__struct_config__
+    fields: dict[str, Any] = {config.tag_field: config.tag} if config.tag_field else {}
+    for field in msgspec.structs.fields(part):
+        value = getattr(part, field.name)
+        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        if value != default:
+            fields[field.name] = _without_defaults(value) if isinstance(value, msgspec.Struct) else value
+    return fields
+
+
+def _with_unknown(fields: dict[str, Any], earlier: dict[str, Any], known: msgspec.Struct) -> dict[str, Any]:
+    for name, value in earlier.items():
+        if name not in known.__struct_fields__:
+            fields.setdefault(name, value)
+        elif isinstance(part := getattr(known, name), msgspec.Struct) and (
+            merged := _with_unknown(fields.get(name, {}), value, part)
+        ):
+            fields[name] = merged
+    return fields
+
+
+def encode(spec: Spec, replaces: str = "{}") -> str:
+    """The fields of the earlier text that this release does not know are kept."""
+    fields = _with_unknown(_without_defaults(spec), msgspec.json.decode(replaces), spec)
+    return msgspec.json.encode(fields).decode()
