@@ -208,6 +208,9 @@ class Lane:
             self.wake()
         elif leased.next_due_seconds is not None:
             self.wake(leased.next_due_seconds)
+        if self.closing or time.monotonic() >= asked_at + subscriptions.START_SECONDS:
+            self._give_back(leased.messages)  # a pause, a patch or a delete may have answered since
+            return 0
         messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve
         return self._start(sender, messages, max(slots, self._slots()), asked_at)
 
