@@ -8,10 +8,13 @@ from typing import Any
 
 import asyncpg
 
-from pombo.errors import SetupError, UnavailableError
+from pombo.errors import BusyError, SetupError, TooSlowError, UnavailableError
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
+_ANSWER_SECONDS = (
+    0.5  # the server ends a statement this long before its deadline, and has that time to say so
+)
 _RECONNECT_SECONDS = 1
 _ABANDONED_SECONDS = 8
 
@@ -22,6 +25,7 @@ SERVER_SETTINGS = {
     # A statement holds its locks for as long as its result waits to be read.
     "tcp_user_timeout": f"{_ABANDONED_SECONDS}s",
     "lock_timeout": "3s",
+    "statement_timeout": f"{TIMEOUT_SECONDS - _ANSWER_SECONDS}s",
     # Sessions that a silent network has cut off would otherwise count against `max_connections` for hours.
     "tcp_keepalives_idle": "30",
     "tcp_keepalives_interval": "5",
@@ -47,19 +51,33 @@ OUTAGE = (
 Connection = asyncpg.Connection
 
 
+class _Pooled(asyncpg.Connection):
+    _deadline_seconds = TIMEOUT_SECONDS
+
+    async def limit_statements(self, deadline_seconds: float) -> None:
+        """Costs a round trip only if the last borrower had another deadline."""
+        if deadline_seconds != self._deadline_seconds:
+            await self.execute(f"SET statement_timeout = '{deadline_seconds - _ANSWER_SECONDS}s'")
+            self._deadline_seconds = deadline_seconds
+
+
 class Database:
     def __init__(self, pool: asyncpg.Pool, url: str) -> None:
         self._pool = pool
+        self._free = asyncio.Semaphore(pool.get_max_size())
         self._next_reconnect = 0.0
         self.url = url
 
     @asynccontextmanager
     async def connection(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
         """Lend a connection. The deadline covers the wait for it and the whole block."""
+        asked_at, waited_seconds = time.monotonic(), timeout_seconds
         try:
-            async with asyncio.timeout(timeout_seconds):
+            async with asyncio.timeout(timeout_seconds), self._free:
+                waited_seconds = time.monotonic() - asked_at
                 connection: Any = await self._pool.acquire()
                 try:
+                    await connection.limit_statements(timeout_seconds)
                     yield connection
                 except asyncio.CancelledError:
                     # Asking the server to cancel would hang if the network has gone silent.
@@ -68,10 +86,15 @@ class Database:
                 finally:
                     await self._pool.release(connection)
         except _CONTENTION as error:
-            raise UnavailableError("Postgres holds a lock that this needs; try again") from error
+            raise BusyError("Postgres holds a lock that this needs; try again") from error
+        except asyncpg.QueryCanceledError as error:
+            raise TooSlowError("Postgres took too long over this; try again") from error
         except OUTAGE as error:
             if isinstance(error, ValueError) and not isinstance(error, OSError):
                 raise  # asyncpg could not encode an argument
+            # Silence means an outage only if the server has had the time to end the statement and say so.
+            if isinstance(error, TimeoutError) and waited_seconds > _ANSWER_SECONDS / 2:
+                raise BusyError("every connection to Postgres is in use; try again") from error
             # The others may be dead too, or lead to a demoted primary; but connecting is dear for a weak server.
             if time.monotonic() >= self._next_reconnect:
                 self._next_reconnect = time.monotonic() + _RECONNECT_SECONDS
@@ -130,7 +153,7 @@ def lines(column: list[str] | list[bytes]) -> bytes | None:
 
 
 async def _keep_session(connection: Connection) -> None:
-    """Replace the pool's reset query, which costs a round trip: no caller leaves session state behind."""
+    """Replace the pool's reset query, which costs a round trip: no caller leaves other session state than its time limit."""
 
 
 async def connect_once(url: str) -> Connection:
@@ -159,6 +182,7 @@ async def connect(settings: Settings) -> AsyncIterator[Database]:
         min_size=0,
         max_size=settings.database_pool_size,
         reset=_keep_session,
+        connection_class=_Pooled,
         server_settings=SERVER_SETTINGS,
     )
     try:

@@ -60,5 +60,13 @@ class UnavailableError(PomboError):
         super().__init__("service_unavailable", message)
 
 
+class BusyError(UnavailableError):
+    """The server works, but had no room for this now."""
+
+
+class TooSlowError(BusyError):
+    """The server ended a statement at its time limit, and so nothing of it was written. A smaller one may do."""
+
+
 class SetupError(Exception):
     """A process cannot start. The message is one line that names the cause."""

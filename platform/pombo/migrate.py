@@ -31,7 +31,8 @@ async def _migrate_tables(settings: Settings) -> None:
         if connection.get_server_version().major < 15:
             raise SetupError("Pombo needs Postgres 15 or later")
         # In place of yoyo's lock, which is a row and would outlive a killed process.
-        await connection.execute("SET lock_timeout = 0; SELECT pg_advisory_lock(hashtext('pombo.migrate'))")
+        await connection.execute("SET lock_timeout = 0; SET statement_timeout = 0")
+        await connection.execute("SELECT pg_advisory_lock(hashtext('pombo.migrate'))")
         if await connection.fetchval("SELECT to_regnamespace('pombo')") is None:
             await connection.execute("CREATE SCHEMA pombo")
         await asyncio.to_thread(_apply, url)

@@ -7,9 +7,10 @@ from functools import partial
 
 from pombo import announcements, aside, frames, ledger
 from pombo.aside import Record
+from pombo.errors import TooSlowError
 from pombo.events import Event
 from pombo.frames import Frame, UnreadableError
-from pombo.store import Queued, Store, Stored
+from pombo.store import Store, Stored
 from pombo_processors.deliver import DeliverStage
 from pombo_processors.stages import Services, Stage, persist
 
@@ -39,25 +40,31 @@ class StoreStage(Stage):
 
     async def _append(self, workspace: str, framed: list[tuple[Record, Frame]]) -> None:
         events = [event for _, frame in framed for event in frame.events]
-        asked_at = time.monotonic()
         try:
-            stored, queued = await persist(partial(self._append_in_turn, workspace, events))
+            await persist(partial(self._write, workspace, events))
         except UnreadableError as error:
             if len(framed) == 1:
                 return await self._set_aside(framed[0][0], error)
             for one in framed:
                 await self._append(workspace, [one])
-        else:
-            # Also when all were repeats: an earlier owner may have died before it announced them.
-            self._unannounced[workspace].append(stored)
-            refused = [each for each in queued if not self._deliver.take(each, asked_at)]
-            for subscription, _, leased in refused:
-                await persist(partial(ledger.give_back, self._services.db, subscription, leased))
         return None
 
-    async def _append_in_turn(self, workspace: str, events: list[Event]) -> tuple[Stored, list[Queued]]:
-        async with self._turns:
-            return await self._store.append(workspace, events, self._deliver.offer)
+    async def _write(self, workspace: str, events: list[Event]) -> None:
+        asked_at = time.monotonic()
+        try:
+            async with self._turns:
+                stored, queued = await self._store.append(workspace, events, self._deliver.offer)
+        except TooSlowError:
+            if len(events) < 2:
+                raise
+            for half in (events[: len(events) // 2], events[len(events) // 2 :]):
+                await persist(partial(self._write, workspace, half))
+            return
+        # Also when all were repeats: an earlier owner may have died before it announced them.
+        self._unannounced[workspace].append(stored)
+        refused = [each for each in queued if not self._deliver.take(each, asked_at)]
+        for subscription, _, leased in refused:
+            await persist(partial(ledger.give_back, self._services.db, subscription, leased))
 
     async def _set_aside(self, record: Record, error: UnreadableError) -> None:
         await persist(partial(aside.put, self._services.producer, record, str(error)))
