@@ -8,12 +8,12 @@ import asyncpg
 import hypothesis
 import pytest
 
-pytest.register_assert_rewrite("tests.stack", "tests.tenant", "tests.receiver")
+pytest.register_assert_rewrite("tests.support")
 
-from pombo import workspaces  # noqa: E402
+from pombo.accounts import workspaces  # noqa: E402
 from pombo_cli.embedded import ports  # noqa: E402
-from tests.receiver import Receiver  # noqa: E402
-from tests.stack import Deployment, running_servers, watched_logs  # noqa: E402
+from tests.support.receiver import Receiver  # noqa: E402
+from tests.support.stack import Deployment, running_servers, watched_logs  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -13,11 +13,15 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from pombo import arrivals, kafka, providers, serving, topics
 from pombo.errors import PomboError
-from pombo.providers.interface import GreetingProvider, Provider, Secrets
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.runtime import http as serving
 from pombo.settings import Settings
-from pombo_api import wire
+from pombo.sources import ingest as arrivals
+from pombo.sources import providers
+from pombo.sources.providers.interface import GreetingProvider, Provider, Secrets
+from pombo_api.http import wire
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,16 @@ from typing import Any, Literal, TypeVar
 from fastapi import Request, Response
 from starlette.requests import HTTPConnection
 
-from pombo import bodies, ids, logs, subscriptions
+from pombo.accounts.keys import Permission
 from pombo.errors import PomboError
-from pombo.keys import Permission
-from pombo_api import access, wire
-from pombo_api.credentials import Caller
-from pombo_api.edge import Edge
+from pombo.model import ids
+from pombo.model import validation as bodies
+from pombo.runtime import logs
+from pombo.subscriptions import registry as subscriptions
+from pombo_api.auth import permissions as access
+from pombo_api.auth.key_cache import Caller
+from pombo_api.http import wire
+from pombo_api.services import Edge
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,7 @@ _QUERY_CODES = {"": "invalid_query", "limit": "invalid_limit"}
 
 @dataclass(frozen=True)
 class Operation:
+    tag: str
     method: str
     path: str
     handler: Handler
@@ -48,14 +53,15 @@ class Operation:
 
 
 class Router:
-    def __init__(self) -> None:
+    def __init__(self, tag: str) -> None:
+        self._tag = tag  # generated clients name their classes after it
         self.operations: list[Operation] = []
 
     def __call__(self, method: str, path: str, needs: Any, **details: Any) -> Callable[[Handler], Handler]:
         """Declare a route. Its handler returns a `Response`, or what to send as JSON."""
 
         def declare(handler: Handler) -> Handler:
-            self.operations.append(Operation(method, path, handler, needs, **details))
+            self.operations.append(Operation(self._tag, method, path, handler, needs, **details))
             return handler
 
         return declare

@@ -10,25 +10,22 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
-from pombo import database, ids, kafka, serving, topics
 from pombo.errors import PomboError
-from pombo.progress import Progress
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.kafka.offsets import Progress
+from pombo.model import ids
+from pombo.postgres import pool as database
+from pombo.runtime import http as serving
 from pombo.settings import Settings
-from pombo_api import openapi, wire
-from pombo_api.edge import Edge
+from pombo_api.http import wire
+from pombo_api.openapi import document as openapi
 from pombo_api.operations import Operation, answer, refusal
-from pombo_api.routes import (
-    account_stream,
-    admin,
-    channels,
-    console,
-    dead,
-    events,
-    probes,
-    pull,
-    sockets,
-    subscriptions,
-)
+from pombo_api.routes import admin, channels, console, events, probes, pull, subscriptions
+from pombo_api.routes import dead_letters as dead
+from pombo_api.routes import sse as account_stream
+from pombo_api.routes import websocket as sockets
+from pombo_api.services import Edge
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from pombo import serving
 from pombo.errors import SetupError
+from pombo.runtime import http as serving
 from pombo_cli.embedded.ports import HOST
 
 Event = dict[str, Any]

@@ -10,9 +10,13 @@ from pathlib import Path
 
 from aiokafka.errors import KafkaError
 
-from pombo import database, kafka, keys, logs, settings, workspaces
+from pombo import settings
+from pombo.accounts import keys, workspaces
 from pombo.errors import PomboError, SetupError
+from pombo.kafka import producer as kafka
 from pombo.migrate import migrate
+from pombo.postgres import pool as database
+from pombo.runtime import logs
 from pombo_cli import data_dir
 
 

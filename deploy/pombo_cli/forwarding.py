@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import httpx
 
-from pombo import signing
 from pombo.client import Message, jsontext
+from pombo.model import signing
 
 _TIMEOUT_SECONDS = 30  # leaves time for a look in a debugger
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 import click
 import msgspec
 
-from pombo import database, settings
+from pombo import settings
+from pombo.postgres import pool as database
 from pombo_cli import output
 
 T = TypeVar("T")

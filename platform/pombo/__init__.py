@@ -21,9 +21,9 @@ _MODULES = {
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
     "PomboError": "errors",
-    "publish_event": "recording",
-    "record_event": "recording",
-    "stream_event": "recording",
+    "publish_event": "publish.outbox",
+    "record_event": "publish.outbox",
+    "stream_event": "publish.outbox",
     "verify_webhook": "client.webhooks",
 }
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pombo.client.blocking import Client
     from pombo.client.webhooks import verify_webhook
     from pombo.errors import PomboError
-    from pombo.recording import publish_event, record_event, stream_event
+    from pombo.publish.outbox import publish_event, record_event, stream_event
 else:
 
     def __getattr__(name: str) -> object:

@@ -12,11 +12,12 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pombo import stored, topics
-from pombo.database import Database
 from pombo.errors import UnavailableError
-from pombo.progress import Progress
-from pombo.subscriptions import OLDEST_PENDING_AGE
+from pombo.kafka import topics
+from pombo.kafka.offsets import Progress
+from pombo.postgres.pool import Database
+from pombo.subscriptions import stored
+from pombo.subscriptions.registry import OLDEST_PENDING_AGE
 
 _TIMEOUT_SECONDS = 3
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import asyncpg
 import yoyo
 
-from pombo import topics
-from pombo.database import connect_once
 from pombo.errors import SetupError
+from pombo.kafka import topics
+from pombo.postgres.pool import connect_once
 from pombo.settings import Settings
 
 

@@ -7,11 +7,12 @@ from functools import partial
 
 import asyncpg
 
-from pombo import partitions, receipts
-from pombo.database import Database
 from pombo.errors import UnavailableError
-from pombo.ids import floor_at
+from pombo.model.ids import floor_at
+from pombo.postgres import partitions
+from pombo.postgres.pool import Database
 from pombo.settings import Settings
+from pombo.sources import dedupe as receipts
 
 _BATCH = 10_000
 _TIMEOUT_SECONDS = 30

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from pombo.database import Database
-from pombo.subscriptions import OLDEST_PENDING_AGE
+from pombo.postgres.pool import Database
+from pombo.subscriptions.registry import OLDEST_PENDING_AGE
 
 
 class Stats(msgspec.Struct):

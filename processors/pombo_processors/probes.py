@@ -7,8 +7,8 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pombo import serving
-from pombo_processors.stages import Services
+from pombo.runtime import http as serving
+from pombo_processors.consumer.stage import Services
 
 _JSON = "application/json"
 

@@ -4,11 +4,14 @@ from functools import partial
 
 from prometheus_client import Counter
 
-from pombo import arrivals, aside, providers, receipts
-from pombo.arrivals import ProviderEvent
-from pombo.aside import Record
-from pombo.frames import UnreadableError
-from pombo_processors.stages import Services, Stage, persist
+from pombo.kafka import aside
+from pombo.kafka.aside import Record
+from pombo.kafka.records import UnreadableError
+from pombo.sources import dedupe as receipts
+from pombo.sources import ingest as arrivals
+from pombo.sources import providers
+from pombo.sources.ingest import ProviderEvent
+from pombo_processors.consumer.stage import Services, Stage, persist
 
 _EVENTS_IN_TRANSACTION = 200
 _SET_ASIDE = "set_aside"

@@ -5,14 +5,17 @@ import time
 from collections import defaultdict
 from functools import partial
 
-from pombo import announcements, aside, frames, ledger
-from pombo.aside import Record
 from pombo.errors import TooSlowError
-from pombo.events import Event
-from pombo.frames import Frame, UnreadableError
-from pombo.store import Store, Stored
-from pombo_processors.deliver import DeliverStage
-from pombo_processors.stages import Services, Stage, persist
+from pombo.kafka import aside
+from pombo.kafka import records as frames
+from pombo.kafka.aside import Record
+from pombo.kafka.records import Frame, UnreadableError
+from pombo.model.events import Event
+from pombo.queue import ledger
+from pombo.store import tap as announcements
+from pombo.store.writer import Store, Stored
+from pombo_processors.consumer.stage import Services, Stage, persist
+from pombo_processors.deliver.stage import DeliverStage
 
 _PARALLEL_WORKSPACES = 3
 

@@ -3,9 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from pombo import ledger, listener, outbox, retention, rewinds, serving
+from pombo import retention
 from pombo.errors import UnavailableError
-from pombo_processors.stages import Services, complain
+from pombo.postgres import notifications as listener
+from pombo.publish import relay as outbox
+from pombo.queue import ledger
+from pombo.runtime import http as serving
+from pombo.store import rewinds
+from pombo_processors.consumer.stage import Services, complain
 
 _TICK_SECONDS = 0.5
 _ABANDONED_CHECK_SECONDS = 2

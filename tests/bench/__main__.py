@@ -14,7 +14,7 @@ from pombo.errors import PomboError, SetupError
 from pombo_cli.bench.target import Pombo
 from pombo_cli.output import json_option, print_json, print_table
 from tests.bench import jetstream, kafka, outpost, peers
-from tests.up import Up
+from tests.support.up import Up
 
 
 @contextlib.asynccontextmanager

@@ -13,8 +13,8 @@ from pathlib import Path
 import aiohttp
 import click
 
-from tests.senders import PATHS, compact, credentials, waha_message
-from tests.stack import Deployment, running_servers
+from tests.support.senders import PATHS, compact, credentials, waha_message
+from tests.support.stack import Deployment, running_servers
 
 SESSIONS = 50
 

@@ -6,14 +6,14 @@ from functools import partial
 
 import psutil
 
-from pombo import times
+from pombo.model import times
 from pombo_cli.bench import generator
 from pombo_cli.bench.load import Load
 from pombo_cli.bench.tally import percentiles_ms
 from pombo_cli.bench.target import Pombo
 from tests.bench import rig
-from tests.stack import eventually
-from tests.tenant import expect
+from tests.support.stack import eventually
+from tests.support.tenant import expect
 
 MILLION = 1_000_000
 _WARM_UP = 20_000

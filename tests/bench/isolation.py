@@ -17,10 +17,10 @@ from pathlib import Path
 import click
 import uvloop
 
-from pombo import serving
-from pombo.kafka import partition_of
-from tests.receiver import Receiver
-from tests.stack import Deployment, running_servers
+from pombo.kafka.producer import partition_of
+from pombo.runtime import http as serving
+from tests.support.receiver import Receiver
+from tests.support.stack import Deployment, running_servers
 
 _PARTITIONS = 12
 _BROKEN = 200  # subscriptions of each kind

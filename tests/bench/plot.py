@@ -2,7 +2,7 @@
 
 from matplotlib import pyplot
 
-from tests.manual import ROOT, table
+from tests.support.manual import ROOT, table
 
 PARTS = ("API", "Processor", "Postgres", "Kafka", "Load generator")
 

@@ -12,11 +12,11 @@ import click
 import psutil
 import uvloop
 
-from pombo import serving
+from pombo.runtime import http as serving
 from pombo_cli.bench import generator
 from pombo_cli.bench.load import Load
 from pombo_cli.bench.target import Pombo
-from tests.stack import Deployment, running_servers
+from tests.support.stack import Deployment, running_servers
 
 
 @contextlib.asynccontextmanager

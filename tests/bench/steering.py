@@ -4,10 +4,10 @@ import time
 from datetime import timedelta
 from functools import partial
 
-from pombo import times
+from pombo.model import times
 from tests.bench import rig
-from tests.receiver import Receiver
-from tests.tenant import expect
+from tests.support.receiver import Receiver
+from tests.support.tenant import expect
 
 COUNT = 100_000
 

@@ -10,7 +10,7 @@ from pombo.migrate import migrate
 from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.postgres import Postgres
 from tests.faults.proxy import Proxy
-from tests.stack import Deployment, Servers, eventually
+from tests.support.stack import Deployment, Servers, eventually
 
 PARTITIONS = 4
 

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 from tests.faults.cluster import PARTITIONS
 from tests.faults.history import Arrival
 from tests.faults.producers import PROVIDER_TYPE
-from tests.receiver import Reply
+from tests.support.receiver import Reply
 
 # Leases, of 6 s and 5 s, are shorter than a freeze.
 _WEBHOOK = {"mode": "webhook", "timeout_seconds": 3}

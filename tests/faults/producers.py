@@ -8,7 +8,7 @@ import httpx
 import msgspec
 
 from tests.faults.history import Accepted, Call, Sent
-from tests.stack import PROVIDER_SECRETS
+from tests.support.stack import PROVIDER_SECRETS
 
 BATCH = 100
 PROVIDER_TYPE = "billing.payment_received"

@@ -4,7 +4,7 @@ import asyncio
 import time
 from random import Random
 
-from pombo import serving
+from pombo.runtime import http as serving
 from tests.faults import checker, figures, schedule
 from tests.faults.history import History
 from tests.faults.workload import Workload

@@ -9,10 +9,11 @@ import httpx
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from pombo import frames, topics
+from pombo.kafka import records as frames
+from pombo.kafka import topics
 from tests.faults.cluster import PARTITIONS, start_brokers
 from tests.faults.history import Fault
-from tests.stack import eventually
+from tests.support.stack import eventually
 
 _FREEZE_SECONDS = 8  # longer than the workload's leases and a stage's Kafka session
 _OUTAGE_SECONDS = 5  # longer than a call's deadline

@@ -11,13 +11,14 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from pombo import kafka, topics
-from pombo.aside import Record
-from pombo.progress import Progress
-from pombo_processors import agents
-from pombo_processors.batches import Batches
-from pombo_processors.stages import Services, Stage
-from tests.stack import Deployment, eventually
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.kafka.aside import Record
+from pombo.kafka.offsets import Progress
+from pombo_processors.consumer import agent as agents
+from pombo_processors.consumer.loop import Batches
+from pombo_processors.consumer.stage import Services, Stage
+from tests.support.stack import Deployment, eventually
 
 
 class Recorder(Stage):

@@ -5,14 +5,17 @@ import contextlib
 
 import pytest
 
-from pombo import database, kafka, publish_event, topics
-from pombo.announcements import Announcer
+from pombo import publish_event
+from pombo.accounts.workspaces import create
 from pombo.errors import UnavailableError
-from pombo.events import Event
-from pombo.ids import mint
-from pombo.store import Store
-from pombo.workspaces import create
-from tests.stack import eventually
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.model.events import Event
+from pombo.model.ids import mint
+from pombo.postgres import pool as database
+from pombo.store.tap import Announcer
+from pombo.store.writer import Store
+from tests.support.stack import eventually
 
 
 async def test_a_producer_whose_brokers_are_all_gone_starts_from_its_settings_again(deployment):

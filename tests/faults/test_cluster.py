@@ -9,8 +9,8 @@ import pytest
 
 from tests.faults.cluster import Cluster
 from tests.faults.run import run
-from tests.stack import eventually
-from tests.tenant import expect
+from tests.support.stack import eventually
+from tests.support.tenant import expect
 
 SHORT_RUN = ("kill-processor", "restart-processor", "kill-leader", "crash-postgres", "freeze-api", "garbage")
 LARGE_CALL = {"events": [{"type": "large", "data": "x" * 16_000}] * 100}  # 1.6 MB

@@ -7,14 +7,14 @@ import json
 import time
 from random import Random
 
-from pombo.kafka import partition_of
+from pombo.kafka.producer import partition_of
 from tests.faults import consumers, producers
 from tests.faults.cluster import PARTITIONS
 from tests.faults.history import Consumer, Row
 from tests.faults.producers import Caller, Producer
-from tests.receiver import Receiver
-from tests.stack import eventually
-from tests.tenant import expect
+from tests.support.receiver import Receiver
+from tests.support.stack import eventually
+from tests.support.tenant import expect
 
 _PROVIDER_PAUSE_SECONDS = 0.5
 _DRAIN_SECONDS = 90

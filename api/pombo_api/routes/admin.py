@@ -2,12 +2,13 @@
 
 import msgspec
 
-from pombo import bodies, keys, workspaces
+from pombo.accounts import keys, workspaces
+from pombo.accounts.workspaces import Workspace
 from pombo.errors import PomboError
-from pombo.workspaces import Workspace
+from pombo.model import validation as bodies
 from pombo_api.operations import Call, Router
 
-route = Router()
+route = Router("admin")
 
 _WORKSPACES = "/v1/admin/workspaces"
 _KEYS = "/v1/admin/keys"

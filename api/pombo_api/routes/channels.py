@@ -2,11 +2,11 @@
 
 import msgspec
 
-from pombo import channels
-from pombo.channels import Assignment, Channel
+from pombo.sources import channels
+from pombo.sources.channels import Assignment, Channel
 from pombo_api.operations import WORKSPACE, Call, Router
 
-route = Router()
+route = Router("channels")
 
 _CHANNEL = WORKSPACE + "/channels/{provider}/{identity}"
 

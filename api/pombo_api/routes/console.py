@@ -9,7 +9,7 @@ from fastapi import Response
 from pombo.errors import PomboError
 from pombo_api.operations import Call, Router
 
-route = Router()
+route = Router("console")
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {

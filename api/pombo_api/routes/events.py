@@ -2,12 +2,18 @@
 
 import contextlib
 
-from pombo import activity, drafts, history, ids, intake, pages, stats
+from pombo import stats
+from pombo.accounts import activity
 from pombo.errors import PomboError, UnavailableError
-from pombo_api import wire
+from pombo.model import ids
+from pombo.model import pagination as pages
+from pombo.publish import publisher as intake
+from pombo.publish import validation as drafts
+from pombo.store import history
+from pombo_api.http import wire
 from pombo_api.operations import WORKSPACE, Call, Router
 
-route = Router()
+route = Router("events")
 
 
 @route(

@@ -5,12 +5,13 @@ import asyncio
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pombo import metrics, serving
+from pombo import metrics
 from pombo.errors import PomboError
-from pombo_api import wire
+from pombo.runtime import http as serving
+from pombo_api.http import wire
 from pombo_api.operations import Call, Router
 
-route = Router()
+route = Router("probes")
 
 
 @route("GET", "/health", "nothing", answer=dict[str, str])

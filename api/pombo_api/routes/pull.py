@@ -6,12 +6,14 @@ import msgspec
 from fastapi import Response
 from msgspec import Meta
 
-from pombo import bodies, ledger, serving
-from pombo.events import Envelope
-from pombo.specs import LeaseSeconds
+from pombo.model import validation as bodies
+from pombo.model.events import Envelope
+from pombo.queue import ledger
+from pombo.runtime import http as serving
+from pombo.subscriptions.specs import LeaseSeconds
 from pombo_api.operations import SUBSCRIPTION, Call, Router
 
-route = Router()
+route = Router("pull")
 
 _Names = Annotated[list[str], Meta(min_length=1, max_length=1000)]
 _LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"), "invalid_limit")

@@ -4,11 +4,14 @@ from typing import Annotated, Any
 
 import msgspec
 
-from pombo import bodies, rewinds, specs, subscriptions
-from pombo.subscriptions import Subscription
+from pombo.model import validation as bodies
+from pombo.store import rewinds
+from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions import specs
+from pombo.subscriptions.registry import Subscription
 from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
-route = Router()
+route = Router("subscriptions")
 
 
 class SubscriptionList(msgspec.Struct):

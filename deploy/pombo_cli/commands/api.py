@@ -1,7 +1,8 @@
 import click
 import uvloop
 
-from pombo import logs, settings
+from pombo import settings
+from pombo.runtime import logs
 from pombo_api.server import serve_api
 from pombo_cli.embedded import ports
 

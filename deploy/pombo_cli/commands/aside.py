@@ -2,7 +2,9 @@ import asyncio
 
 import click
 
-from pombo import aside_queue, settings, topics
+from pombo import settings
+from pombo.kafka import quarantine as aside_queue
+from pombo.kafka import topics
 from pombo_cli.operations import TEXT, show_all
 from pombo_cli.output import json_option
 

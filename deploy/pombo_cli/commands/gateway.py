@@ -1,7 +1,8 @@
 import click
 import uvloop
 
-from pombo import logs, settings
+from pombo import settings
+from pombo.runtime import logs
 from pombo_api.gateway import serve_gateway
 from pombo_cli.embedded import ports
 

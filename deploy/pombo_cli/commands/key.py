@@ -2,7 +2,7 @@ from typing import Any, get_args
 
 import click
 
-from pombo import keys
+from pombo.accounts import keys
 from pombo_cli.commands import reseal
 from pombo_cli.operations import TEXT, show, show_all, with_database
 from pombo_cli.output import json_option

@@ -1,8 +1,9 @@
 import click
 import uvloop
 
-from pombo import logs, settings
+from pombo import settings
 from pombo.migrate import migrate
+from pombo.runtime import logs
 
 
 @click.command("migrate")

@@ -1,9 +1,10 @@
 import click
 import uvloop
 
-from pombo import logs, settings
+from pombo import settings
+from pombo.runtime import logs
 from pombo_cli.embedded import ports
-from pombo_processors.runner import STAGES, process
+from pombo_processors.main import STAGES, process
 
 
 @click.command("process")

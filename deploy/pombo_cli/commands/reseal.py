@@ -1,7 +1,8 @@
 import click
 
-from pombo import resealing, settings
-from pombo.vault import Vault
+from pombo import settings
+from pombo.subscriptions import reencryption as resealing
+from pombo.subscriptions.cipher import Vault
 from pombo_cli.operations import show, with_database
 from pombo_cli.output import json_option
 

@@ -1,6 +1,6 @@
 import click
 
-from pombo import workspaces
+from pombo.accounts import workspaces
 from pombo_cli.operations import TEXT, show, show_all, with_database
 from pombo_cli.output import json_option
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from pombo.client.records import Event
 from pombo.errors import PomboError
-from pombo.signing import Signer
+from pombo.model.signing import Signer
 
 
 class Headers(Protocol):

@@ -1,75 +1,23 @@
-"""What a provider's module must offer. Its methods are pure: they never block, and keep no state."""
+"""The public name of `pombo.sources.providers.interface`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from pombo.sources.providers.interface import (
+    Arrival,
+    Document,
+    GreetingProvider,
+    Message,
+    Pairing,
+    Provider,
+    Secrets,
+    Translation,
+)
 
-import msgspec
-
-Secrets = Mapping[str, bytes]  # by the name of their variable
-Document = dict[str, Any]  # as `values.parse` gives it
-
-
-class Arrival(msgspec.Struct, array_like=True):
-    """On a provider's topic: one event. Stored by position: add fields only at the end, with a default."""
-
-    id: str  # a ULID of the request that brought it; a resend has another
-    request_id: str | None  # the provider's own, which a resend keeps; not signed
-    body: bytes  # JSON
-
-
-@dataclass(frozen=True)
-class Message:
-    """Conversation content. It goes to `pombo.messages` and nowhere else."""
-
-    direction: str
-    content: object
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """The channel's new state. The event is emitted only if that is a change."""
-
-    state: str
-    at_ms: int | None  # by the provider's clock
-
-
-@dataclass(frozen=True)
-class Translation:
-    type: str
-    fields: Mapping[str, object]  # the payload: allowed fields only, each through a reader of `values`
-    key: object  # JSON that is equal for a resend, and for no other event of the channel; stored as a hash
-    message: Message | None = None
-    pairing: Pairing | None = None
-
-
-class Provider(ABC):
-    name: str  # in channels, payloads, `POMBO_PROVIDERS` and the topic `provider.<name>`
-    path: str
-    secrets: tuple[str, ...]  # environment variables
-    request_id_header: str | None = None
-
-    @abstractmethod
-    def check(self, secrets: Secrets, headers: Mapping[str, str], body: bytes) -> bool:
-        """Whether the request is authentic. Header names are in lower case, and values are Latin-1."""
-
-    @abstractmethod
-    def split(self, body: Document) -> list[Document]:
-        """The events in a body. Raises `invalid_body` if it is not this provider's."""
-
-    @abstractmethod
-    def identify(self, event: Document) -> str | None:
-        """The identity of the event's channel, or None if no channel can have it."""
-
-    @abstractmethod
-    def translate(self, event: Document, arrival: Arrival) -> Translation:
-        """Raises `UnreadableError` to have the event set aside."""
-
-
-class GreetingProvider(Provider):
-    """One that proves a webhook's address with a GET before it sends to it."""
-
-    @abstractmethod
-    def greet(self, secrets: Secrets, query: Mapping[str, str]) -> str | None:
-        """The text to answer with, or None to refuse."""
+__all__ = [
+    "Arrival",
+    "Document",
+    "GreetingProvider",
+    "Message",
+    "Pairing",
+    "Provider",
+    "Secrets",
+    "Translation",
+]

@@ -1,0 +1,106 @@
+"""The keys that this process knows, kept fresh, and how often each may call."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from dataclasses import dataclass
+
+from pombo.accounts import keys, tickets
+from pombo.accounts.keys import Key
+from pombo.errors import PomboError, UnavailableError
+from pombo.postgres.pool import Database
+from pombo.runtime import http as serving
+
+log = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 2
+_FORGET_SECONDS = 24 * 3600
+_WINDOW_SECONDS = 60
+_KEYS_AT_START = 1000
+
+
+@dataclass(slots=True)
+class Caller:
+    key: Key
+    disabled: bool
+    revoked: bool = False
+    open_streams: int = 0
+    used_at: float = math.inf
+    window_start: float = -math.inf
+    calls: int = 0
+
+
+def invalid() -> PomboError:
+    return PomboError("invalid_credentials", "send a working key as `Authorization: Bearer <key>`")
+
+
+class Credentials:
+    """While Postgres is out of reach, what is known stays valid, so that events are still accepted."""
+
+    def __init__(self, db: Database, default_rate: int) -> None:
+        self._db = db
+        self._default_rate = default_rate
+        self._callers: dict[bytes, Caller] = {}
+        self._refreshing = asyncio.Lock()  # or an older answer could overwrite a newer one
+        self.stale = asyncio.Event()
+
+    async def learn_newest(self) -> None:
+        """Or a process that started just before an outage would know no key."""
+        with contextlib.suppress(UnavailableError):
+            hashes = await keys.newest_hashes(self._db, _KEYS_AT_START)
+            for hash, found in (await keys.credentials(self._db, hashes)).items():
+                self._callers[hash] = Caller(found.key, found.disabled, used_at=time.monotonic())
+
+    async def by_secret(self, secret: str) -> Caller:
+        if secret.startswith(tickets.PREFIX):
+            raise PomboError("forbidden", "a ticket only opens the account stream, as its `ticket` parameter")
+        if secret[:4] not in keys.PREFIXES.values():
+            raise invalid()
+        return await self.by_hash(keys.hash_of(secret))
+
+    async def by_hash(self, hash: bytes) -> Caller:
+        if hash not in self._callers:
+            if not (found := (await keys.credentials(self._db, [hash])).get(hash)):
+                raise invalid()
+            self._callers.setdefault(hash, Caller(found.key, found.disabled))
+        caller = self._callers[hash]
+        caller.used_at = time.monotonic()
+        return caller
+
+    def count_call(self, caller: Caller) -> None:
+        """Raises `rate_limited`, and then the call does not count."""
+        now = time.monotonic()
+        if now - caller.window_start >= _WINDOW_SECONDS:
+            caller.window_start, caller.calls = now, 0
+        rate = self._default_rate if caller.key.rate is None else caller.key.rate
+        if 0 < rate <= caller.calls:
+            raise PomboError(
+                "rate_limited",
+                f"this key may make {rate} calls a minute: wait, batch, or have its rate raised",
+                retry_after_seconds=caller.window_start + _WINDOW_SECONDS - now,
+            )
+        caller.calls += 1
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            known = list(self._callers.items())
+            found = await keys.credentials(self._db, [hash for hash, _ in known]) if known else {}
+        unused_since = time.monotonic() - _FORGET_SECONDS
+        for hash, caller in known:
+            if hash in found:
+                caller.key, caller.disabled = found[hash].key, found[hash].disabled
+            else:
+                caller.revoked = True
+            if caller.revoked or (caller.used_at < unused_since and not caller.open_streams):
+                self._callers.pop(hash, None)
+
+    async def run(self) -> None:
+        while True:
+            await serving.wait(self.stale, _REFRESH_SECONDS)
+            self.stale.clear()
+            try:
+                await self.refresh()
+            except UnavailableError as error:
+                log.debug("keeping the known keys: %s", error)

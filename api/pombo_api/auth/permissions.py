@@ -1,0 +1,53 @@
+"""Who may use which route."""
+
+from starlette.requests import HTTPConnection
+
+from pombo.errors import PomboError
+from pombo_api.auth.key_cache import Caller
+
+
+def bearer_of(connection: HTTPConnection) -> str:
+    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _refuse_browsers(connection: HTTPConnection) -> None:
+    origin = connection.headers.get("origin")
+    if (
+        origin is not None
+        and origin.partition("://")[2].lower() != connection.headers.get("host", "-").lower()
+    ):
+        raise PomboError(
+            "secret_key_in_browser", "keep this key on a server: a page uses a ticket or a publishable key"
+        )
+
+
+def check_enabled(caller: Caller) -> None:
+    if caller.disabled:
+        raise PomboError("events_disabled", "this workspace is disabled: ask an operator to enable it")
+
+
+def check_operator(caller: Caller, connection: HTTPConnection) -> None:
+    if caller.key.kind == "publishable":
+        raise PomboError("publishable_key_not_allowed", "a publishable key only opens WebSocket streams")
+    _refuse_browsers(connection)
+    if caller.key.kind != "operator":
+        raise PomboError("forbidden", "this route takes an operator key")
+
+
+def check_member(caller: Caller, connection: HTTPConnection, permission: str, for_pages: bool) -> None:
+    """`for_pages` marks the one route that a publishable key may use."""
+    key = caller.key
+    if key.kind == "operator":
+        raise PomboError("account_required", "use a key of this workspace: an operator key has none")
+    if key.kind == "secret":
+        _refuse_browsers(connection)
+    elif not for_pages:
+        raise PomboError("publishable_key_not_allowed", "a publishable key only opens WebSocket streams")
+    elif connection.headers.get("origin", "").lower() not in key.origins:
+        raise PomboError("origin_not_allowed", "connect from one of this key's origins")
+    if key.workspace != connection.path_params["workspace"]:
+        raise PomboError("forbidden", "this key belongs to another workspace")
+    check_enabled(caller)
+    if "events:" + permission not in key.permissions:
+        raise PomboError("forbidden", f"this key lacks the permission events:{permission}")

@@ -1,0 +1,1 @@
+"""What pulls, WebSockets and SSE streams wait on."""

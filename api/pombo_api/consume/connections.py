@@ -1,0 +1,118 @@
+"""Long polls and streams: they hold no database connection, and end with their client, their key or the process."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+
+from starlette.requests import HTTPConnection
+from starlette.types import Receive
+
+from pombo.errors import PomboError
+from pombo.runtime import http as serving
+from pombo_api.auth.key_cache import Caller
+
+_STALL_SECONDS = 10  # a reader that takes nothing for this long is cut off
+_LAST_BYTES_SECONDS = 1  # the same, once its stream has ended
+_CHECK_SECONDS = 0.5
+
+
+class Waiter:
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.ended = False
+        self.woken = asyncio.Event()
+
+    def end(self) -> None:
+        self.ended = True
+        self.woken.set()
+
+    async def sleep(self, seconds: float) -> None:
+        """Returns early if woken since the last call, or ended."""
+        if not self.ended:
+            await serving.wait(self.woken, seconds)
+            self.woken.clear()
+
+    async def end_on_disconnect(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self.end()
+
+
+class Stream(Waiter):
+    def __init__(self, caller: Caller, connection: HTTPConnection) -> None:
+        super().__init__(caller)
+        # ASGI can only close a connection after its unsent bytes, which a stalled reader never takes.
+        self._transport: asyncio.WriteTransport = connection._receive.__self__.transport  # type: ignore[attr-defined]
+        self._sending_since = math.inf
+
+    async def send(self, sending: Awaitable[None]) -> None:
+        """Blocks while the reader's buffer is full, until the reader is cut off."""
+        self._sending_since = time.monotonic()
+        await sending
+        self._sending_since = math.inf
+
+    def cut_if_stalled(self) -> None:
+        if time.monotonic() - self._sending_since > (_LAST_BYTES_SECONDS if self.ended else _STALL_SECONDS):
+            self.end()
+            self._transport.abort()
+
+    def release(self) -> None:
+        if self._transport.get_write_buffer_size():
+            asyncio.get_running_loop().call_later(_LAST_BYTES_SECONDS, self._transport.abort)
+
+
+class Waiters:
+    def __init__(self, max_streams: int, stop: asyncio.Event) -> None:
+        self._max_streams = max_streams
+        self._stop = stop
+        self._all: set[Waiter] = set()
+        self._streams: Counter[str | None] = Counter()
+
+    def check_room(self, caller: Caller) -> None:
+        if self._streams[caller.key.workspace] >= self._max_streams:
+            raise PomboError(
+                "too_many_streams", f"a workspace may have {self._max_streams} streams open: close one"
+            )
+
+    @contextmanager
+    def _watch(self, waiter: Waiter) -> Iterator[None]:
+        waiter.ended = self._stop.is_set()
+        self._all.add(waiter)
+        try:
+            yield
+        finally:
+            self._all.discard(waiter)
+
+    @contextmanager
+    def poll(self, caller: Caller) -> Iterator[Waiter]:
+        with self._watch(waiter := Waiter(caller)):
+            yield waiter
+
+    @contextmanager
+    def stream(self, caller: Caller, connection: HTTPConnection) -> Iterator[Stream]:
+        """Call `check_room` first, with no await between."""
+        stream = Stream(caller, connection)
+        self._streams[caller.key.workspace] += 1
+        caller.open_streams += 1
+        try:
+            with self._watch(stream):
+                yield stream
+        finally:
+            self._streams[caller.key.workspace] -= 1
+            caller.open_streams -= 1
+            stream.release()
+
+    async def run(self) -> None:
+        while True:
+            if self._stop.is_set():
+                await asyncio.sleep(_CHECK_SECONDS)
+            else:
+                await serving.wait(self._stop, _CHECK_SECONDS)
+            for waiter in self._all:
+                if self._stop.is_set() or waiter.caller.revoked or waiter.caller.disabled:
+                    waiter.end()
+                if isinstance(waiter, Stream):
+                    waiter.cut_if_stalled()

@@ -1,0 +1,179 @@
+"""The OpenAPI document, from the routes' declarations."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+from pombo.accounts import workspaces
+from pombo.model.ids import ULID_PATTERN
+from pombo.sources import providers
+from pombo_api.openapi import error_codes as refusals
+from pombo_api.openapi import schemas
+from pombo_api.openapi.schemas import Schema
+from pombo_api.operations import Operation
+
+_JSON = "application/json"
+_WORKSPACE = schemas.text(workspaces.ID_PATTERN, description="A workspace's id.")
+_PATH_PARAMETERS = {
+    "workspace": _WORKSPACE,
+    "subscription_id": schemas.text("sub_" + ULID_PATTERN, description="A subscription's id."),
+    "event_id": schemas.EVENT_ID | {"description": "An event's id."},
+    "id": {"type": "string", "minLength": 1, "description": "The id of the workspace or the key."},
+    "provider": {"type": "string", "enum": list(providers.BY_NAME), "description": "A provider's name."},
+    "identity": {
+        "type": "string",
+        "minLength": 1,
+        "maxLength": 512,
+        "description": "The session, phone number id or account by which the provider knows the channel.",
+    },
+}
+_QUERY_PARAMETERS = {
+    "since": "From this time on, in RFC 3339.",
+    "until": "Before this time, in RFC 3339.",
+    "limit": "Items of a page, at most.",
+    "cursor": "The `next_cursor` of the page before.",
+    "type": "`*`, a type, or a prefix ending in `.*`.",
+    "seat": "Only this seat's.",
+    "subscription_id": "Only this subscription's.",
+    "workspace": "Only this workspace's.",
+    "last_event_id": "Start just after this `id:` of an earlier stream. The header `Last-Event-ID` wins.",
+}
+_SECURITY_SCHEMES = {
+    "key": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A workspace's secret key, `ask_…`, with the permission `events:` and the route's `x-needs`.",
+    },
+    "publishable": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "Sec-WebSocket-Protocol",
+        "description": "`inovacc.v1, bearer.apb_…`, sent from one of the key's origins.",
+    },
+    "operator": {"type": "http", "scheme": "bearer", "description": "An operator key, `aop_…`."},
+    "ticket": {"type": "apiKey", "in": "query", "name": "ticket", "description": "From `POST …/tickets`."},
+    "metrics": {"type": "http", "scheme": "bearer", "description": "`POMBO_METRICS_TOKEN`, if that is set."},
+}
+_REQUEST_ID = {
+    "X-Request-Id": {"description": "Names the call in logs and activity.", "schema": {"type": "string"}}
+}
+_RETRY_AFTER = {
+    "Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
+}
+_STREAM = (
+    "Server-Sent Events. The `data` of an `event` is JSON with `id`, `type`, `seatUid`, `source`, `payload` and "
+    "`occurredAt`. `reset` says that the position asked for is not kept, and `expired` that the ticket has ended."
+)
+
+
+def _security(operation: Operation) -> list[dict[str, list[str]]]:
+    if operation.needs == "nothing":
+        return [{}, {"metrics": []}] if operation.path == "/metrics" else []
+    if operation.needs in ("operator", "ticket"):
+        return [{operation.needs: []}]
+    return [{"key": []}, {"publishable": []}] if operation.for_pages else [{"key": []}]
+
+
+def _parameters(operation: Operation) -> list[Schema]:
+    parameters = []
+    for name in re.findall(r"\{(\w+)", operation.path):
+        schema = _PATH_PARAMETERS[name]
+        parameters.append(
+            {
+                "name": name,
+                "in": "path",
+                "required": True,
+                "description": schema["description"],
+                "schema": schema,
+            }
+        )
+    for name, schema in (schemas.fields_of(operation.query) if operation.query else {}).items():
+        if name != "ticket":  # a security scheme
+            description = _QUERY_PARAMETERS.get(name, schema.get("description", ""))
+            parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
+    if operation.needs == "ticket":
+        description = "Start just after this `id:` of an earlier stream."
+        parameters.append(
+            {
+                "name": "Last-Event-ID",
+                "in": "header",
+                "description": description,
+                "schema": {"type": "string"},
+            }
+        )
+    return parameters
+
+
+def _request_body(operation: Operation, schema: Schema, named: dict[str, Schema]) -> Schema:
+    """An empty body counts as `{}`, so a body is required when `{}` would not do."""
+    if operation.handler.__name__ == "patch_subscription":
+        patch = {"schema": schemas.reference("SubscriptionPatch")}
+        return {"required": False, "content": {"application/merge-patch+json": patch, _JSON: patch}}
+    rules = named[operation.body.__name__]
+    return {"required": bool(rules["required"] or "oneOf" in rules), "content": {_JSON: {"schema": schema}}}
+
+
+def _refusal(status: int, codes: list[str]) -> Schema:
+    code = {"properties": {"error": {"properties": {"code": {"enum": codes}}}}}
+    return {
+        "description": ", ".join(f"`{code}`" for code in codes),
+        "headers": _REQUEST_ID | (_RETRY_AFTER if status in (429, 503) else {}),
+        "content": {_JSON: {"schema": {"allOf": [schemas.reference("Error"), code]}}},
+    }
+
+
+def _responses(operation: Operation, of_type: dict[Any, Schema]) -> Schema:
+    success: Schema = {"description": HTTPStatus(operation.status).phrase, "headers": _REQUEST_ID}
+    if operation.answer:
+        success["content"] = {operation.media_type: {"schema": of_type[operation.answer]}}
+    elif operation.media_type != _JSON:
+        success["content"] = {operation.media_type: {"schema": {"type": "string"}}}
+    if operation.needs == "ticket":
+        success["description"] = _STREAM
+    responses = {operation.status: success}
+    responses |= {
+        status: _refusal(status, codes) for status, codes in refusals.codes_by_status(operation).items()
+    }
+    if operation.path == "/health":
+        responses[503] = success | {"description": "Kafka or Postgres is down."}
+    return {str(status): response for status, response in responses.items()}
+
+
+def _describe(operation: Operation, of_type: dict[Any, Schema], named: dict[str, Schema]) -> Schema:
+    described = {
+        "operationId": operation.handler.__name__,
+        "summary": operation.handler.__name__.replace("_", " ").capitalize(),
+        "description": inspect.getdoc(operation.handler) or "",
+        "tags": [operation.tag],
+        "x-needs": operation.needs,
+        "security": _security(operation),
+        "parameters": _parameters(operation),
+        "responses": _responses(operation, of_type),
+    }
+    if operation.body:
+        described["requestBody"] = _request_body(operation, of_type[operation.body], named)
+    return described
+
+
+def document(operations: Sequence[Operation]) -> dict[str, Any]:
+    of_type, named = schemas.build(
+        shape for each in operations for shape in (each.body, each.answer) if shape
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for operation in operations:
+        path = operation.path.replace(":path}", "}")
+        paths.setdefault(path, {})[operation.method.lower()] = _describe(operation, of_type, named)
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Pombo",
+            "version": version("pombo"),
+            "description": "Publish an event once, and each subscription gets it at least once. "
+            "A body is at most 5 MiB. Later releases may add fields to any answer.",
+        },
+        "paths": paths,
+        "components": {"schemas": named, "securitySchemes": _SECURITY_SCHEMES},
+    }

@@ -1,0 +1,160 @@
+"""The JSON Schemas of the OpenAPI document: those of the msgspec types, and the rules that are checked by hand."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from pombo.errors import REJECTION_CODES
+from pombo.model import times
+from pombo.model import validation as bodies
+from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Envelope
+from pombo.model.ids import ULID_PATTERN
+from pombo.publish import validation as drafts
+
+Schema = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{name}"
+
+
+class ErrorDetail(msgspec.Struct):
+    """`code` is stable, and `message` says what to change."""
+
+    code: str
+    message: str
+    request_id: str
+
+
+class Error(msgspec.Struct):
+    error: ErrorDetail
+
+
+def reference(name: str) -> Schema:
+    return {"$ref": _REFERENCE.format(name=name)}
+
+
+def text(pattern: str, **more: object) -> Schema:
+    return {"type": "string", "pattern": f"^{pattern}$", **more}
+
+
+def _or_null(schema: Schema) -> Schema:
+    return schema if {"type": "null"} in schema.get("anyOf", ()) else {"anyOf": [schema, {"type": "null"}]}
+
+
+def _either(**kinds: str) -> list[Schema]:
+    """A field that is null counts as absent."""
+    return [{"required": [name], "properties": {name: {"type": kind}}} for name, kind in kinds.items()]
+
+
+EVENT_ID = text("evt_" + ULID_PATTERN)
+_TIME = {"type": "string", "format": "date-time", "description": times.RULE}
+_KEY = text(bodies.PRINTABLE + "{1,256}", description="1 to 256 bytes, without control characters")
+_ENVELOPE = {
+    "event_id": EVENT_ID,
+    "time": _TIME,
+    "deliver_at": _or_null(_TIME),
+    "data": {"description": "The publisher's JSON value, with its key order, digits and escapes."},
+}
+_HANDLES = {
+    name: _or_null({"type": "array", "items": item, "minItems": 1, "maxItems": 1000})
+    for name, item in (
+        ("ids", EVENT_ID),
+        ("receipts", text("rcp_[0-9A-Za-z]+", description="As a pull gave it.")),
+    )
+}
+_FILTER = {
+    "type": "string",
+    "maxLength": 1024,
+    "description": "A CEL expression over the envelope, named `event`.",
+}
+
+# By schema and field: what a type cannot say, as it holds raw JSON or is checked event by event.
+_FIELDS: dict[str, dict[str, Schema]] = {
+    "Envelope": _ENVELOPE,
+    "PulledMessage": _ENVELOPE,
+    "EventPage": {"events": {"type": "array", "items": reference("Envelope")}},
+    "EventHistory": {"event": reference("Envelope")},
+    "DeadLetter": {"event_id": EVENT_ID, "event": reference("Envelope")},
+    "Publication": {
+        "events": _or_null(
+            {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": drafts.MAX_EVENTS}
+        )
+    },
+    "Draft": {
+        "type": text(TYPE_PATTERN, maxLength=128, examples=["order.paid"]),
+        "data": {
+            "description": f"Any JSON value, null too, nested at most {drafts.MAX_DEPTH} deep. Bytes at most, by tier: "
+            + ", ".join(f"{tier} {size}" for tier, size in drafts.MAX_DATA_BYTES.items())
+        },
+        "idempotency_key": _or_null(_KEY),
+        "ordering_key": _or_null(_KEY),
+        "seat": _or_null(text(SEAT_PATTERN)),
+        "deliver_at": _or_null(_TIME | {"description": f"At most {drafts.MAX_DELAY.days} days ahead."}),
+    },
+    "Accepted": {"event_id": EVENT_ID},
+    "Rejected": {"code": {"type": "string", "enum": list(REJECTION_CODES)}},
+    "Ack": _HANDLES,
+    "Nack": _HANDLES,
+    "Extend": _HANDLES,
+    "Day": {"day": {"type": "string", "format": "date"}},
+    "NewSpec": {"filter": _or_null(_FILTER)},
+    "NewWebhook": {
+        "url": {"type": "string", "description": "Public HTTPS on port 443, without credentials."},
+        "secret": _or_null(
+            text("whsec_[A-Za-z0-9+/]{22,171}={0,2}", description="By default Pombo makes one.")
+        ),
+    },
+}
+_WHOLES: dict[str, Schema] = {
+    "Publication": {"oneOf": _either(event="object", events="array")},
+    "Draft": {"description": "An event that breaks these rules is listed in `rejected`; the others go on."},
+    "NewSpec": {"description": "What to subscribe to, and how it is delivered."},
+    **{name: {"oneOf": _either(ids="array", receipts="array")} for name in ("Ack", "Nack", "Extend")},
+}
+
+
+def _patch_of(*schemas: Schema, leave_out: Iterable[str] = (), **replaced: Schema) -> Schema:
+    """In a merge patch no field is required, null removes one, and a missing one takes no default."""
+    fields = {name: field for schema in schemas for name, field in schema["properties"].items()} | replaced
+    properties = {
+        name: _or_null({key: value for key, value in field.items() if key != "default"})
+        for name, field in fields.items()
+        if name not in leave_out
+    }
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _subscription_patch(named: dict[str, Schema]) -> Schema:
+    headers = named["NewWebhook"]["properties"]["headers"]
+    delivery = _patch_of(
+        named["NewWebhook"],
+        named["Pull"],
+        leave_out=("mode", "ordered", "secret"),
+        retry=_patch_of(named["WebhookRetry"]),
+        headers=headers | {"additionalProperties": _or_null(headers["additionalProperties"])},
+    )
+    return _patch_of(named["NewSpec"], delivery=delivery)
+
+
+def _portable(schemas: Any) -> Any:
+    """Only Python's `$` needs the look-ahead, and many validators refuse one."""
+    return json.loads(json.dumps(schemas).replace(r"$(?!\\n)", "$"))
+
+
+def build(shapes: Iterable[Any]) -> tuple[dict[Any, Schema], dict[str, Schema]]:
+    """The schema of each type, and the named ones to which those refer."""
+    every = list(dict.fromkeys([Error, Envelope, *shapes]))
+    schemas, named = _portable(msgspec.json.schema_components(every, ref_template=_REFERENCE))
+    for name, fields in _FIELDS.items():
+        named[name]["properties"] |= fields
+    for name, rules in _WHOLES.items():
+        named[name] |= rules
+    named["SubscriptionPatch"] = _subscription_patch(named)
+    return dict(zip(every, schemas, strict=True)), named
+
+
+def fields_of(shape: Any) -> dict[str, Schema]:
+    """A query's parameters. One that is left out is null to Python, but a URL cannot say so."""
+    schema = _portable(msgspec.json.schema(shape))["$defs"][shape.__name__]
+    return {name: field.get("anyOf", [field])[0] for name, field in schema["properties"].items()}

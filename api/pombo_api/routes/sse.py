@@ -1,0 +1,147 @@
+"""The account stream: a workspace's events as Server-Sent Events, opened with a ticket."""
+
+import contextlib
+import re
+import time
+from collections.abc import AsyncGenerator
+
+import msgspec
+from fastapi import Response
+from starlette.types import Receive, Scope, Send
+
+from pombo.accounts import tickets
+from pombo.errors import PomboError, UnavailableError
+from pombo.model import ids
+from pombo.model import validation as bodies
+from pombo.runtime import http as serving
+from pombo.store import writer as store
+from pombo_api.auth import permissions as access
+from pombo_api.consume.connections import Waiter
+from pombo_api.operations import WORKSPACE, Call, Router
+
+route = Router("account stream")
+
+_KEEP_ALIVE_SECONDS = 15
+_RETRY = b"retry: 1000\n"
+_ANY_ORIGIN = {"access-control-allow-origin": "*"}
+_HEADERS = {**_ANY_ORIGIN, "cache-control": "no-store", "x-accel-buffering": "no"}
+_MEDIA_TYPE = "text/event-stream"
+_POSITION = re.compile(r"pos_([0-9]{1,18})_(.+)")
+
+
+class IssuedTicket(msgspec.Struct):
+    ticket: str
+    expires_at: bodies.Time
+    url: str
+
+
+class StreamQuery(bodies.Strict):
+    ticket: str = ""
+    last_event_id: str = ""
+
+
+@route(
+    "POST", WORKSPACE + "/tickets", "ticket.create", status=201, body=tickets.NewTicket, answer=IssuedTicket
+)
+async def create_ticket(call: Call) -> IssuedTicket:
+    """Make a ticket for the account stream, to hand to a page."""
+    ticket, expires_at = await tickets.create(
+        call.db, call.caller.key.key_id, await call.body(tickets.NewTicket)
+    )
+    base = call.request.base_url
+    if call.request.headers.get("x-forwarded-proto") == "https":  # a secure page may not open an http URL
+        base = base.replace(scheme="https")
+    return IssuedTicket(ticket, expires_at, f"{base}accounts/{call.workspace}/events?ticket={ticket}")
+
+
+@route(
+    "GET",
+    "/accounts/{workspace}/events",
+    "ticket",
+    query=StreamQuery,
+    media_type=_MEDIA_TYPE,
+    headers=_ANY_ORIGIN,
+)
+async def open_account_stream(call: Call) -> Response:
+    """Follow the workspace's events, from now or from just after `Last-Event-ID`."""
+    try:
+        if not call.query.ticket and (bearer := access.bearer_of(call.request)).startswith(tickets.PREFIX):
+            await call.edge.credentials.by_secret(bearer)
+        if (ticket := await tickets.find(call.db, call.query.ticket)) is None:
+            raise PomboError("invalid_credentials", "the ticket is unknown or has expired: ask for a new one")
+        call.caller = await call.edge.credentials.by_hash(ticket.key_hash)
+        if call.caller.key.workspace != call.workspace:
+            raise PomboError("forbidden", "this ticket belongs to another workspace")
+        access.check_enabled(call.caller)
+        stream = _Stream(call, ticket, *await _opening(call))
+    except UnavailableError:
+        # `EventSource` gives up for good on any other status.
+        return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
+    call.edge.waiters.check_room(call.caller)
+    return Response(headers=_HEADERS, media_type=_MEDIA_TYPE) if call.request.method == "HEAD" else stream
+
+
+async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
+    if ulid := ids.ulid_of(last_id):
+        return await store.position_of(call.db, call.workspace, ulid)
+    if not (match := _POSITION.fullmatch(last_id)) or match[2] != call.workspace:
+        return None
+    seq = int(match[1])
+    # The event that follows the position must still be kept, or there would be a gap.
+    following = await store.read_after(call.db, call.workspace, seq, 1)
+    kept = following and await store.position_of(call.db, call.workspace, following[0][1].id) == seq + 1
+    return seq if kept or seq == present else None
+
+
+async def _opening(call: Call) -> tuple[int, int, bytes]:
+    """The workspace's present, the stream's position, and the lines that tell the client of it."""
+    present = await store.last_seq(call.db, call.workspace)
+    here = f"id: pos_{present}_{call.workspace}\n".encode()
+    last_id = call.request.headers.get("last-event-id") or call.query.last_event_id
+    if not last_id:
+        return present, present, _RETRY + here + b"\n"
+    if (seq := await _resume_point(call, last_id, present)) is None:
+        return present, present, _RETRY + here + b"event: reset\ndata: {}\n\n"
+    return present, seq, _RETRY + f"id: {last_id}\n\n".encode()
+
+
+class _Stream(Response):
+    def __init__(self, call: Call, ticket: tickets.Ticket, present: int, seq: int, opening: bytes) -> None:
+        self.status_code, self.media_type = 200, _MEDIA_TYPE
+        self.init_headers(_HEADERS)
+        self._call, self._ticket = call, ticket
+        self._present, self._seq, self._opening = present, seq, opening
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._call.edge.waiters.stream(self._call.caller, self._call.request) as stream:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            async with (
+                serving.beside(stream.end_on_disconnect(receive)),
+                contextlib.aclosing(self._chunks(stream)) as chunks,
+            ):
+                async for chunk in chunks:
+                    body = {"type": "http.response.body", "body": chunk, "more_body": bool(chunk)}
+                    await stream.send(send(body))
+
+    async def _chunks(self, waiter: Waiter) -> AsyncGenerator[bytes, None]:
+        """Ends with an empty one."""
+        yield self._opening
+        ticket, comment_at = self._ticket, time.monotonic() + _KEEP_ALIVE_SECONDS
+        with (
+            contextlib.suppress(UnavailableError),
+            self._call.edge.feeds.follow(self._call.workspace, self._present, waiter) as feed,
+        ):
+            while not waiter.ended:
+                if (now := time.monotonic()) >= ticket.expires_at:
+                    yield b"event: expired\ndata: {}\n\n"
+                    break
+                if now >= comment_at:
+                    comment_at = now + _KEEP_ALIVE_SECONDS
+                    yield b": keep-alive\n\n"
+                if entries := await feed.after(self._seq):
+                    self._seq = entries[-1].seq
+                    if shown := b"".join([entry.text for entry in entries if ticket.shows(entry.event)]):
+                        yield shown
+                else:
+                    await waiter.sleep(min(comment_at, ticket.expires_at) - now)
+        yield b""

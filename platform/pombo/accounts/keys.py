@@ -1,0 +1,183 @@
+"""API keys. Only a hash is stored; a key is 256 random bits, so a fast hash is enough."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+import asyncpg
+import msgspec
+
+from pombo.accounts import workspaces
+from pombo.errors import PomboError
+from pombo.model import validation as bodies
+from pombo.model.ids import new_id
+from pombo.model.times import format_time
+from pombo.postgres.pool import Database
+
+Kind = Literal["secret", "publishable", "operator"]
+Permission = Literal[
+    "event.publish",
+    "event.read",
+    "subscription.read",
+    "subscription.write",
+    "subscription.consume",
+    "dead.read",
+    "dead.replay",
+    "stats.read",
+    "activity.read",
+    "ticket.create",
+    "channel.write",
+]
+PERMISSIONS = tuple(f"events:{name}" for name in get_args(Permission))
+DEFAULT_PERMISSIONS = tuple(name for name in PERMISSIONS if name != "events:channel.write")
+PREFIXES: dict[Kind, str] = {"secret": "ask_", "publishable": "apb_", "operator": "aop_"}
+
+Rate = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000, description="Calls a minute; 0 means no limit.")]
+_PermissionName = Annotated[
+    str,
+    bodies.text(
+        f"(events:)?({'|'.join(get_args(Permission))})".replace(".", r"\."),
+        f"one of {', '.join(PERMISSIONS)}",
+    ),
+]
+_Origin = Annotated[
+    str, bodies.text(r"https?://[A-Za-z0-9.:\[\]_-]{1,260}/?", "an origin, such as https://app.example.com")
+]
+
+
+class NewKey(bodies.Strict):
+    workspace: workspaces.WorkspaceId
+    application: bodies.Name | None = None
+    permissions: list[_PermissionName] | None = None
+    rate: Rate | None = None
+    publishable: bool | None = None
+    origins: Annotated[list[_Origin], msgspec.Meta(max_length=100)] | None = None
+
+
+class KeyChange(bodies.Strict):
+    rate: Rate | None
+
+
+class Key(msgspec.Struct):
+    key_id: str
+    kind: Kind
+    workspace: str | None
+    application: str | None
+    permissions: list[str]
+    origins: list[str]
+    rate: int | None  # null: the server's default
+    created_at: bodies.Time
+    revoked: bool
+
+
+class CreatedKey(Key):
+    key: str
+
+
+class Credential(msgspec.Struct):
+    """A key that works, with the state of its workspace."""
+
+    key: Key
+    disabled: bool
+
+
+def hash_of(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _key(row: Any) -> Key:
+    return Key(
+        key_id=row["id"],
+        **{
+            name: row[name] for name in ("kind", "workspace", "application", "permissions", "origins", "rate")
+        },
+        created_at=format_time(row["created_at"]),
+        revoked=row["revoked_at"] is not None,
+    )
+
+
+def _as_browsers_send(origin: str) -> str:
+    origin = origin.lower().removesuffix("/")
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
+
+
+async def _insert(db: Database, kind: Kind, *columns: object) -> CreatedKey:
+    secret = PREFIXES[kind] + secrets.token_hex(32)
+    row = await db.row(
+        """INSERT INTO pombo.keys (id, hash, kind, workspace, application, permissions, origins, rate)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *""",
+        new_id("key"),
+        hash_of(secret),
+        kind,
+        *columns,
+    )
+    return CreatedKey(**msgspec.structs.asdict(_key(row)), key=secret)
+
+
+async def create(db: Database, fields: Mapping[str, object]) -> CreatedKey:
+    """Make a workspace's key from the fields of `NewKey`."""
+    new = bodies.convert(fields, NewKey, {"": "invalid_body"})
+    if bool(new.publishable) != bool(new.origins):
+        raise PomboError("invalid_body", "a publishable key needs origins, and no other key takes them")
+    named = {"events:" + name.removeprefix("events:") for name in new.permissions or ()}
+    default = ["events:subscription.consume"] if new.publishable else list(DEFAULT_PERMISSIONS)
+    try:
+        return await _insert(
+            db,
+            "publishable" if new.publishable else "secret",
+            new.workspace,
+            new.application or "default",
+            default if new.permissions is None else [name for name in PERMISSIONS if name in named],
+            [_as_browsers_send(origin) for origin in new.origins or ()],
+            new.rate,
+        )
+    except asyncpg.ForeignKeyViolationError:
+        raise workspaces.not_found(new.workspace) from None
+
+
+async def create_operator(db: Database, rate: int | None = None) -> CreatedKey:
+    return await _insert(db, "operator", None, None, [], [], rate)
+
+
+async def list_all(db: Database, workspace: str | None = None) -> list[Key]:
+    rows = await db.fetch(
+        "SELECT * FROM pombo.keys WHERE $1::text IS NULL OR workspace = $1 ORDER BY id", workspace
+    )
+    return [_key(row) for row in rows]
+
+
+async def _change(db: Database, key_id: str, assignment: str, *args: object) -> Key:
+    row = await db.row(
+        f"UPDATE pombo.keys SET {assignment} WHERE id = $1 RETURNING *, pg_notify('pombo_credentials', '')",
+        key_id,
+        *args,
+    )
+    if row is None:
+        raise PomboError("not_found", f"no key has the id {key_id[:40]!a}")
+    return _key(row)
+
+
+async def set_rate(db: Database, key_id: str, rate: int | None) -> Key:
+    change = bodies.convert({"rate": rate}, KeyChange, {"": "invalid_body"})
+    return await _change(db, key_id, "rate = $2", change.rate)
+
+
+async def revoke(db: Database, key_id: str) -> Key:
+    return await _change(db, key_id, "revoked_at = coalesce(revoked_at, now())")
+
+
+async def newest_hashes(db: Database, most: int) -> list[bytes]:
+    sql = "SELECT hash FROM pombo.keys WHERE revoked_at IS NULL AND kind = 'secret' ORDER BY created_at DESC LIMIT $1"
+    return [row[0] for row in await db.fetch(sql, most)]
+
+
+async def credentials(db: Database, hashes: list[bytes]) -> dict[bytes, Credential]:
+    """Those of the keys that exist and are not revoked."""
+    rows = await db.fetch(
+        """SELECT k.*, w.disabled IS TRUE AS disabled
+           FROM pombo.keys k LEFT JOIN pombo.workspaces w ON w.id = k.workspace
+           WHERE k.hash = ANY ($1) AND k.revoked_at IS NULL""",
+        hashes,
+    )
+    return {row["hash"]: Credential(_key(row), row["disabled"]) for row in rows}

@@ -1,0 +1,66 @@
+"""Workspaces: the tenants."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from pombo.errors import PomboError
+from pombo.model import validation as bodies
+from pombo.model.times import format_time
+from pombo.postgres.pool import Database
+
+ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,62}"
+WorkspaceId = Annotated[
+    str, bodies.text(ID_PATTERN, "1 to 63 of a-z, 0-9, _ and -, starting with a letter or digit")
+]
+
+
+class NewWorkspace(bodies.Strict):
+    id: WorkspaceId
+    organization: bodies.Name | None = None
+
+
+class Workspace(msgspec.Struct):
+    id: str
+    organization: str
+    disabled: bool
+    created_at: bodies.Time
+
+
+def _workspace(row: Any) -> Workspace:
+    return Workspace(row["id"], row["organization"], row["disabled"], format_time(row["created_at"]))
+
+
+def not_found(workspace: str) -> PomboError:
+    return PomboError("not_found", f"no workspace has the id {workspace[:64]!a}")
+
+
+async def create(db: Database, id: str, organization: str | None = None) -> Workspace:
+    """The organization is named after the workspace unless given."""
+    new = bodies.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
+    row = await db.row(
+        """WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
+                         ON CONFLICT DO NOTHING RETURNING *),
+                head AS (INSERT INTO pombo.heads (workspace) SELECT id FROM made)
+           SELECT * FROM made""",
+        new.id,
+        new.organization or new.id,
+    )
+    if row is None:
+        raise PomboError("workspace_exists", f"the workspace {id} exists already: choose another id")
+    return _workspace(row)
+
+
+async def list_all(db: Database) -> list[Workspace]:
+    return [_workspace(row) for row in await db.fetch("SELECT * FROM pombo.workspaces ORDER BY id")]
+
+
+async def set_disabled(db: Database, id: str, disabled: bool) -> Workspace:
+    row = await db.row(
+        "UPDATE pombo.workspaces SET disabled = $2 WHERE id = $1 RETURNING *, pg_notify('pombo_credentials', '')",
+        id,
+        disabled,
+    )
+    if row is None:
+        raise not_found(id)
+    return _workspace(row)

@@ -1,0 +1,1 @@
+"""Where deliveries are pushed. Each kind is a folder behind `interface.Destination`."""

@@ -1,0 +1,101 @@
+"""One attempt at a webhook: sign, send, and say what became of it."""
+
+import ssl
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from urllib.parse import quote
+
+import httpx
+
+from pombo.destinations.webhook.guard import BlockedError, parse_url
+from pombo.model.events import type_in
+from pombo.model.signing import Signer
+from pombo.queue.ledger import Attempt, Message
+from pombo.subscriptions.registry import Endpoint
+from pombo.subscriptions.stored import Backoff
+
+LOGGED_REPLY_BYTES = 1024
+_PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
+
+
+def _retry_after_seconds(response: httpx.Response) -> float:
+    value = response.headers.get("retry-after", "").strip()
+    if response.status_code in (429, 503):
+        with suppress(ValueError, OverflowError):
+            return float(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    return 0
+
+
+class Sender:
+    """Everything about a subscription's requests that can be worked out once."""
+
+    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport) -> None:
+        self.delivery = endpoint.delivery
+        self._transport = transport
+        self._url = parse_url(self.delivery.url)
+        # Taken from the text as given, because httpx would encode some characters of a query.
+        query = "".join(self.delivery.url.partition("#")[0].partition("?")[1:])
+        self._target = self._url.raw_path.partition(b"?")[0] + quote(query, safe=_PRINTABLE_ASCII).encode()
+        custom = {name.lower().encode(): value.encode() for name, value in endpoint.headers.items()}
+        fixed = {b"host": self._url.netloc, b"user-agent": b"Pombo", b"content-type": b"application/json"}
+        self._headers = list((fixed | custom).items())
+        self._signer = Signer(endpoint.secret)
+        self._previous = Signer(endpoint.previous_secret) if endpoint.previous_secret else None
+        self._previous_until = endpoint.previous_until
+
+    def _request(self, message: Message, now: float) -> httpx.Request:
+        body, event_id, timestamp = message.envelope, b"evt_" + message.id.encode(), b"%d" % now
+        standard = self._signer.standard(event_id, timestamp, body)
+        headers = self._headers.copy()
+        if self._previous and now < self._previous_until:
+            standard += b" " + self._previous.standard(event_id, timestamp, body)
+            headers.append((b"x-event-signature-previous", self._previous.own(timestamp, body)))
+        headers += (
+            (b"content-length", b"%d" % len(body)),
+            (b"x-event-id", event_id),
+            (b"x-event-type", type_in(body)),
+            (b"x-event-timestamp", timestamp),
+            (b"x-event-signature", self._signer.own(timestamp, body)),
+            (b"webhook-id", event_id),
+            (b"webhook-timestamp", timestamp),
+            (b"webhook-signature", standard),
+        )
+        deadline = time.monotonic() + self.delivery.timeout_seconds
+        return httpx.Request(
+            "POST",
+            self._url,
+            headers=headers,
+            stream=httpx.ByteStream(body),
+            extensions={"target": self._target, "deadline": deadline},
+        )
+
+    async def attempt(self, message: Message) -> Attempt:
+        """Never raises for anything that a receiver or the network can do."""
+        began = time.time()
+        attempt = Attempt(message, int(began * 1000))
+        try:
+            response = await self._transport.handle_async_request(self._request(message, began))
+        except BlockedError:
+            attempt.error = "url_destination_blocked"
+        except TimeoutError:
+            attempt.error = "webhook_timeout"
+        except ssl.SSLError:
+            attempt.error = "webhook_tls_failed"
+        except OSError:
+            attempt.error = "webhook_connection_failed"
+        else:
+            attempt.status = response.status_code
+            reply = b"".join(response.stream)[:LOGGED_REPLY_BYTES]  # type: ignore[arg-type]
+            attempt.response = reply.decode(errors="replace").replace("\0", "\ufffd")
+            if not 200 <= attempt.status < 300:
+                attempt.error = f"webhook_status_{attempt.status}"
+                attempt.retry_after_seconds = _retry_after_seconds(response)
+        attempt.duration_ms = int((time.time() - began) * 1000)
+        return attempt
+
+
+def backoff_seconds(retry: Backoff, attempt: Attempt, jitter: float) -> float:
+    """The wait after a failed attempt; `jitter` is from 0 to 1."""
+    doubled = min(retry.initial_seconds * 2.0 ** min(attempt.message.count - 1, 100), retry.max_seconds)
+    return max(doubled * (1 + jitter / 10), min(attempt.retry_after_seconds, retry.max_seconds))

@@ -1,0 +1,1 @@
+"""Using Kafka, and the topics and records that Pombo keeps there."""

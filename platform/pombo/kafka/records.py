@@ -1,0 +1,46 @@
+"""Records of the internal topics: a version byte, then MessagePack."""
+
+from typing import TypeVar
+
+import msgspec
+
+from pombo.model.events import Event
+
+VERSION = b"\x01"
+
+
+class Frame(msgspec.Struct, array_like=True):
+    """On `intake`: events of one workspace, in the order in which they were accepted."""
+
+    workspace: str
+    events: list[Event]
+
+
+class Due(msgspec.Struct, array_like=True):
+    """On `deliveries` and `retries`: a subscription has work at this Unix time, or now."""
+
+    subscription: str
+    at: float | None = None
+
+
+class UnreadableError(Exception):
+    """A record can never be handled as it is. The message must not quote it."""
+
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+
+def encode(value: msgspec.Struct) -> bytes:
+    return VERSION + msgspec.msgpack.encode(value)
+
+
+def decode(record: bytes | None, shape: type[T]) -> T:
+    """Raises `UnreadableError`."""
+    if not record:
+        raise UnreadableError("the record is empty")
+    if record[:1] != VERSION:
+        raise UnreadableError(f"the frame's version, {record[0]}, is unknown")
+    try:
+        return msgspec.msgpack.decode(memoryview(record)[1:], type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnreadableError(f"the frame is malformed ({type(error).__name__})") from None

@@ -1,0 +1,1 @@
+"""Events, ids, times and the rules for input. Nothing here does I/O or reads a setting."""

@@ -1,0 +1,71 @@
+"""Reading JSON bodies and queries into typed structs, with errors that say what to change."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from pombo.errors import PomboError
+from pombo.model import times
+from pombo.model.events import SEAT_PATTERN, SELECTOR_PATTERN
+
+T = TypeVar("T")
+
+# The first two alternatives step over an escaped backslash and a proper pair.
+SURROGATE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+_RULES: dict[str, str] = {}
+
+
+def text(pattern: str, rule: str, **limits: Any) -> msgspec.Meta:
+    """Constrain a whole string; `rule` stands for the pattern in messages."""
+    whole = rf"^(?:{pattern})$(?!\n)"
+    _RULES[f"`str` matching regex {whole!r}"] = rule
+    return msgspec.Meta(pattern=whole, description=rule, **limits)
+
+
+PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
+Name = Annotated[str, text(PRINTABLE + "{1,128}", "1 to 128 characters, without control characters")]
+Seat = Annotated[str, text(SEAT_PATTERN, "1 to 128 of A-Z, a-z, 0-9, _, ., : and -")]
+Selector = Annotated[str, text(SELECTOR_PATTERN, "*, a type, or a prefix ending in .*", max_length=130)]
+Selectors = Annotated[list[Selector], msgspec.Meta(min_length=1, max_length=20)]
+Time = Annotated[str, msgspec.Meta(description=times.RULE, extra_json_schema={"format": "date-time"})]
+
+
+class Strict(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    """The base of what users send: a misspelt field is an error, not a silent default."""
+
+
+def utf8(body: bytes) -> bytes:
+    """The body without a byte-order mark. Raises `invalid_body` unless it is UTF-8."""
+    try:
+        return body if body.isascii() else body.decode("utf-8-sig").encode()
+    except UnicodeDecodeError as error:
+        raise PomboError("invalid_body", f"the body must be UTF-8, and byte {error.start} is not") from None
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    """An empty body counts as `{}`. Raises `invalid_body`."""
+    try:
+        return msgspec.json.decode(utf8(body).strip() or b"{}", type=dict[str, Any])
+    except RecursionError:
+        raise PomboError("invalid_body", "the body is nested too deep") from None
+    except msgspec.DecodeError as error:
+        lone = any(match[1] for match in SURROGATE_ESCAPE.finditer(body))
+        cause = "it holds half of a surrogate pair" if lone else error
+        raise PomboError("invalid_body", f"the body must be a JSON object: {cause}") from None
+
+
+def convert(fields: object, shape: type[T], codes: Mapping[str, str], *, from_text: bool = False) -> T:
+    """Check fields against a shape. `codes` gives the error code by top-level field, and under "" for the rest."""
+    try:
+        return msgspec.convert(fields, shape, strict=not from_text)
+    except msgspec.ValidationError as error:
+        message = str(error)
+        field = re.search(r"`\$\.(\w+)[^`]*`$", message) or re.search(
+            r"missing required field `(\w+)`", message
+        )
+        for pattern, rule in _RULES.items():
+            message = message.replace(pattern, rule)
+        raise PomboError(codes.get(field[1] if field else "", codes[""]), message[:300]) from None

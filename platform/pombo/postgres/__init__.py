@@ -1,0 +1,1 @@
+"""Using Postgres, whatever the table."""

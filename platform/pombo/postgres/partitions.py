@@ -1,0 +1,125 @@
+"""Tables partitioned by UTC day. Partitions come and go without a lock that a writer would wait for."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+import asyncpg
+
+from pombo.model.ids import floor_at, time_of
+from pombo.postgres.pool import TIMEOUT_SECONDS, Connection, Database
+
+_IS_ATTACHED = "SELECT relispartition FROM pg_class WHERE oid = to_regclass($1)"
+_IS_HALF_DETACHED = "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = to_regclass($1)"
+_TIMEOUT_SECONDS = 60
+
+
+def is_missing(error: asyncpg.CheckViolationError) -> bool:
+    """Whether a row had no partition to go to; that is the one check without a name."""
+    return getattr(error, "constraint_name", None) is None
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+@asynccontextmanager
+async def _turn(
+    db: Database, name: str, timeout_seconds: float = TIMEOUT_SECONDS
+) -> AsyncIterator[Connection]:
+    """One process at a time changes a partition. The lock is the session's: a detach spans transactions."""
+    async with db.connection(timeout_seconds) as connection:
+        try:
+            await connection.execute("SET idle_session_timeout = '8s'")  # frees the lock of a frozen process
+            # A statement that waited for the lock would hold a snapshot, for which the holder's detach waits.
+            while not await connection.fetchval("SELECT pg_try_advisory_lock(hashtext($1))", name):
+                await asyncio.sleep(0.02)
+            yield connection
+            await connection.execute("SELECT pg_advisory_unlock_all(); RESET idle_session_timeout")
+        except Exception:
+            connection.terminate()
+            raise
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    table: str
+    by_ulid: bool  # else by time
+    referenced_by_backlog: bool = False
+
+    def _name(self, day: date) -> str:
+        return f"pombo.{self.table}_{day:%Y%m%d}"
+
+    def _bounds(self, day: date) -> list[str]:
+        edges = _midnight(day), _midnight(day + timedelta(1))
+        return [floor_at(edge) if self.by_ulid else edge.isoformat() for edge in edges]
+
+    async def _attach(self, connection: Connection, day: date) -> None:
+        start, end = self._bounds(day)
+        await connection.execute(
+            f"""CREATE TABLE IF NOT EXISTS {self._name(day)} (LIKE pombo.{self.table} INCLUDING ALL);
+                ALTER TABLE pombo.{self.table} ATTACH PARTITION {self._name(day)} FOR VALUES FROM ('{start}') TO ('{end}')"""
+        )
+
+    async def _detach(self, connection: Connection, day: date, how: str) -> None:
+        await connection.execute(f"ALTER TABLE pombo.{self.table} DETACH PARTITION {self._name(day)} {how}")
+
+    async def ensure(self, db: Database, day: date) -> None:
+        async with _turn(db, self._name(day)) as connection:
+            if await connection.fetchval(_IS_HALF_DETACHED, self._name(day)):
+                await self._detach(connection, day, "FINALIZE")
+            if not await connection.fetchval(_IS_ATTACHED, self._name(day)):
+                await self._attach(connection, day)
+
+    async def ensure_ids(self, db: Database, ulids: Iterable[str]) -> None:
+        for day in {time_of(ulid).date() for ulid in ulids}:
+            await self.ensure(db, day)
+
+    async def drop_before(self, db: Database, cutoff: datetime) -> None:
+        """Drop the days that ended by `cutoff`, also finishing what an interrupted call left half done."""
+        rows = await db.fetch(
+            """SELECT to_date(right(relname, 8), 'YYYYMMDD'), relispartition AND NOT inhdetachpending
+               FROM pg_class LEFT JOIN pg_inherits ON inhrelid = oid
+               WHERE relnamespace = 'pombo'::regnamespace AND relkind = 'r' AND relname ~ ('^' || $1 || '_[0-9]{8}$')
+               ORDER BY inhdetachpending IS NOT TRUE, relname""",
+            self.table,
+        )
+        for day, in_use in rows:
+            expired = _midnight(day + timedelta(1)) <= cutoff
+            if expired or not in_use:
+                async with _turn(db, self._name(day), _TIMEOUT_SECONDS) as connection:
+                    await self._drop_or_restore(connection, day, expired)
+
+    async def _drop_or_restore(self, connection: Connection, day: date, expired: bool) -> None:
+        attached = await connection.fetchval(_IS_ATTACHED, self._name(day))
+        if attached is None:
+            return
+        if await connection.fetchval(_IS_HALF_DETACHED, self._name(day)):
+            await self._detach(connection, day, "FINALIZE")
+        elif attached:
+            if not expired or await self._is_needed(connection, day):
+                return
+            await self._detach(connection, day, "CONCURRENTLY")
+        # Asked again: the detach has waited for every transaction that could still write to this day.
+        if expired and not await self._is_needed(connection, day):
+            await connection.execute(f"DROP TABLE {self._name(day)}")
+        else:
+            await self._attach(connection, day)
+
+    async def _is_needed(self, connection: Connection, day: date) -> bool:
+        """Whether a late event of that day was queued just now; the next pass buries it."""
+        return self.referenced_by_backlog and bool(
+            await connection.fetchval(
+                """SELECT true FROM pombo.queues q, LATERAL (
+                       SELECT FROM pombo.backlog b WHERE b.subscription = q.subscription
+                       AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending LIMIT 1""",
+                *self._bounds(day),
+            )
+        )
+
+
+EVENTS = Partitioned("events", by_ulid=True, referenced_by_backlog=True)
+ATTEMPTS = Partitioned("attempts", by_ulid=False)
+ACTIVITY = Partitioned("activity", by_ulid=True)

@@ -1,0 +1,1 @@
+"""An event's way from its publisher to Kafka."""

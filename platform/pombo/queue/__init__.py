@@ -1,0 +1,1 @@
+"""The ledger: each subscription's pending deliveries, their leases, and its dead letters."""

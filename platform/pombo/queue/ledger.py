@@ -1,0 +1,197 @@
+"""The ledger of pending deliveries, shared by pull, WebSocket and webhooks.
+
+Each operation is one call of the SQL function of its name, under the subscription's lock; the database's clock
+times every lease. All raise `UnavailableError`, and all but `lease` are safe to repeat.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import asyncpg
+import msgspec
+
+from pombo.errors import PomboError
+from pombo.model.events import ulid_in
+from pombo.model.ids import ULID_PATTERN, parse_event_id
+from pombo.postgres import partitions
+from pombo.postgres.pool import Database
+from pombo.subscriptions import registry as subscriptions
+
+T = TypeVar("T")
+
+_RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
+
+
+class Message(msgspec.Struct, gc=False):
+    id: str
+    count: int  # of attempts, this one too
+    lease: int
+    waited_seconds: float  # since it was accepted, or came due, or was queued again
+    envelope: bytes
+
+    @property
+    def receipt(self) -> str:
+        return f"rcp_{self.id}{self.lease:014x}"
+
+
+class Leased(NamedTuple):
+    messages: list[Message]
+    revision: int | None  # None once the subscription is gone
+    next_due_seconds: float | None  # nothing that is timed comes due sooner
+
+
+class Attempt(msgspec.Struct, gc=False):
+    message: Message
+    at_ms: int
+    duration_ms: int = 0
+    status: int | None = None
+    error: str | None = None
+    response: str | None = None
+    retry_after_seconds: float = 0
+
+
+class Handles(NamedTuple):
+    """Names messages: by id, under any lease, or by receipt, under one."""
+
+    ids: list[str]
+    leases: list[int] | None = None
+
+    @classmethod
+    def of_ids(cls, event_ids: Sequence[str]) -> Self:
+        return cls([parse_event_id(event_id) for event_id in event_ids])
+
+    @classmethod
+    def of_receipts(cls, receipts: Sequence[str]) -> Self:
+        found = [match for receipt in receipts if (match := _RECEIPT.fullmatch(receipt))]
+        if len(found) < len(receipts):
+            raise PomboError("invalid_id", "send each receipt exactly as a pull gave it")
+        return cls([match[1] for match in found], [int(match[2], 16) for match in found])
+
+
+async def _operate(db: Database, sql: str, *args: object) -> Any:
+    try:
+        return await db.row(sql, *args)
+    except asyncpg.CheckViolationError as error:
+        if not partitions.is_missing(error):
+            raise
+    await partitions.ATTEMPTS.ensure(db, await db.value("SELECT current_date"))
+    return await db.row(sql, *args)
+
+
+async def lease(
+    db: Database, subscription: str, most: int, seconds: float, revision: int | None = None, ahead: int = 0
+) -> Leased:
+    """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`.
+
+    `ahead` makes room for that many more, but only for first attempts.
+    """
+    row = await _operate(
+        db, "SELECT * FROM pombo.lease($1, $2, $3, $4, $5)", subscription, revision, most, ahead, seconds
+    )
+    current, token, runs, envelopes, next_due_seconds = row
+    bodies = {ulid_in(envelope): envelope for envelope in (envelopes or b"").split(b"\n")}
+    # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
+    messages = [
+        Message(id, count, token, waited, bodies[id])
+        for ids, count, waited in msgspec.json.decode(runs or "[]")
+        for id in ids.split()
+        if id in bodies
+    ]
+    return Leased(messages, current, next_due_seconds)
+
+
+def _array(items: Iterable[object] | None) -> str | None:
+    """Of ids or numbers, as text: asyncpg takes several times as long for an array."""
+    return None if items is None else "{" + ",".join(map(str, items)) + "}"
+
+
+async def _act(db: Database, function: str, subscription: str, handles: Handles, *seconds: float) -> Any:
+    sql = f"SELECT pombo.{function}($1, $2::text::text[], $3::text::bigint[]{', $4' * len(seconds)})"
+    (outcome,) = await _operate(db, sql, subscription, *map(_array, handles), *seconds)
+    return outcome
+
+
+def _found(outcome: T | None) -> T:
+    if outcome is None:
+        raise subscriptions.not_found()
+    return outcome
+
+
+async def ack(db: Database, subscription: str, calls: Sequence[Handles]) -> list[int]:
+    """How many messages each call finished. The calls must be all by id, or all by receipt."""
+    ids = [id for call in calls for id in call.ids]
+    leases = [lease for call in calls for lease in call.leases or ()]
+    runs = msgspec.json.decode(_found(await _act(db, "ack", subscription, Handles(ids, leases or None))))
+    ended = {id: lease for lease, members in runs for id in members.split()}
+    if len(ended) == len(ids):
+        return [len(call.ids) for call in calls]
+    counts = []
+    for call in calls:
+        named = zip(call.ids, call.leases or map(ended.get, call.ids), strict=True)
+        its_own = {id for id, lease in named if id in ended and ended[id] == lease}
+        counts.append(len(its_own))
+        for id in its_own:
+            del ended[id]
+    return counts
+
+
+async def nack(db: Database, subscription: str, handles: Handles, delay_seconds: float) -> int:
+    return int(_found(await _act(db, "nack", subscription, handles, delay_seconds)))
+
+
+async def extend(db: Database, subscription: str, handles: Handles, seconds: float) -> int:
+    return int(_found(await _act(db, "extend", subscription, handles, seconds)))
+
+
+async def give_back(db: Database, subscription: str, messages: Sequence[Message]) -> None:
+    """Undo the lease of first attempts that were never started."""
+    handles = Handles([each.id for each in messages], [each.lease for each in messages])
+    await _act(db, "give_back", subscription, handles)
+
+
+async def settle(
+    db: Database, subscription: str, attempts: list[Attempt], delays: list[float | None]
+) -> None:
+    """Log webhook attempts, and complete, delay or bury their deliveries."""
+    await _operate(
+        db,
+        """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
+                               $7::text::integer[], $8::text::smallint[], $9)""",
+        subscription,
+        _array([each.message.id for each in attempts]),
+        _array([each.message.lease for each in attempts]),
+        _unless_empty([each.error for each in attempts]),
+        _unless_empty(delays),
+        _array([each.at_ms for each in attempts]),
+        _array([each.duration_ms for each in attempts]),
+        _array([each.status or "null" for each in attempts]),
+        [each.response for each in attempts],
+    )
+
+
+def _unless_empty(column: list[T | None]) -> list[T | None] | None:
+    return None if column.count(None) == len(column) else column
+
+
+async def release(db: Database, subscription: str) -> None:
+    """Act on ended leases, backoffs and schedules. A lease does this too; this is for when nobody asks."""
+    await _operate(db, "SELECT pombo.release_due($1)", subscription)
+
+
+async def overdue(db: Database) -> list[str]:
+    """The subscriptions that `release` has work for."""
+    return [
+        row[0] for row in await db.fetch("SELECT subscription FROM pombo.queues WHERE next_due_at <= now()")
+    ]
+
+
+async def ready_webhooks(db: Database) -> list[str]:
+    """The webhook subscriptions that have something to send now."""
+    rows = await db.fetch(
+        """SELECT subscription FROM pombo.queues q JOIN pombo.workspaces w ON w.id = q.workspace
+           WHERE webhook AND depth > 0 AND NOT paused AND NOT disabled
+             AND (SELECT true FROM pombo.backlog b WHERE b.subscription = q.subscription AND state = 'ready'
+                  ORDER BY live DESC, position DESC LIMIT 1)"""
+    )
+    return [row[0] for row in rows]

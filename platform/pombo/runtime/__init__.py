@@ -1,0 +1,1 @@
+"""What every role's process needs: tasks, signals, logs and an HTTP server."""

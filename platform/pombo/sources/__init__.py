@@ -1,0 +1,1 @@
+"""Providers' webhooks, and how they become events."""

@@ -1,0 +1,97 @@
+"""Applying provider events once: their receipts in Postgres, and their content on `pombo.messages`."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import asyncpg
+import msgspec
+
+from pombo.errors import UnavailableError
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.kafka.records import UnreadableError
+from pombo.postgres.pool import Database
+from pombo.settings import Settings
+from pombo.sources.ingest import Content, ProviderEvent
+
+OUTCOMES = ("recorded", "duplicate", "ignored", "dropped")
+
+_RESEND_DAYS = 8  # Meta resends for 7
+
+_APPLY = """
+    SELECT outcome, (receipt).workspace, (receipt).seat, (receipt).event_id, (receipt).message_unsent
+    FROM unnest($1::text[], $2::text[], $3::bytea[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::boolean[])
+             WITH ORDINALITY AS e (provider, identity, digest, type, data, state, at_ms, has_message, n),
+         pombo.apply_provider_event(provider, identity, digest, type, data::json, state, at_ms, has_message)
+    ORDER BY n"""
+
+_MARK_SENT = """
+    UPDATE pombo.provider_receipts SET message_unsent = false
+    WHERE (digest, workspace) IN (SELECT * FROM unnest($1::bytea[], $2::text[]))"""
+
+
+class Receipt(NamedTuple):
+    event: ProviderEvent
+    outcome: str
+    workspace: str  # this and the rest are None if the event was dropped
+    seat: str | None
+    event_id: str | None
+    message_unsent: bool
+
+
+def kept_for(settings: Settings) -> timedelta:
+    """The last resend may then wait on its topic for as long as that keeps it."""
+    return timedelta(_RESEND_DAYS + settings.topic_retention_days)
+
+
+async def _fetch(db: Database, sql: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
+    try:
+        return await db.fetch(sql, *zip(*rows, strict=True))
+    except asyncpg.PostgresError as error:
+        cause = type(error).__name__
+        if sql is _APPLY and isinstance(error, asyncpg.DataError):
+            raise UnreadableError(f"Postgres refuses the event ({cause})") from None
+        raise UnavailableError(f"Postgres refuses provider events ({cause}); see its log") from None
+
+
+async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[Receipt]:
+    """Apply events in order, all or none. Raises `UnavailableError`, and `UnreadableError` if one cannot be."""
+    arguments = [
+        (
+            *(event.provider, event.identity, event.digest, event.type, event.data),
+            *((event.pairing.state, event.pairing.at_ms) if event.pairing else (None, None)),
+            event.content is not None,
+        )
+        for event in events
+    ]
+    rows = await _fetch(db, _APPLY, arguments)
+    return [Receipt(event, *row) for event, row in zip(events, rows, strict=True)]
+
+
+def _message_record(receipt: Receipt, content: Content) -> kafka.Record:
+    value = {
+        "workspace": receipt.workspace,
+        "seat": receipt.seat,
+        "provider": receipt.event.provider,
+        "message_id": content.message_id,
+        "event_id": f"evt_{receipt.event_id}",
+        "direction": content.direction,
+        "message": msgspec.Raw(content.json),
+    }
+    headers = [("ce_workspace", receipt.workspace.encode()), ("content-type", b"application/json")]
+    return f"{receipt.workspace}/{content.chat_id or ''}".encode(), msgspec.json.encode(value), headers
+
+
+async def send_messages(producer: kafka.Producer, receipts: Sequence[Receipt]) -> None:
+    """Produce the content that is owed, once for each event. Raises `UnavailableError`."""
+    records: dict[str | None, kafka.Record] = {}
+    for receipt in receipts:
+        if receipt.event.content and receipt.event_id not in records:
+            records[receipt.event_id] = _message_record(receipt, receipt.event.content)
+    await producer.send_many(topics.MESSAGES, records.values())
+
+
+async def mark_sent(db: Database, receipts: Sequence[Receipt]) -> None:
+    """Raises `UnavailableError`."""
+    await _fetch(db, _MARK_SENT, [(receipt.event.digest, receipt.workspace) for receipt in receipts])

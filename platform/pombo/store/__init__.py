@@ -1,0 +1,1 @@
+"""An event's way from Kafka to its table and its queues, and reading it back."""

@@ -1,0 +1,107 @@
+"""Stored events on the public topic, from a stored cursor: a crash can repeat a record, but not skip one."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pombo.kafka import topics
+from pombo.kafka.producer import Producer, Record
+from pombo.model.events import Event, alike, heads, time_text
+from pombo.postgres.pool import Database
+from pombo.store import writer as store
+
+_PAGE = 500
+_FIXED_HEADERS = [("ce_specversion", b"1.0"), ("content-type", b"application/json")]
+
+
+def record_key(workspace: str, ulid: str, ordering_key: str | None) -> bytes:
+    return ("evt_" + ulid if ordering_key is None else f"{workspace}/{ordering_key}").encode()
+
+
+class _Span(NamedTuple):
+    """Events of one workspace that follow each other."""
+
+    workspace: str
+    seqs: Sequence[int]
+    events: list[Event]
+    heads: list[bytes]
+
+
+def _records(spans: list[_Span], keyed: bool) -> Iterator[Record]:
+    """Those with an ordering key, or the others. Each is made when it is needed, while it is in the CPU's cache."""
+    for workspace, seqs, events, its_heads in spans:
+        kind, shared = None, _FIXED_HEADERS
+        for seq, event, head in zip(seqs, events, its_heads, strict=True):
+            if (event.ordering_key is not None) != keyed:
+                continue
+            if kind != (kind := alike(event)):
+                shared = [
+                    *_FIXED_HEADERS,
+                    ("ce_type", event.type.encode()),
+                    ("ce_source", event.source.encode()),
+                    ("ce_time", time_text(event.id).encode()),
+                    ("ce_workspace", workspace.encode()),
+                ]
+            id = b"evt_" + event.id.encode()
+            key = record_key(workspace, event.id, event.ordering_key) if keyed else id
+            yield (
+                key,
+                b"%b%b}" % (head, event.data),
+                [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)],
+            )
+
+
+class Announcer:
+    def __init__(self, db: Database, producer: Producer) -> None:
+        self._db = db
+        self._producer = producer
+        # Cursors that Postgres does not have yet. While it refuses writes, each try would repeat the records.
+        self._sent: dict[str, int] = {}
+
+    async def announce(self, stored: dict[str, list[store.Stored]]) -> None:
+        """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
+        await self._save_cursors()
+        cursors = dict(
+            await self._db.fetch(
+                "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
+            )
+        )
+        spans: list[_Span] = []
+        for workspace, writes in stored.items():
+            for events, its_heads, last_seq, organization in writes:
+                before = last_seq - len(events)
+                if cursors[workspace] < before:
+                    await self._send(spans, cursors)
+                    spans = []
+                    await self._catch_up(workspace, organization, cursors[workspace], before)
+                    cursors[workspace] = before
+                done = cursors[workspace] - before
+                seqs = range(before + done + 1, last_seq + 1)
+                spans.append(_Span(workspace, seqs, events[done:], its_heads[done:]))
+                cursors[workspace] = max(cursors[workspace], last_seq)
+        await self._send(spans, cursors)
+
+    async def _catch_up(self, workspace: str, organization: str, seq: int, until: int) -> None:
+        """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
+        while seq < until:
+            rows = await store.read_after(self._db, workspace, seq, _PAGE)
+            seqs = [number for number, _ in rows if number <= until]
+            events = [event for _, event in rows[: len(seqs)]]
+            seq = seqs[-1] if seqs else until
+            span = _Span(workspace, seqs, events, heads(events, workspace, organization))
+            await self._send([span], {workspace: seq})
+
+    async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:
+        if any(span.events for span in spans):
+            await self._producer.send_many(topics.EVENTS, _records(spans, True), _records(spans, False))
+        self._sent = dict(cursors)
+        await self._save_cursors()
+
+    async def _save_cursors(self) -> None:
+        if self._sent:
+            await self._db.fetch(
+                """UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
+                   FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq) WHERE workspace = name""",
+                list(self._sent),
+                list(self._sent.values()),
+            )
+            self._sent = {}

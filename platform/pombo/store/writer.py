@@ -1,0 +1,197 @@
+"""Writing events to the table, with their routes, and reading them back in order."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import asyncpg
+import msgspec
+
+from pombo.kafka.records import UnreadableError
+from pombo.model.events import Event, envelope, heads
+from pombo.model.ids import is_ulid, milliseconds_of
+from pombo.postgres import partitions
+from pombo.postgres.pool import Database, lines
+from pombo.queue.ledger import Message
+from pombo.subscriptions import routing
+
+_MAX_TABLES = 10_000
+_TIMEOUT_SECONDS = 10
+_UNSTORABLE = (
+    asyncpg.DataError,
+    asyncpg.NotNullViolationError,
+    asyncpg.ProgramLimitExceededError,
+    ValueError,
+    OverflowError,
+)
+
+COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
+             idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
+
+
+class Stored(NamedTuple):
+    events: list[Event]  # the new ones
+    heads: list[bytes]  # of their envelopes
+    last_seq: int
+    organization: str
+
+
+class Offer(NamedTuple):
+    """A lane that can start new deliveries at once has them stored as leased, and so saves a query."""
+
+    revision: int
+    lease_seconds: float
+
+
+class Queued(NamedTuple):
+    """A webhook subscription has new deliveries."""
+
+    subscription: str
+    offer: Offer | None  # if it was taken
+    leased: list[Message]  # under that offer
+
+
+OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count of deliveries
+
+
+def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
+    return {
+        subscription: offer
+        for route in routes
+        for subscription in route.subscriptions
+        if (offer := offer_of(subscription, len(route.ids)))
+    }
+
+
+def _queued(
+    stored: Stored, routes: list[routing.Route], webhooks: set[str], taken: dict[str, Offer], lease: int
+) -> list[Queued]:
+    now = time.time()
+    parts = {
+        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (head, event.data))
+        for event, head in (zip(stored.events, stored.heads, strict=True) if taken else ())
+    }
+    return [
+        Queued(subscription, taken[subscription], [Message(id, 1, lease, *parts[id]) for id in route.ids])
+        if subscription in taken
+        else Queued(subscription, None, [])
+        for route in routes
+        for subscription in route.subscriptions
+        if subscription in webhooks
+    ]
+
+
+class Store:
+    """Keeps each workspace's routing table; the database refuses routes made from a stale one."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._tables: dict[str, routing.Table] = {}
+
+    async def _table(self, workspace: str) -> routing.Table:
+        if (table := self._tables.get(workspace)) is None:
+            if (table := await routing.load(self._db, workspace)) is None:
+                raise UnreadableError("the frame's workspace does not exist")
+            if len(self._tables) >= _MAX_TABLES:
+                self._tables.clear()
+            self._tables[workspace] = table
+        return table
+
+    async def append(
+        self, workspace: str, events: list[Event], offer_of: OfferOf = lambda *_: None
+    ) -> tuple[Stored, list[Queued]]:
+        """Store and route, in one transaction, the events that are not stored yet; of repeats, the first.
+
+        Raises `UnavailableError`, or `UnreadableError` if these events can never be stored together.
+        """
+        unique: dict[str, Event] = {}
+        for event in events:
+            unique.setdefault(event.id, event)
+        if not all(map(is_ulid, unique)):
+            raise UnreadableError("an event's id is not a ULID")
+        try:
+            return await self._append(workspace, list(unique.values()), offer_of)
+        except _UNSTORABLE as error:
+            raise UnreadableError(f"an event cannot be stored ({type(error).__name__})") from None
+
+    async def _append(
+        self, workspace: str, events: list[Event], offer_of: OfferOf
+    ) -> tuple[Stored, list[Queued]]:
+        while True:
+            table = await self._table(workspace)
+            envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
+            routes = await routing.route(table, events, envelope_of)
+            its_heads, offers = heads(events, workspace, table.organization), _offers(routes, offer_of)
+            try:
+                stale, existing, last_seq, leased, lease = await self._write(
+                    workspace, table.version, events, its_heads, routes, offers
+                )
+            except asyncpg.CheckViolationError as error:
+                if not partitions.is_missing(error):
+                    raise
+                await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
+                continue
+            if stale:
+                self._tables.pop(workspace, None)
+            elif existing:
+                known = set(existing)
+                events = [event for event in events if event.id not in known]
+            else:
+                stored = Stored(events, its_heads, last_seq, table.organization)
+                taken = {subscription: offers[subscription] for subscription in leased or ()}
+                return stored, _queued(stored, routes, table.webhooks, taken, lease)
+
+    async def _write(
+        self,
+        workspace: str,
+        version: int,
+        events: list[Event],
+        its_heads: list[bytes],
+        routes: list[routing.Route],
+        offers: dict[str, Offer],
+    ) -> Any:
+        return await self._db.row(
+            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+            workspace,
+            version,
+            msgspec.json.encode(routes).decode(),
+            msgspec.json.encode(offers).decode(),
+            lines([event.id for event in events]),
+            lines([str(milliseconds_of(event.id)) for event in events]),
+            lines([event.type for event in events]),
+            lines([event.seat or "" for event in events]),
+            lines([event.source for event in events]),
+            lines([event.idempotency_key or "" for event in events]),
+            lines([event.ordering_key or "" for event in events]),
+            lines([event.deliver_at or "" for event in events]),
+            lines([event.data for event in events]),
+            lines(its_heads),
+            timeout_seconds=_TIMEOUT_SECONDS,
+        )
+
+
+async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
+    """The next events that are still kept, each with its sequence number."""
+    rows = await db.fetch(
+        f"""SELECT seq, {COLUMNS} FROM pombo.events
+            WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND seq > $2
+            ORDER BY seq LIMIT $3""",
+        workspace,
+        seq,
+        limit,
+    )
+    return [(row[0], Event(*row[1:])) for row in rows]
+
+
+async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
+    seq: int | None = await db.value(
+        "SELECT seq FROM pombo.events WHERE account_id = $1 AND id = $2 AND id >= (SELECT horizon FROM pombo.policy)",
+        workspace,
+        ulid,
+    )
+    return seq
+
+
+async def last_seq(db: Database, workspace: str) -> int:
+    return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))

@@ -1,0 +1,55 @@
+"""Moves every stored secret under the first master key, so that the other keys can be dropped."""
+
+import msgspec
+
+from pombo.errors import PomboError
+from pombo.postgres.pool import Connection, Database
+from pombo.subscriptions.cipher import Vault
+
+_BATCH = 100
+
+
+class Resealed(msgspec.Struct):
+    """Counts webhook subscriptions."""
+
+    resealed: int = 0
+    unchanged: int = 0
+    unreadable: list[str] = []  # the ids of those under a key that is not listed
+
+
+async def _reseal_batch(connection: Connection, vault: Vault, after: str, tally: Resealed) -> str | None:
+    # The lock keeps out a rotation or a patch, whose new secret this would otherwise overwrite.
+    rows = await connection.fetch(
+        """SELECT id, secret, previous_secret, headers FROM pombo.subscriptions
+           WHERE id > $1 AND secret IS NOT NULL ORDER BY id LIMIT $2 FOR NO KEY UPDATE""",
+        after,
+        _BATCH,
+    )
+    changes = []
+    for id, *stored in rows:
+        try:
+            sealed = [value and vault.reseal(value) for value in stored]
+        except PomboError:
+            tally.unreadable.append(id)
+            continue
+        if sealed == stored:
+            tally.unchanged += 1
+        else:
+            changes.append((id, *sealed))
+    await connection.executemany(
+        "UPDATE pombo.subscriptions SET secret = $2, previous_secret = $3, headers = $4 WHERE id = $1",
+        changes,
+    )
+    tally.resealed += len(changes)
+    return rows[-1]["id"] if rows else None
+
+
+async def reseal_all(db: Database, vault: Vault) -> Resealed:
+    """Safe under traffic, to interrupt and to repeat. Raises `signing_unavailable` and `UnavailableError`."""
+    vault.check()
+    tally = Resealed()
+    after: str | None = ""
+    while after is not None:
+        async with db.transaction() as connection:
+            after = await _reseal_batch(connection, vault, after, tally)
+    return tally

@@ -1,0 +1,136 @@
+"""Which subscriptions get which events."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+
+from pombo.model.events import Event, matches
+from pombo.postgres.pool import Database
+from pombo.subscriptions import filters, stored
+from pombo.subscriptions.stored import ListedWebhook, Spec
+
+_MAX_TYPES = 1000  # of one table
+
+
+class Rule(NamedTuple):
+    subscription: str
+    spec: Spec
+    created_us: int
+
+
+class Table:
+    """A workspace's subscriptions, at one version."""
+
+    def __init__(self, version: int, organization: str, rules: list[Rule]) -> None:
+        self.version = version
+        self.organization = organization
+        self.rules = rules
+        self.webhooks = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, ListedWebhook)}
+        self._by_type: dict[str, list[Rule]] = {}
+
+    def rules_for(self, type: str) -> list[Rule]:
+        if type not in self._by_type:
+            if len(self._by_type) >= _MAX_TYPES:
+                self._by_type.clear()
+            self._by_type[type] = [rule for rule in self.rules if matches(rule.spec.types, type)]
+        return self._by_type[type]
+
+
+class Route(msgspec.Struct):
+    """What some subscriptions get of a batch, as the ledger takes it."""
+
+    subscriptions: list[str]
+    ids: list[str]
+    keys: list[str | None] | None
+    dues: list[datetime | None] | None
+    since: datetime
+
+
+async def load(db: Database, workspace: str) -> Table | None:
+    rows = await db.fetch(
+        """SELECT routing_version, organization, s.id, spec, (extract(epoch FROM s.created_at) * 1e6)::bigint
+           FROM pombo.heads h JOIN pombo.workspaces w ON w.id = h.workspace
+           LEFT JOIN pombo.subscriptions s ON s.workspace = h.workspace WHERE h.workspace = $1 ORDER BY s.id""",
+        workspace,
+    )
+    rules = [Rule(id, stored.decode(spec), created_us) for _, _, id, spec, created_us in rows if id]
+    return Table(rows[0][0], rows[0][1], rules) if rows else None
+
+
+def _due(event: Event) -> datetime | None:
+    due = datetime.fromisoformat(event.deliver_at) if event.deliver_at else None
+    return due if due and due.timestamp() * 1e6 > event.accepted_us else None
+
+
+class _Wish(NamedTuple):
+    """Subscriptions with the same wish get the same events of a batch."""
+
+    types: tuple[str, ...]
+    from_us: int
+    filter: str | None
+    ordered: bool
+
+
+def _wishes(table: Table, events: Sequence[Event]) -> dict[_Wish, list[str]]:
+    wanted: dict[str, tuple[Rule, list[str]]] = {}
+    for type in {event.type for event in events}:
+        for rule in table.rules_for(type):
+            wanted.setdefault(rule.subscription, (rule, []))[1].append(type)
+    earliest_us = min((event.accepted_us for event in events), default=0)
+    wishes: dict[_Wish, list[str]] = {}
+    for (subscription, spec, created_us), types in wanted.values():
+        wish = _Wish(tuple(types), max(created_us, earliest_us), spec.filter, spec.delivery.ordered)
+        wishes.setdefault(wish, []).append(subscription)
+    return wishes
+
+
+def _matching(wish: _Wish, events: Sequence[Event]) -> list[Event]:
+    types, from_us = set(wish.types), wish.from_us
+    return [event for event in events if event.type in types and event.accepted_us >= from_us]
+
+
+def _filtered(
+    matched: dict[_Wish, list[Event]], envelope_of: Callable[[Event], bytes]
+) -> dict[_Wish, list[Event]]:
+    """Goes event by event, so that only one is held in parsed form."""
+    asked: dict[str, tuple[Event, dict[str, None]]] = {}
+    for wish, events in matched.items():
+        if wish.filter:
+            for event in events:
+                asked.setdefault(event.id, (event, {}))[1][wish.filter] = None
+    passed: dict[str, set[str]] = {wish.filter: set() for wish in matched if wish.filter}
+    programs = {expression: filters.stored_program(expression) for expression in passed}
+    judge = filters.Judge()
+    for event, expressions in asked.values():
+        verdicts = judge.verdicts(envelope_of(event), [programs[each] for each in expressions])
+        for expression in compress(expressions, verdicts):
+            passed[expression].add(event.id)
+    return {
+        wish: [event for event in events if event.id in passed[wish.filter]] if wish.filter else events
+        for wish, events in matched.items()
+    }
+
+
+async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Event], bytes]) -> list[Route]:
+    """An event's data is parsed at most once, and only if a rule that matches it has a filter."""
+    wishes = _wishes(table, events)
+    matched = {wish: _matching(wish, events) for wish in wishes}
+    if any(wish.filter for wish in wishes):
+        # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
+        matched = await asyncio.to_thread(_filtered, matched, envelope_of)
+    any_scheduled = any(event.deliver_at for event in events)
+    return [
+        Route(
+            wishes[wish],
+            [event.id for event in chosen],
+            [event.ordering_key for event in chosen] if wish.ordered else None,
+            [_due(event) for event in chosen] if any_scheduled else None,
+            datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
+        )
+        for wish, chosen in matched.items()
+        if chosen
+    ]

@@ -1,0 +1,1 @@
+"""Runs a stage over its Kafka topics, as a Faust agent."""

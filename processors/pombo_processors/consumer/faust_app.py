@@ -1,0 +1,123 @@
+"""Faust apps that can be stopped, and replaced in the same process, whatever state Kafka is in."""
+
+import asyncio
+import contextlib
+import logging
+import tempfile
+from typing import Any
+
+import faust
+import uvloop
+from faust.app.base import BootStrategy
+from faust.transport.drivers import aiokafka as driver
+
+from pombo.kafka import producer as kafka
+from pombo.kafka import topics
+from pombo.settings import Settings
+
+_SESSION_SECONDS = 6  # the least that a broker allows by default
+_LEAVE_SECONDS = 2
+_STOP_SECONDS = 4
+_MAX_POLL_RECORDS = 200
+_FAUST_LOG = logging.getLogger("faust")  # a subclass would log under this module, which is not muted
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    logger = _FAUST_LOG
+
+    async def getmany(self, active_partitions: Any, timeout: float) -> Any:
+        """Faust's own way across to this thread takes a queue and several tasks for each fetch."""
+        fetch = self._fetch_records(self._ensure_consumer(), active_partitions, timeout, _MAX_POLL_RECORDS)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(fetch, self.thread_loop))
+
+    async def on_thread_stop(self) -> None:
+        """Leaving the group can wait for ever, and Faust joins this thread with the main loop blocked."""
+        await asyncio.wait([asyncio.create_task(super().on_thread_stop())], timeout=_LEAVE_SECONDS)
+        if self._consumer is not None:
+            await self._consumer._client.close()
+
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        """Faust would print a traceback past the log. The agent reports the crash."""
+
+    def _start_thread(self) -> None:
+        with contextlib.suppress(Exception, asyncio.CancelledError):  # likewise
+            super()._start_thread()
+        self.thread_loop.close()  # Faust closes only a loop that it has made
+
+
+class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _ConsumeOnly(BootStrategy):
+    enable_kafka_producer = False
+    enable_sensors = False
+
+
+class _App(faust.App):
+    BootStrategy = _ConsumeOnly
+    logger = _FAUST_LOG
+
+    def on_init_dependencies(self) -> Any:
+        services = super().on_init_dependencies()
+        self.sensors.remove(self.monitor)  # it times every record, for figures that nobody reads
+        return services
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _on_rebalance_when_stopped(self) -> None:
+        """Faust would close the client from the wrong thread, and so not leave the group."""
+
+
+def _credentials(settings: Settings) -> Any:
+    options = kafka.client_options(settings)
+    if "sasl_mechanism" in options:
+        return faust.SASLCredentials(
+            username=options["sasl_plain_username"],
+            password=options["sasl_plain_password"],
+            mechanism=options["sasl_mechanism"],
+            ssl_context=options["ssl_context"],
+        )
+    return options["ssl_context"]
+
+
+def create(settings: Settings, stage: str) -> Any:
+    """An app that only consumes, and never commits by itself."""
+    return _App(
+        topics.group_of(settings, stage),
+        broker=[f"kafka://{server}" for server in settings.require_kafka()],
+        broker_credentials=_credentials(settings),
+        broker_client_id="pombo",
+        broker_session_timeout=_SESSION_SECONDS,
+        broker_heartbeat_interval=1,
+        broker_rebalance_timeout=_SESSION_SECONDS + 1,
+        broker_request_timeout=_SESSION_SECONDS + 3,
+        broker_commit_interval=3600,  # `Batches` commits
+        consumer_max_fetch_size=kafka.MAX_RECORD_BYTES,
+        consumer_auto_offset_reset="earliest",
+        key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
+        value_serializer="raw",
+        stream_buffer_maxsize=16,
+        stream_recovery_delay=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        datadir=tempfile.gettempdir(),
+    )
+
+
+async def stop(app: Any) -> None:
+    """Returns within seconds. The consumer's thread ends even if the app is stuck, or it would keep its partitions."""
+    stopping = asyncio.create_task(app.stop())
+    await asyncio.wait([stopping], timeout=_STOP_SECONDS)
+    stopping.cancel()
+    with contextlib.suppress(RuntimeError):  # the thread has ended, and closed its loop
+        app.consumer._thread._stopped_set()

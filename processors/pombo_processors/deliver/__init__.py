@@ -1,0 +1,1 @@
+"""The deliver stage: one worker for each pushed subscription that has work."""

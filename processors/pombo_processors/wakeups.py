@@ -1,0 +1,46 @@
+"""Says on `deliveries` and `retries` what is due. Hints make delivery prompt; the sweep makes it certain."""
+
+import asyncio
+
+from pombo.errors import UnavailableError
+from pombo.kafka import records as frames
+from pombo.kafka import topics
+from pombo.kafka.producer import Producer
+from pombo.runtime import http as serving
+from pombo_processors.consumer.stage import complain
+
+_LINGER_SECONDS = 1
+
+
+class Hints:
+    def __init__(self, producer: Producer) -> None:
+        self._producer = producer
+        self._due: dict[str, dict[str, float | None]] = {}
+        self._any = asyncio.Event()
+        self._urgent = asyncio.Event()
+
+    def queued(self, subscription: str, *, urgent: bool) -> None:
+        """A hint that is not urgent, because the lane was woken directly, waits to be merged with later ones."""
+        self._due.setdefault(topics.DELIVERIES, {})[subscription] = None
+        self._any.set()
+        if urgent:
+            self._urgent.set()
+
+    def retry(self, subscription: str, at: float) -> None:
+        retries = self._due.setdefault(topics.RETRIES, {})
+        retries[subscription] = min(at, retries.get(subscription) or at)
+        self._any.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._any.wait()
+            await serving.wait(self._urgent, _LINGER_SECONDS)
+            due, self._due = self._due, {}
+            self._any.clear()
+            self._urgent.clear()
+            try:
+                for topic, times in due.items():
+                    records = ((id.encode(), frames.encode(frames.Due(id, at))) for id, at in times.items())
+                    await self._producer.send_many(topic, [(key, value, []) for key, value in records])
+            except UnavailableError as error:
+                complain(error)

@@ -1,0 +1,160 @@
+"""Pull, ack, nack and extend over HTTP."""
+
+import asyncio
+import time
+
+import httpx
+import pytest
+
+from tests.support.tenant import expect
+
+UNKNOWN = "evt_01JFZ0V8Q3T5N7W9XK2M4B6C8D"
+
+
+async def act(tenant, subscription, action, **body):
+    [count] = expect(await tenant.http.post(f"{tenant.path(subscription)}/{action}", json=body), 200).values()
+    return count
+
+
+async def fill(tenant, count):
+    ids = await tenant.publish_all([{"type": "a", "data": number} for number in range(count)])
+    await tenant.stats_reach(published=count)
+    return ids
+
+
+def ids_of(messages):
+    return [message["event_id"] for message in messages]
+
+
+@pytest.mark.parametrize("mode", ["pull", "websocket"])
+async def test_a_pull_takes_the_ten_oldest_and_hides_them(tenant, mode):
+    subscription = await tenant.subscribe(mode=mode)
+    ids = await fill(tenant, 25)
+
+    first = expect(await tenant.http.post(f"{tenant.path(subscription)}/pull"), 200)["messages"]
+
+    assert ids_of(first) == ids[:10]
+    assert ids_of(await tenant.pull(subscription, max=100)) == ids[10:]
+    assert await tenant.pull(subscription) == []
+    assert (await tenant.stats())["depth"] == 25
+
+
+async def test_parallel_pulls_share_nothing(tenant):
+    subscription = await tenant.subscribe()
+    ids = await fill(tenant, 300)
+
+    pulls = await asyncio.gather(*(tenant.pull(subscription, max=37) for _ in range(10)))
+
+    assert sorted(id for messages in pulls for id in ids_of(messages)) == sorted(ids)
+
+
+async def test_an_ack_counts_what_was_handed_out_and_is_still_pending(tenant):
+    subscription = await tenant.subscribe()
+    pulled, waiting = await fill(tenant, 2)
+    await tenant.pull(subscription, max=1)
+
+    assert await tenant.ack(subscription, [pulled, pulled, waiting, UNKNOWN]) == 1
+    assert await tenant.ack(subscription, [pulled]) == 0
+    await tenant.stats_reach(completed=1, depth=1)
+
+
+async def test_a_receipt_names_one_lease(tenant):
+    subscription = await tenant.subscribe()
+    await fill(tenant, 1)
+    [old] = await tenant.pull(subscription)
+    assert await act(tenant, subscription, "nack", receipts=[old["receipt"]]) == 1
+    [new] = await tenant.pull(subscription)
+
+    for action in ("ack", "nack", "extend"):
+        assert await act(tenant, subscription, action, receipts=[old["receipt"]]) == 0
+
+    assert new["delivery_count"] == 2
+    assert await act(tenant, subscription, "ack", receipts=[old["receipt"], new["receipt"]]) == 1
+    await tenant.stats_reach(completed=1, retries=1, retry_rate=0.5)
+
+
+async def test_a_nack_hides_a_message_for_its_delay(tenant):
+    subscription = await tenant.subscribe()
+    soon, late = await fill(tenant, 2)
+    await tenant.pull(subscription)
+    start = time.monotonic()
+
+    assert await act(tenant, subscription, "nack", ids=[soon], delay_seconds=0.5) == 1
+    assert await act(tenant, subscription, "nack", ids=[late], delay_seconds=300) == 1
+
+    assert ids_of(await tenant.pull(subscription, wait_seconds=20)) == [soon]
+    assert time.monotonic() - start >= 0.5
+
+
+async def test_the_end_of_a_lease(tenant):
+    """One test, because the shortest lease is five seconds."""
+    lasting = await tenant.subscribe(lease_seconds=5)
+    limited = await tenant.subscribe(lease_seconds=300, retry={"max_attempts": 1})
+    overridden, extended, acked_late, ignored = await fill(tenant, 4)
+    start = time.monotonic()
+    await tenant.pull(lasting, max=1, lease_seconds=300)
+    await tenant.pull(lasting)
+    await tenant.pull(limited, max=1, lease_seconds=5)
+    assert await act(tenant, lasting, "extend", ids=[extended], lease_seconds=300) == 1
+
+    await tenant.stats_reach(dlq_inflow=1)
+
+    assert time.monotonic() - start >= 5
+    assert [(each["event_id"], each["last_error"]) for each in await tenant.dead()] == [
+        (overridden, "lease_expired")
+    ]
+    assert await tenant.ack(lasting, [acked_late]) == 1
+    assert [(each["event_id"], each["delivery_count"]) for each in await tenant.pull(lasting)] == [
+        (ignored, 2)
+    ]
+    await tenant.stats_reach(retries=1, completed=1, depth=6)
+
+
+async def test_each_waiting_pull_returns_when_it_has_a_message(tenant):
+    subscription = await tenant.subscribe()
+    waiting = [asyncio.create_task(tenant.pull(subscription, max=1, wait_seconds=20)) for _ in range(3)]
+    assert await tenant.pull(subscription, wait_seconds=0.2) == []
+
+    ids = await fill(tenant, 3)
+
+    assert sorted(message["event_id"] for [message] in await asyncio.gather(*waiting)) == sorted(ids)
+
+
+async def test_an_abandoned_pull_leases_nothing(tenant):
+    subscription = await tenant.subscribe()
+    with pytest.raises(httpx.ReadTimeout):
+        await tenant.http.post(f"{tenant.path(subscription)}/pull", json={"wait_seconds": 20}, timeout=0.3)
+
+    await fill(tenant, 1)
+
+    assert [message["delivery_count"] for message in await tenant.pull(subscription)] == [1]
+
+
+async def test_bad_requests_name_their_fault(tenant):
+    subscription = await tenant.subscribe()
+
+    for action, body, code in (
+        *(("pull", {"max": most}, "invalid_limit") for most in (0, 101, 1.5, "1", True, 10**30)),
+        *(("pull", {"lease_seconds": seconds}, "invalid_limit") for seconds in (4, 301)),
+        *(("pull", {"wait_seconds": seconds}, "invalid_limit") for seconds in (-1, 21)),
+        ("pull", {"limit": 1}, "invalid_body"),
+        ("pull", [], "invalid_body"),
+        *(("ack", {"ids": [UNKNOWN, id]}, "invalid_id") for id in ("", "evt_1", UNKNOWN + "\n", "evt_\0")),
+        *(("ack", {"ids": [UNKNOWN] * count}, "invalid_body") for count in (0, 1001)),
+        ("ack", {}, "invalid_body"),
+        ("ack", {"ids": [UNKNOWN], "receipts": ["rcp_1"]}, "invalid_body"),
+        ("nack", {"receipts": [UNKNOWN]}, "invalid_id"),
+        ("nack", {"ids": [UNKNOWN], "delay_seconds": -1}, "invalid_limit"),
+        ("extend", {"ids": [UNKNOWN], "lease_seconds": 4}, "invalid_limit"),
+    ):
+        response = await tenant.http.post(f"{tenant.path(subscription)}/{action}", json=body)
+        assert expect(response, 400)["error"]["code"] == code, (action, body)
+
+
+async def test_a_webhook_cannot_be_pulled(tenant, receiver):
+    subscription = await tenant.subscribe(url=receiver.url)
+
+    for action in ("pull", "ack", "nack", "extend"):
+        body = {} if action == "pull" else {"ids": [UNKNOWN]}
+        response = await tenant.http.post(f"{tenant.path(subscription)}/{action}", json=body)
+        assert expect(response, 409)["error"]["code"] == "wrong_delivery_mode"

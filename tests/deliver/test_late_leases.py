@@ -1,0 +1,83 @@
+"""A lease whose answer comes late may have been overtaken by a pause, a patch or a delete."""
+
+import asyncio
+import contextlib
+import time
+
+import pytest
+
+from pombo.destinations.webhook.guard import Guard
+from pombo.kafka import producer as kafka
+from pombo.model import ids
+from pombo.model.events import Event
+from pombo.queue import ledger
+from pombo.runtime import http as serving
+from pombo.store.writer import Store
+from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions.cipher import Vault
+from pombo_processors.consumer.stage import Services
+from pombo_processors.deliver.stage import DeliverStage
+from pombo_processors.wakeups import Hints
+from tests.support.stack import eventually
+
+COUNT = 32
+
+
+@pytest.fixture
+async def db(deployment):
+    return await deployment.db()
+
+
+@pytest.fixture
+def keys(deployment):
+    return Vault(deployment.settings), Guard(deployment.settings.webhook_allow)
+
+
+@pytest.fixture
+async def hook(db, keys, workspace, receiver):
+    delivery = {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}}
+    made = await subscriptions.create(db, *keys, workspace, {"types": ["*"], "delivery": delivery}, 1)
+    await Store(db).append(
+        workspace, [Event(id, "a", "t", b"1", time.time_ns() // 1000) for id in ids.mint(COUNT)]
+    )
+    return made.subscription_id
+
+
+@contextlib.asynccontextmanager
+async def delivering(deployment, db, hook):
+    async with kafka.producer(deployment.settings) as producer:
+        stage = DeliverStage(Services(deployment.settings, db, producer, None), Hints(producer), 1)
+        stage.assigned({("deliveries", 0)})
+        async with serving.beside(stage.run()):
+            stage.wake(hook)
+            yield
+            await stage.finish()
+
+
+@pytest.mark.parametrize("change", ["pause", "patch", "delete"])
+async def test_nothing_starts_under_a_lease_that_is_answered_after_a_change(
+    deployment, db, keys, workspace, hook, receiver, new_receiver, monkeypatch, change
+):
+    moved_to, lease, changed = await new_receiver(), ledger.lease, asyncio.Event()
+
+    async def answered_late(*arguments, **options):
+        leased = await lease(*arguments, **options)
+        if leased.messages and not changed.is_set():
+            if change == "pause":
+                await subscriptions.set_paused(db, workspace, hook, True)
+            elif change == "patch":
+                await subscriptions.patch(db, *keys, workspace, hook, {"delivery": {"url": moved_to.url}})
+            else:
+                await subscriptions.delete(db, workspace, hook)
+            changed.set()
+        return leased
+
+    monkeypatch.setattr(ledger, "lease", answered_late)
+    async with delivering(deployment, db, hook):
+        await eventually(changed.is_set)
+        if change == "patch":
+            await moved_to.wait_for(COUNT)
+
+    assert receiver.requests == []
+    counts = await db.row("SELECT depth, attempts FROM pombo.queues WHERE subscription = $1", hook)
+    assert (counts and tuple(counts)) == {"pause": (COUNT, 0), "patch": (0, COUNT), "delete": None}[change]

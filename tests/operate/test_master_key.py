@@ -1,0 +1,137 @@
+"""POMBO_MASTER_KEY: its rotation under traffic, and life without it."""
+
+import asyncio
+import json
+import secrets
+
+import pytest
+from standardwebhooks import Webhook
+
+from pombo import settings
+from pombo.accounts import workspaces
+from pombo.destinations.webhook.guard import Guard
+from pombo.errors import PomboError
+from pombo.runtime import http as serving
+from pombo.subscriptions import reencryption as resealing
+from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions.cipher import Vault
+from tests.support.stack import eventually
+from tests.support.tenant import expect
+
+OLD, NEW, LOST = (secrets.token_hex(24) for _ in range(3))
+HEADERS = {"x-team": "billing"}
+
+
+def vault(*keys):
+    return Vault(settings.load(master_key=",".join(keys)))
+
+
+async def test_rotation_under_traffic_fails_no_call_and_no_delivery(new_deployment, receiver):
+    deployment = await new_deployment(POMBO_MASTER_KEY=OLD)
+    roles = await deployment.start_all("api", "process")
+    tenant = await deployment.new_tenant()
+    first = await tenant.subscribe("order.*", url=receiver.url, headers=HEADERS)
+    rotated = expect(await tenant.http.post(f"{tenant.path(first)}/rotate-secret"), 200)
+    published, stop, calling = [], asyncio.Event(), asyncio.Lock()
+
+    async def traffic():
+        while not stop.is_set():
+            async with calling:
+                published.append(await tenant.publish())
+                # Reads the stored headers and writes them again, and makes the processor read every secret.
+                expect(await tenant.http.patch(tenant.path(first), json={"name": published[-1]}), 200)
+            await serving.wait(stop, 0.2)
+
+    async def roll_out(*keys):
+        """Start the new processes, turn the calls to them, and stop the old."""
+        nonlocal roles
+        deployment.variables["POMBO_MASTER_KEY"] = ",".join(keys)
+        leaving, roles = roles, await asyncio.gather(deployment.start("api"), deployment.start("process"))
+        async with calling:
+            tenant.http.base_url = f"{roles[0].url}/v1/workspaces/{tenant.workspace}"
+        await asyncio.gather(*(role.stop() for role in leaving))
+        await receiver.wait_for(len(published) + 1)
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(traffic())
+        await roll_out(OLD, NEW)
+        await roll_out(NEW, OLD)
+        resealed = await deployment.command("key", "reseal", "--json")
+        assert json.loads(resealed.stdout) == {"resealed": 1, "unchanged": 0, "unreadable": []}
+        await roll_out(NEW)
+        stop.set()
+
+    await tenant.stats_reach(completed=len(published), depth=0, retries=0)
+    assert sorted(receiver.event_ids) == sorted(published)
+    for request in receiver.requests:
+        assert request.headers["x-team"] == "billing"
+        for secret in (first["signing_secret"], rotated["signing_secret"]):
+            Webhook(secret).verify(request.body, dict(request.headers))
+    assert not any("POMBO_MASTER_KEY" in role.log.read_text() for role in deployment.roles)
+
+
+async def test_without_the_key_webhooks_are_refused_and_deliveries_wait_uncounted(new_deployment, receiver):
+    deployment = await new_deployment(POMBO_MASTER_KEY=None)
+    await deployment.migrate()
+    _, processor = await asyncio.gather(
+        deployment.start("api"), deployment.start("process", POMBO_MASTER_KEY=NEW)
+    )
+    tenant = await deployment.new_tenant()
+    body = {
+        "types": ["*"],
+        "delivery": {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}},
+    }
+    guard = Guard(deployment.settings.webhook_allow)
+    made = await subscriptions.create(await deployment.db(), vault(OLD), guard, tenant.workspace, body, 1)
+
+    for path, fields in (
+        ("/subscriptions", body),
+        (f"{tenant.path(made.subscription_id)}/rotate-secret", {}),
+    ):
+        error = expect(await tenant.http.post(path, json=fields), 503)["error"]
+        assert error["code"] == "signing_unavailable"
+        assert "POMBO_MASTER_KEY" in error["message"]
+    event_id = await tenant.publish()
+    await eventually(lambda: "POMBO_MASTER_KEY lacks the key" in processor.log.read_text())
+    await processor.stop()
+    await tenant.stats_reach(depth=1, retries=0, dlq_inflow=0)
+    assert receiver.requests == []
+
+    await deployment.start("process", "deliver", POMBO_MASTER_KEY=f"{NEW}, {OLD}")
+    await tenant.stats_reach(completed=1, retries=0, dlq_inflow=0)
+    assert receiver.event_ids == [event_id]
+
+
+async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployment):
+    deployment = await new_deployment(POMBO_MASTER_KEY=f"{NEW},{OLD}")
+    await deployment.migrate()
+    db, guard = await deployment.db(), Guard(deployment.settings.webhook_allow)
+    await workspaces.create(db, "shop")
+    body = {
+        "types": ["*"],
+        "delivery": {"mode": "webhook", "url": "http://127.0.0.1/hook", "headers": HEADERS},
+    }
+    await subscriptions.create(
+        db, vault(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200
+    )
+    lost, *readable = [
+        await subscriptions.create(db, vault(key), guard, "shop", body, 200)
+        for key in (LOST, NEW, *[OLD] * 110)
+    ]
+
+    partly = await deployment.command("key", "reseal", "--json")
+    assert json.loads(partly.stdout) == {
+        "resealed": 110,
+        "unchanged": 1,
+        "unreadable": [lost.subscription_id],
+    }
+    assert partly.returncode == 1
+    assert "POMBO_MASTER_KEY lacks" in partly.stderr
+    assert await resealing.reseal_all(db, vault(NEW, LOST)) == resealing.Resealed(resealed=1, unchanged=111)
+    for made in (lost, *readable):
+        endpoint = await subscriptions.endpoint(db, vault(NEW), made.subscription_id)
+        assert (endpoint.secret, endpoint.headers) == (made.signing_secret, HEADERS)
+
+    for keys in ((), ("short",), ("", NEW)):
+        with pytest.raises(PomboError, match="32 or more random characters"):
+            await resealing.reseal_all(db, vault(*keys))

@@ -1,0 +1,175 @@
+"""Every role on a Kafka with TLS, SASL and ACLs, and a Postgres that takes only TLS."""
+
+import asyncio
+import contextlib
+import re
+import signal
+
+import pytest
+from aiokafka.admin import NewTopic
+
+from pombo.errors import SetupError
+from pombo.kafka import topics
+from pombo.kafka.offsets import Progress
+from pombo.migrate import migrate
+from tests.support import manual
+from tests.support.pairing import pair
+from tests.support.prometheus import scrape
+from tests.support.secured import PASSWORD, SecuredServers
+from tests.support.stack import Deployment, eventually
+
+
+@pytest.fixture(scope="module")
+async def secured(tmp_path_factory):
+    async with SecuredServers(tmp_path_factory.mktemp("secured")).running() as servers:
+        yield servers
+
+
+@pytest.fixture
+def new_secured(secured, tmp_path, exits):
+    """A deployment whose Kafka user has the ACLs that the manual lists, but for the operations in `without`."""
+
+    async def new_secured(*, without=(), **variables):
+        deployment = Deployment(secured.for_set_up, tmp_path, **{**secured.variables(), **variables})
+        await secured.allow(
+            (resource, deployment.topic(manual.quoted(names)[0].removeprefix("pombo.")), operation)
+            for resource, names, operations, _ in manual.table("operating.md", "Kafka's ACLs")
+            for operation in manual.quoted(operations)
+            if operation not in without
+        )
+        return await exits.enter_async_context(deployment)
+
+    return new_secured
+
+
+async def carry_an_event(deployment, receiver):
+    """From the gateway through every stage to a webhook, with the offsets committed."""
+    tenant = await deployment.new_tenant()
+    await tenant.subscribe(url=receiver.url)
+    published = await tenant.publish()
+    await pair(tenant, deployment.gateway_url, deployment.variables["WAHA_WEBHOOK_HMAC_KEY"])
+    assert {request.json()["type"] for request in await receiver.wait_for(2)} == {
+        "order.paid",
+        "pairing.paired",
+    }
+    assert published in receiver.event_ids
+
+    async def no_stage_lags():
+        return list((await scrape(deployment.url)).by("pombo_stage_lag_seconds", "stage").values()) == [
+            0,
+            0,
+            0,
+        ]
+
+    await eventually(no_stage_lags)
+    # Upkeep needs the right to do this too, but only days later.
+    keep_nothing = deployment.settings.model_copy(update={"topic_retention_days": 0})
+    async with contextlib.aclosing(Progress(keep_nothing)) as progress:
+        await progress.trim_intake()
+    assert await deployment.read_topic("intake") == []
+    for role in deployment.roles:
+        assert "Authoriz" not in role.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "mechanism"), [("SSL", None), ("SASL_SSL", "PLAIN"), ("SASL_PLAINTEXT", "SCRAM-SHA-256")]
+)
+async def test_every_role_works_over(protocol, mechanism, secured, new_secured, receiver):
+    deployment = await new_secured(**secured.variables(protocol, mechanism))
+    await deployment.start_all()
+    await carry_an_event(deployment, receiver)
+
+
+async def test_without_the_right_to_create_topics_it_names_them_and_then_works(
+    secured, new_secured, receiver
+):
+    """Over SASL_SSL with SCRAM-SHA-512."""
+    deployment = await new_secured(without=["Create"])
+    refused = await deployment.command("migrate")
+    assert refused.returncode == 1
+    [line] = refused.stderr.splitlines()
+    with pytest.raises(SetupError, match=deployment.topic("intake")):
+        await topics.check(deployment.settings)
+
+    # An administrator who does just what the line says.
+    wanted = [
+        NewTopic(name, 2, 1, topic_configs=dict(re.findall(r"([a-z.]+)=([\w-]+)", clause)))
+        for clause in line.split(";")
+        for name in re.findall(rf"{deployment.name}[a-z.]+", clause)
+    ]
+    configs = {topic.name: topic.topic_configs for topic in wanted}
+    assert configs.keys() == set(map(deployment.topic, topics.ALL))
+    assert configs[deployment.topic("intake")] == {"max.message.bytes": "8388608", "retention.ms": "-1"}
+    async with secured.admin() as admin:
+        await admin.create_topics(wanted)
+
+    await deployment.start_all()
+    await carry_an_event(deployment, receiver)
+
+
+async def test_a_refused_connection_names_its_cause(secured, new_secured):
+    deployment = await new_secured()
+    good, url = dict(deployment.variables), deployment.database_url
+    wrong_password = {"POMBO_KAFKA_PASSWORD": "not-the-password"}
+    for variables, cause in [
+        (wrong_password, "refused POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD"),
+        ({**wrong_password, "POMBO_KAFKA_SASL_MECHANISM": "PLAIN"}, "refused POMBO_KAFKA_USERNAME and"),
+        ({"POMBO_KAFKA_PASSWORD": None}, "SASL needs POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD"),
+        ({"POMBO_KAFKA_CA_FILE": secured.other_ca_file}, "certificate is not trusted.*POMBO_KAFKA_CA_FILE"),
+        ({"POMBO_KAFKA_CA_FILE": None}, "certificate is not trusted.*POMBO_KAFKA_CA_FILE"),
+        ({"POMBO_KAFKA": f"localhost:{secured.ports['SASL_SSL']}"}, "not valid for 'localhost'"),
+        ({"POMBO_KAFKA_SECURITY_PROTOCOL": "PLAINTEXT"}, "POMBO_KAFKA_SECURITY_PROTOCOL"),
+        ({"POMBO_KAFKA_SECURITY_PROTOCOL": "SSL"}, "POMBO_KAFKA_SECURITY_PROTOCOL"),
+        ({"POMBO_DATABASE_URL": url.replace(secured.postgres.password, "not-the-password")}, "password auth"),
+        ({"POMBO_DATABASE_URL": url.replace("/ca.pem", "/other-ca.pem")}, "certificate verify failed"),
+        ({"POMBO_DATABASE_URL": url.replace("/ca.pem", "/missing.pem")}, "sslrootcert"),
+        ({"POMBO_DATABASE_URL": url.replace("@127.0.0.1", "@localhost")}, "not valid for 'localhost'"),
+        ({"POMBO_DATABASE_URL": url.replace("verify-full", "disable")}, "no encryption"),
+    ]:
+        deployment.variables = {**good, **variables}
+        with pytest.raises(SetupError, match=cause) as refusal:
+            await migrate(deployment.settings)
+        assert not re.search(f"{PASSWORD}|{secured.postgres.password}|not-the-password", str(refusal.value))
+
+
+async def test_each_role_ends_with_one_line_when_it_is_refused(secured, new_secured):
+    deployment = await new_secured()
+    await deployment.migrate()
+    untrusted = deployment.database_url.replace("/ca.pem", "/other-ca.pem")
+    refusals = [
+        (deployment.add("gateway", POMBO_KAFKA_CA_FILE=secured.other_ca_file), "certificate is not trusted"),
+        (deployment.add("process", POMBO_KAFKA_PASSWORD="not-the-password"), "POMBO_KAFKA_PASSWORD"),
+        (deployment.add("api", POMBO_DATABASE_URL=untrusted), "certificate verify failed"),
+    ]
+    await asyncio.gather(*(role.launch() for role, _ in refusals))
+    for role, cause in refusals:
+        await asyncio.wait_for(role.wait(), 30)
+        [line] = role.log.read_text().splitlines()
+        assert role.returncode == 1
+        assert cause in line
+
+
+async def test_metrics_go_on_without_the_part_whose_server_is_away(secured, new_secured):
+    deployment = await new_secured()
+    await deployment.start_all("api")
+    await (await deployment.new_tenant()).subscribe()
+
+    async def shows(kafka, postgres):
+        metrics = await scrape(deployment.url)
+        assert metrics.by("pombo_dependency_up", "dependency") == {"kafka": kafka, "postgres": postgres}
+        assert len(metrics.by("pombo_stage_lag_seconds", "stage")) == 3 * kafka
+        assert len(metrics.by("pombo_depth", "subscription")) == postgres
+        return metrics.by("pombo_http_request_duration_seconds_count", "route")
+
+    await eventually(lambda: shows(kafka=1, postgres=1))
+    secured.kafka.send_signal(signal.SIGSTOP)
+    try:
+        await eventually(lambda: shows(kafka=0, postgres=1))
+    finally:
+        secured.kafka.send_signal(signal.SIGCONT)
+    await secured.postgres.stop()
+    try:
+        await eventually(lambda: shows(kafka=1, postgres=0))
+    finally:
+        await secured.postgres.start()
+    await eventually(lambda: shows(kafka=1, postgres=1))

@@ -1,0 +1,353 @@
+"""Random histories, played on the real ledger and on a model that holds one record a delivery.
+
+No processor runs, and every wait is either over at once or outlasts the test, so a history has one outcome.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import timedelta
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from pombo import stats
+from pombo.accounts import workspaces
+from pombo.errors import PomboError
+from pombo.kafka.offsets import Progress
+from pombo.model import ids, times
+from pombo.model.events import Event
+from pombo.queue import dead_letters, ledger
+from pombo.queue.ledger import Attempt, Handles
+from pombo.store import rewinds
+from pombo.store.writer import Store
+from pombo.subscriptions import registry as subscriptions
+from pombo_processors.consumer.stage import persist
+from tests.support.stack import eventually
+
+INSTANT, LONG = 1e-6, 300  # seconds
+
+
+@dataclass
+class Delivery:
+    key: str | None
+    attempts: int = 0
+    lease: int | None = None
+    hidden_for: float = 0
+
+
+class Queue:
+    """The contract, for one subscription."""
+
+    def __init__(self, ordered, max_attempts):
+        self.ordered, self.max_attempts = ordered, max_attempts
+        self.paused = False
+        self.pending = {}  # by id, oldest first
+        self.scheduled = set()
+        self.dead = {}  # by id, oldest first
+        self.counts = Counter()
+
+    def add(self, id, key):
+        self.pending.setdefault(id, Delivery(key if self.ordered else None))
+
+    def release(self):
+        for id, delivery in list(self.pending.items()):
+            if delivery.hidden_for == INSTANT and delivery.lease:
+                self.fail(id, 0)
+            elif delivery.hidden_for == INSTANT:
+                delivery.hidden_for = 0
+
+    def available(self):
+        heads = {each.key or id: id for id, each in reversed(self.pending.items())}.values()
+        return [id for id, each in self.pending.items() if id in heads and not each.hidden_for]
+
+    def lease(self, id, lease, seconds):
+        delivery = self.pending[id]
+        self.counts.update(attempts=1, retries=int(delivery.attempts > 0))
+        delivery.attempts, delivery.lease, delivery.hidden_for = delivery.attempts + 1, lease, seconds
+        return delivery.attempts
+
+    def named(self, handles, *, needs_lease):
+        wanted = set(zip(handles.ids, handles.leases or itertools.repeat(None), strict=False))
+        return [
+            id
+            for id, each in self.pending.items()
+            if (each.lease if needs_lease else each.attempts) and wanted & {(id, None), (id, each.lease)}
+        ]
+
+    def complete(self, id):
+        del self.pending[id]
+        self.counts["completed"] += 1
+
+    def fail(self, id, delay_seconds):
+        self.pending[id].hidden_for = delay_seconds
+        if self.max_attempts and self.pending[id].attempts >= self.max_attempts:
+            self.dead.pop(id, None)
+            self.dead[id] = self.pending.pop(id)
+            self.counts["dlq_inflow"] += 1
+
+    def give_back(self, id, delay_seconds):
+        self.pending[id].lease = None
+        self.fail(id, delay_seconds)
+
+    def replay(self, id):
+        self.add(id, self.dead.pop(id).key)
+
+
+keys = st.sampled_from(["a", "a", "b", None])
+waits = st.sampled_from([INSTANT, LONG])
+delays = st.sampled_from([0, INSTANT, LONG])
+# Counted back from the latest message handed out, so most are live and some are long stale.
+picks = st.lists(st.integers(0, 2) | st.integers(0, 30), min_size=1, max_size=5)
+
+
+class Ledger(RuleBasedStateMachine):
+    def __init__(self, run, db, progress, workspace, ordered, seen):
+        super().__init__()
+        self.run, self.db, self.progress, self.workspace, self.seen = run, db, progress, workspace, seen
+        self.store = Store(db)
+        self.ordered = ordered
+        self.events = []
+        self.handed_out = []
+        self.moment = times.now().replace(microsecond=0) - timedelta(minutes=1)
+
+    @initialize(max_attempts=st.sampled_from([2, 1, 3, None]), first=st.lists(keys, min_size=3, max_size=8))
+    def subscribe(self, max_attempts, first):
+        delivery = {"mode": "pull", "ordered": self.ordered, "retry": {"max_attempts": max_attempts}}
+        self.run(workspaces.create(self.db, self.workspace))
+        fields = {"types": ["*"], "delivery": delivery}
+        self.id = self.run(
+            subscriptions.create(self.db, None, None, self.workspace, fields, 1)
+        ).subscription_id
+        self.model = Queue(self.ordered, max_attempts)
+        self.publish(first, same_moment=False)
+        self.pull(2, LONG)
+
+    def event(self, key, due_in_seconds=None):
+        id = f"{ids.floor_at(self.moment)}{int(self.workspace[1:]):08}{len(self.events):08}"
+        due = due_in_seconds and times.format_time(times.now() + timedelta(seconds=due_in_seconds))
+        self.events.append(
+            Event(id, "t", "test", b"{}", time.time_ns() // 1000, ordering_key=key, deliver_at=due)
+        )
+        return self.events[-1]
+
+    def messages(self, picks):
+        return [self.handed_out[-1 - pick % len(self.handed_out)] for pick in picks]
+
+    def handles(self, picks, by_receipt):
+        if by_receipt:
+            return Handles.of_receipts([message.receipt for message in self.messages(picks)])
+        return Handles([message.id for message in self.messages(picks)] + [self.events[-1].id])
+
+    @rule(batch=st.lists(keys, min_size=1, max_size=6), same_moment=st.booleans())
+    def publish(self, batch, same_moment):
+        self.moment += timedelta(milliseconds=0 if same_moment else 20)  # a run spans up to 32
+        repeat, fresh = self.events[-1:], [self.event(key) for key in batch]
+        self.run(self.store.append(self.workspace, repeat + fresh))
+        for event in fresh:
+            self.model.add(event.id, event.ordering_key)
+
+    @rule(key=keys, soon=st.booleans())
+    def schedule(self, key, soon):
+        event = self.event(key, 0.015 if soon else LONG)
+        self.run(self.store.append(self.workspace, [event]))
+        if soon:
+            due = times.parse_time(event.deliver_at)
+            self.run(eventually(lambda: self.db.value("SELECT now() > $1", due), interval=0.005))
+            self.tick()
+            self.model.add(event.id, key)
+        else:
+            self.model.scheduled.add(event.id)
+
+    @rule(most=st.sampled_from([1, 2, 3, 100, 0]), seconds=waits)
+    def pull(self, most, seconds):
+        messages = self.run(ledger.lease(self.db, self.id, most, seconds)).messages
+        if most and not self.model.paused:
+            self.model.release()
+        assert [each.id for each in messages] == ([] if self.model.paused else self.model.available()[:most])
+        for message in messages:
+            assert message.count == self.model.lease(message.id, message.lease, seconds)
+            assert message.envelope.startswith(b'{"event_id":"evt_%b"' % message.id.encode())
+        self.handed_out += messages
+
+    @rule(most=st.sampled_from([1, 2, 100]), verdict=st.sampled_from(["ack", "nack"]))
+    def consume(self, most, verdict):
+        self.pull(most, LONG)
+        if verdict == "ack":
+            self.ack(range(min(most, 3)), by_receipt=True)
+        else:
+            self.nack(range(min(most, 3)), by_receipt=True, delay=0)
+
+    @rule(picks=picks, by_receipt=st.booleans(), others=st.lists(picks, max_size=2))
+    def ack(self, picks, by_receipt, others=()):
+        """Calls that share a query are answered as if each had its own."""
+        calls = [self.handles(each, by_receipt) for each in (picks, *others)]
+        for handles, count in zip(calls, self.run(ledger.ack(self.db, self.id, calls)), strict=True):
+            named = self.model.named(handles, needs_lease=False)
+            assert count == len(named)
+            for id in named:
+                self.model.complete(id)
+
+    @rule(picks=picks)
+    def give_back(self, picks):
+        """As a webhook's lane returns what it leased ahead."""
+        messages = [message for message in self.messages(picks) if message.count == 1]
+        self.run(ledger.give_back(self.db, self.id, messages))
+        for id in self.model.named(
+            Handles.of_receipts([each.receipt for each in messages]), needs_lease=True
+        ):
+            self.model.pending[id] = Delivery(self.model.pending[id].key)
+            self.model.counts["attempts"] -= 1
+
+    @rule(rewound=st.booleans())
+    def kill_and_replay(self, rewound):
+        """Left to chance, few histories would get this far."""
+        self.pause(False)
+        for _ in range(self.model.max_attempts or 0):
+            self.consume(2, "nack")
+        if rewound:
+            self.rewind(4, None)
+        self.replay_all()
+
+    @rule(picks=picks, by_receipt=st.booleans(), delay=delays)
+    def nack(self, picks, by_receipt, delay):
+        handles = self.handles(picks, by_receipt)
+        named = self.model.named(handles, needs_lease=True)
+        assert self.run(ledger.nack(self.db, self.id, handles, delay)) == len(named)
+        for id in named:
+            self.model.give_back(id, delay)
+
+    @rule(picks=picks, by_receipt=st.booleans(), seconds=waits)
+    def extend(self, picks, by_receipt, seconds):
+        handles = self.handles(picks, by_receipt)
+        named = self.model.named(handles, needs_lease=True)
+        assert self.run(ledger.extend(self.db, self.id, handles, seconds)) == len(named)
+        for id in named:
+            self.model.pending[id].hidden_for = seconds
+        self.seen["extended"] += len(named)
+
+    @rule(picks=picks, failures=st.lists(st.booleans(), min_size=5, max_size=5), delay=waits)
+    def settle(self, picks, failures, delay):
+        """As a webhook's lane reports its attempts, some of them too late."""
+        messages = {message.receipt: message for message in self.messages(picks)}.values()
+        attempts = [
+            Attempt(message, int(time.time() * 1000), error="webhook_timeout" if failed else None)
+            for message, failed in zip(messages, failures, strict=False)
+        ]
+        self.run(ledger.settle(self.db, self.id, attempts, [each.error and delay for each in attempts]))
+        for failed in (True, False):
+            receipts = [each.message.receipt for each in attempts if bool(each.error) == failed]
+            for id in self.model.named(Handles.of_receipts(receipts), needs_lease=True):
+                if failed:
+                    self.model.give_back(id, delay)
+                else:
+                    self.model.complete(id)
+
+    @rule()
+    def tick(self):
+        """What upkeep does when nobody pulls."""
+        for subscription in self.run(ledger.overdue(self.db)):
+            self.run(ledger.release(self.db, subscription))
+        self.model.release()
+
+    @rule(paused=st.sampled_from([False, False, True]))
+    def pause(self, paused):
+        self.run(subscriptions.set_paused(self.db, self.workspace, self.id, paused))
+        self.model.paused = paused
+
+    @rule(back=st.integers(0, 4), length=st.none() | st.integers(0, 3))
+    def rewind(self, back, length):
+        since = self.moment - timedelta(milliseconds=back)
+        until = None if length is None else since + timedelta(milliseconds=length)
+        span = rewinds.Range(since=times.format_time(since), until=until and times.format_time(until))
+        self.run(rewinds.request(self.db, self.workspace, self.id, span))
+        assert self.run(subscriptions.get(self.db, self.workspace, self.id)).rewinding
+        while self.run(rewinds.advance(self.db, self.progress)):
+            pass
+        assert not self.run(subscriptions.get(self.db, self.workspace, self.id)).rewinding
+        for event in self.events:
+            at = ids.time_of(event.id)
+            if since <= at and not (until and at >= until) and event.id not in self.model.scheduled:
+                self.seen["rewound"] += event.id not in self.model.pending
+                self.model.add(event.id, event.ordering_key)
+
+    @rule(pick=st.integers(0, 5))
+    def replay_one(self, pick):
+        [message] = self.messages([pick])
+        replay = dead_letters.replay_event(self.db, self.workspace, message.id)
+        if message.id in self.model.dead:
+            assert self.run(replay) == [self.id]
+            self.model.replay(message.id)
+        else:
+            with pytest.raises(PomboError, match="dead_event_not_found"):
+                self.run(replay)
+
+    @rule()
+    def replay_all(self):
+        replayed = self.run(dead_letters.replay_all(self.db, self.workspace, dead_letters.Selection()))
+        assert replayed == len(self.model.dead)
+        self.seen.update(replayed=replayed, merged=len(self.model.dead.keys() & self.model.pending))
+        for id in list(self.model.dead):
+            self.model.replay(id)
+
+    @invariant()
+    def stats_agree(self):
+        model, real = self.model, self.run(stats.read(self.db, self.workspace, 0))
+        assert (real.published, real.depth, real.scheduled) == (
+            len(self.events),
+            len(model.pending),
+            len(model.scheduled),
+        )
+        for name in ("completed", "retries", "dlq_inflow"):
+            assert getattr(real, name) == model.counts[name], name
+        assert real.retry_rate == pytest.approx(model.counts["retries"] / max(model.counts["attempts"], 1))
+        assert model.pending or real.oldest_pending_age_seconds == 0
+
+    @invariant()
+    def dead_letters_agree(self):
+        page = self.run(dead_letters.page(self.db, self.workspace, dead_letters.Query(limit=100)))
+        expected = [("evt_" + id, delivery.attempts) for id, delivery in reversed(self.model.dead.items())]
+        assert [(letter.event_id, letter.attempts) for letter in page.dead] == expected[:100]
+
+    @rule()
+    def drain(self):
+        """Whatever is not hidden comes out: no key is stuck."""
+        self.pause(False)
+        while True:
+            before = len(self.handed_out)
+            self.pull(100, LONG)
+            if len(self.handed_out) == before:
+                return
+            self.ack(range(len(self.handed_out) - before), by_receipt=True)
+
+
+@pytest.mark.parametrize("ordered", [False, True], ids=["unordered", "ordered"])
+async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ordered):
+    monkeypatch.setattr(rewinds, "_PAGE", 5)
+    monkeypatch.setattr(dead_letters, "_REPLAY_BATCH", 3)
+    deployment = await new_deployment()
+    await deployment.migrate()
+    db, loop, numbers, seen = await deployment.db(), asyncio.get_running_loop(), itertools.count(), Counter()
+
+    def run(work):
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    async with aclosing(Progress(deployment.settings)) as progress:
+        await persist(lambda: progress.intake_stored("w0"))  # a new broker has no group coordinator yet
+        await asyncio.to_thread(
+            run_state_machine_as_test,
+            lambda: Ledger(run, db, progress, f"w{next(numbers)}", ordered, seen),
+            settings=settings(
+                max_examples=20,
+                stateful_step_count=40,
+                phases=[Phase.generate],  # shrinking against a database takes minutes
+                suppress_health_check=list(HealthCheck),
+            ),
+        )
+
+    assert all(seen[what] for what in ("extended", "rewound", "replayed", "merged")), seen

@@ -1,0 +1,70 @@
+"""A stored subscription may have been written by another release."""
+
+import json
+
+import pytest
+
+from tests.support.tenant import expect
+
+
+async def stored_text(pool, subscription):
+    return json.loads(
+        await pool.fetchval(
+            "SELECT spec FROM pombo.subscriptions WHERE id = $1", subscription["subscription_id"]
+        )
+    )
+
+
+async def store_as(pool, subscription, spec):
+    await pool.execute(
+        """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2 WHERE id = $1 RETURNING workspace)
+           UPDATE pombo.heads h SET routing_version = routing_version + 1 FROM changed WHERE h.workspace = changed.workspace""",
+        subscription["subscription_id"],
+        json.dumps(spec),
+    )
+
+
+async def test_defaults_are_shown_but_not_stored(tenant, pool, receiver):
+    pulled = await tenant.subscribe(lease_seconds=30)
+    hook = await tenant.subscribe(url=receiver.url, timeout_seconds=10, retry={"max_attempts": 2})
+
+    assert await stored_text(pool, pulled) == {"types": ["*"], "delivery": {"mode": "pull"}}
+    assert await stored_text(pool, hook) == {
+        "types": ["*"],
+        "delivery": {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 2}},
+    }
+    assert hook["delivery"]["retry"] == {"max_attempts": 2, "initial_seconds": 10, "max_seconds": 600}
+
+
+@pytest.mark.parametrize("mode", ["pull", "webhook"])
+async def test_unknown_fields_stop_nothing_and_outlive_a_patch(tenant, pool, receiver, mode):
+    delivery = {"mode": mode} | ({"url": receiver.url} if mode == "webhook" else {})
+    subscription = await tenant.subscribe(**delivery)
+    newer = {
+        "types": ["*"],
+        "owner": "ana",
+        "delivery": delivery | {"breaker": {}, "retry": {"curve": [1, 2]}},
+    }
+    await store_as(pool, subscription, newer)
+
+    event_id = await tenant.publish()
+    if mode == "pull":
+        assert [each["event_id"] for each in await tenant.receive(subscription)] == [event_id]
+    else:
+        assert [each.event_id for each in await receiver.wait_for(1)] == [event_id]
+
+    patched = expect(await tenant.http.patch(tenant.path(subscription), json={"name": "new"}), 200)
+    assert patched["delivery"] == subscription["delivery"]
+    assert await stored_text(pool, subscription) == newer | {"name": "new"}
+
+
+async def test_a_value_beyond_this_releases_limits_is_read(tenant, pool):
+    subscription = await tenant.subscribe()
+    await store_as(
+        pool, subscription, {"types": ["*"] * 50, "delivery": {"mode": "pull", "lease_seconds": 900}}
+    )
+
+    await tenant.publish()
+
+    assert len(await tenant.receive(subscription)) == 1
+    assert expect(await tenant.http.get(tenant.path(subscription)), 200)["delivery"]["lease_seconds"] == 900

@@ -1,0 +1,134 @@
+"""A Kafka and a Postgres that ask for what real clusters ask for."""
+
+import asyncio
+import contextlib
+import os
+
+import trustme
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.admin import CreateAclsRequest
+from cryptography.hazmat.primitives import serialization
+
+from pombo_cli.embedded import programs
+from pombo_cli.embedded.kafka import Kafka
+from pombo_cli.embedded.ports import HOST, free_port
+from pombo_cli.embedded.postgres import Postgres
+from tests.support.stack import Servers, watched_logs
+
+USER = "pombo"
+PASSWORD = "kafka-test-password"
+
+_PROTOCOLS = {"TLS": "SSL", "SASL": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
+_SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+_LOGIN = "org.apache.kafka.common.security.{}LoginModule required {};"
+
+# The numbers of Kafka's protocol.
+_RESOURCES = {"Topic": 2, "Group": 3}
+_OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "DescribeConfigs": 10}
+_PREFIXED, _ALLOW = 4, 3
+
+
+class SecuredServers:
+    """`USER` may do only what `allow` grants. `for_set_up` is the test's own way in, which may do anything."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.ca_file, self.other_ca_file = folder / "ca.pem", folder / "other-ca.pem"
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca_file)
+        trustme.CA().cert_pem.write_to_path(self.other_ca_file)
+        self._certificate = authority.issue_cert(HOST)
+        self.ports = {protocol: free_port() for protocol in _PROTOCOLS.values()}
+        self.kafka, self.postgres = self._new_kafka(), Postgres(folder / "postgres")
+        self.for_set_up = Servers(self.kafka.address, self.database_url())
+
+    def database_url(self, ca_file=None):
+        return f"{self.postgres.url}?sslmode=verify-full&sslrootcert={ca_file or self.ca_file}"
+
+    def variables(self, protocol="SASL_SSL", mechanism="SCRAM-SHA-512"):
+        return {
+            "POMBO_KAFKA": f"{HOST}:{self.ports[protocol]}",
+            "POMBO_KAFKA_SECURITY_PROTOCOL": protocol,
+            "POMBO_KAFKA_SASL_MECHANISM": mechanism,
+            "POMBO_KAFKA_USERNAME": USER,
+            "POMBO_KAFKA_PASSWORD": PASSWORD,
+            "POMBO_KAFKA_CA_FILE": self.ca_file,
+        }
+
+    def _new_kafka(self):
+        key = serialization.load_pem_private_key(self._certificate.private_key_pem.bytes(), None)
+        pkcs8 = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        (self.folder / "broker.pem").write_bytes(pkcs8 + self._certificate.cert_chain_pems[0].bytes())
+        properties = {
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "broker.pem",
+            "sasl.enabled.mechanisms": ",".join(("PLAIN", *_SCRAM)),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+        }
+        logins = {
+            "PLAIN": _LOGIN.format("plain.Plain", f'user_{USER}="{PASSWORD}"'),
+            **dict.fromkeys(_SCRAM, _LOGIN.format("scram.Scram", "")),
+        }
+        for listener in ("sasl", "both"):
+            for mechanism, login in logins.items():
+                properties[f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"] = login
+        users = [f"--add-scram={mechanism}=[name={USER},password={PASSWORD}]" for mechanism in _SCRAM]
+        kafka = Kafka(self.folder / "kafka", properties=properties, format_options=users)
+        for name, protocol in _PROTOCOLS.items():
+            kafka.properties["listeners"] += f",{name}://{HOST}:{self.ports[protocol]}"
+            kafka.properties["listener.security.protocol.map"] += f",{name}:{protocol}"
+        return kafka
+
+    async def _start_postgres(self):
+        """It is started twice, as the files go in the data folder that the first start makes."""
+        await self.postgres.start()
+        await self.postgres.stop()
+        files = {
+            "server.key": self._certificate.private_key_pem.bytes(),
+            "server.crt": self._certificate.cert_chain_pems[0].bytes(),
+            "pg_hba.conf": b"hostssl all all 127.0.0.1/32 scram-sha-256\n",
+        }
+        for name, content in files.items():
+            path = self.postgres.data / name
+            path.write_bytes(content)
+            path.chmod(0o600)
+            os.chown(path, programs.postgres_identity().get("user", -1), -1)
+        self.postgres.settings["ssl"] = "on"
+        await self.postgres.start()
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        watched_logs.update((self.kafka.log, self.postgres.log))
+        try:
+            await asyncio.gather(self.kafka.start(), self._start_postgres())
+            yield self
+        finally:
+            await asyncio.gather(self.kafka.kill(), self.postgres.kill())
+
+    @contextlib.asynccontextmanager
+    async def admin(self):
+        client = AIOKafkaAdminClient(bootstrap_servers=self.kafka.address)
+        try:
+            await client.start()
+            yield client
+        finally:
+            await client.close()
+
+    async def allow(self, grants):
+        """Each grant is a kind of resource, the start of its names, and an operation."""
+        async with self.admin() as admin:
+            for resource, prefix, operation in grants:
+                request = CreateAclsRequest(
+                    _RESOURCES[resource],
+                    prefix,
+                    _PREFIXED,
+                    f"User:{USER}",
+                    "*",
+                    _OPERATIONS[operation],
+                    _ALLOW,
+                )
+                [(code, message)] = (await admin._send_request(request)).creation_responses
+                assert code == 0, message
