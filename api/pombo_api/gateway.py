@@ -17,6 +17,8 @@ from pombo.errors import PomboError
 from pombo.kafka import producer as kafka
 from pombo.kafka import topics
 from pombo.runtime import http as serving
+from pombo.runtime.probes import health, may_scrape
+from pombo.runtime.process import prepare_process
 from pombo.settings import Settings
 from pombo.sources import ingest as arrivals
 from pombo.sources import providers
@@ -50,12 +52,12 @@ async def _greet(provider: GreetingProvider, secrets: Secrets, request: Request)
 
 
 async def _health(producer: kafka.Producer, request: Request) -> Response:
-    status, states = serving.health(kafka=await producer.is_up())
+    status, states = health(kafka=await producer.is_up())
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
 
 async def _metrics(settings: Settings, request: Request) -> Response:
-    if not serving.may_scrape(settings, request.headers.get("authorization", "")):
+    if not may_scrape(settings, request.headers.get("authorization", "")):
         return PlainTextResponse("send POMBO_METRICS_TOKEN as a bearer token\n", 401)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
@@ -97,7 +99,7 @@ def create_app(settings: Settings, producer: kafka.Producer, served: Mapping[Pro
 async def serve_gateway(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
     served = providers.served(settings)
-    stop = serving.prepare_process()
+    stop = prepare_process()
     listener = serving.listen(host, port)
     await topics.check(settings)
     async with kafka.producer(settings) as producer:

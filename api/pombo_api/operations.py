@@ -15,11 +15,11 @@ from fastapi import Request, Response
 from starlette.requests import HTTPConnection
 
 from pombo.accounts.keys import Permission
-from pombo.errors import PomboError
+from pombo.errors import PomboError, subscription_not_found
 from pombo.model import ids
 from pombo.model import validation as bodies
 from pombo.runtime import logs
-from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions import registry
 from pombo_api.auth import permissions as access
 from pombo_api.auth.key_cache import Caller
 from pombo_api.http import wire
@@ -100,8 +100,8 @@ class Call:
 
     @property
     def subscription(self) -> str:
-        if not subscriptions.is_id(self.path["subscription_id"]):
-            raise subscriptions.not_found()
+        if not registry.is_id(self.path["subscription_id"]):
+            raise subscription_not_found()
         return self.path["subscription_id"]
 
     async def fields(self) -> dict[str, Any]:
@@ -117,7 +117,8 @@ class Call:
         needs = self.operation.needs
         if needs != "nothing" and needs != "ticket":
             self.caller = await self.edge.credentials.by_secret(secret)
-            self.edge.credentials.count_call(self.caller)
+            rate = self.caller.key.rate
+            self.caller.calls.count(self.edge.settings.rate_per_minute if rate is None else rate)
             if needs == "operator":
                 access.check_operator(self.caller, self.connection)
             else:

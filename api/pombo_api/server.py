@@ -17,6 +17,8 @@ from pombo.kafka.offsets import Progress
 from pombo.model import ids
 from pombo.postgres import pool as database
 from pombo.runtime import http as serving
+from pombo.runtime.process import prepare_process
+from pombo.runtime.tasks import beside
 from pombo.settings import Settings
 from pombo_api.http import wire
 from pombo_api.openapi import document as openapi
@@ -98,7 +100,7 @@ def create_app(edge: Edge) -> FastAPI:
 
 async def serve_api(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
-    stop = serving.prepare_process()
+    stop = prepare_process()
     listener = serving.listen(host, port)
     await topics.check(settings)
     async with (
@@ -108,7 +110,7 @@ async def serve_api(settings: Settings, host: str, port: int) -> None:
     ):
         edge = Edge(settings, db, producer, progress, stop)
         await edge.credentials.learn_newest()
-        async with serving.beside(*edge.loops()):
+        async with beside(*edge.loops()):
             log.info("the API listens on %s:%d", host, port)
             await serving.serve(create_app(edge), listener, stop)
         await edge.activity.flush()

@@ -31,7 +31,7 @@ class Edge:
         self.guard = Guard(settings.webhook_allow)
         self.intake = Intake(settings, db, producer)
         self.activity = ActivityLog(db)
-        self.credentials = Credentials(db, settings.rate_per_minute)
+        self.credentials = Credentials(db)
         self.waiters = Waiters(settings.max_streams, stop)
         self.inboxes = Inboxes(db)
         self.feeds = Feeds(db)

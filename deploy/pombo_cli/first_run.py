@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError
 from pombo import settings
 from pombo.accounts import keys, workspaces
 from pombo.errors import PomboError, SetupError
-from pombo.kafka import producer as kafka
+from pombo.kafka import connection
 from pombo.migrate import migrate
 from pombo.postgres import pool as database
 from pombo.runtime import logs
@@ -25,7 +25,7 @@ async def set_up(state_file: Path) -> None:
     logs.configure(loaded)
     await migrate(loaded)
     # A new broker makes its offsets topic when first asked; the processor would report that as an outage.
-    async with kafka.admin(loaded) as admin:
+    async with connection.admin(loaded) as admin:
         with contextlib.suppress(KafkaError):
             await admin.find_coordinator(loaded.topic_prefix)
     state = data_dir.read_variables(state_file)

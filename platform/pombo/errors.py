@@ -70,3 +70,13 @@ class TooSlowError(BusyError):
 
 class SetupError(Exception):
     """A process cannot start. The message is one line that names the cause."""
+
+
+class UnreadableError(Exception):
+    """A record can never be handled as it is. The message must not quote it."""
+
+
+def subscription_not_found() -> PomboError:
+    return PomboError(
+        "subscription_not_found", "this workspace has no such subscription; list them to see the ids"
+    )

@@ -16,8 +16,8 @@ from pombo.errors import UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.offsets import Progress
 from pombo.postgres.pool import Database
+from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import stored
-from pombo.subscriptions.registry import OLDEST_PENDING_AGE
 
 _TIMEOUT_SECONDS = 3
 

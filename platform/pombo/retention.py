@@ -17,6 +17,12 @@ from pombo.sources import dedupe as receipts
 _BATCH = 10_000
 _TIMEOUT_SECONDS = 30
 
+# Whether a late event of a day was queued just now. The next pass makes it a dead letter, which copies it.
+_HAS_DELIVERIES = """
+    SELECT true FROM pombo.queues q, LATERAL (
+        SELECT FROM pombo.backlog b WHERE b.subscription = q.subscription
+        AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending LIMIT 1"""
+
 
 async def _delete(db: Database, table: str, condition: str, *args: object) -> None:
     """Delete in batches, stepping around rows that someone's open transaction holds."""
@@ -68,19 +74,17 @@ async def run_once(db: Database, settings: Settings) -> None:
         window,
         floor_at(events_cutoff),
     )
-    cutoffs = {
-        partitions.ATTEMPTS: logs_cutoff,
-        partitions.ACTIVITY: logs_cutoff,
-        partitions.EVENTS: events_cutoff,
-    }
+    tables = partitions.ATTEMPTS, partitions.ACTIVITY, partitions.EVENTS
     steps: list[Callable[[], Awaitable[None]]] = [
-        *(partial(table.ensure, db, (now + timedelta(hours=1)).date()) for table in cutoffs),
+        *(partial(table.ensure, db, (now + timedelta(hours=1)).date()) for table in tables),
         partial(_expire_deliveries, db, horizon, now - timedelta(settings.dead_retention_days)),
         partial(_purge_discarded, db),
         partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),
         partial(_delete, db, "provider_receipts", "received_at < $1", now - receipts.kept_for(settings)),
         partial(_delete, db, "tickets", "expires_at < $1", now),
-        *(partial(table.drop_before, db, cutoff) for table, cutoff in cutoffs.items()),
+        partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),
+        partial(partitions.ACTIVITY.drop_before, db, logs_cutoff),
+        partial(partitions.EVENTS.drop_before, db, events_cutoff, _HAS_DELIVERIES),
     ]
     # Someone's long query on one table holds back only that table's step.
     postponed = None

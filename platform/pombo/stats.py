@@ -3,7 +3,7 @@
 import msgspec
 
 from pombo.postgres.pool import Database
-from pombo.subscriptions.registry import OLDEST_PENDING_AGE
+from pombo.queue.ledger import OLDEST_PENDING_AGE
 
 
 class Stats(msgspec.Struct):

@@ -13,6 +13,8 @@ from pombo.kafka import topics
 from pombo.kafka.offsets import Progress
 from pombo.postgres import pool as database
 from pombo.runtime import http as serving
+from pombo.runtime.process import prepare_process
+from pombo.runtime.tasks import beside
 from pombo.settings import Settings
 from pombo_processors import probes, upkeep
 from pombo_processors.consumer.agent import Agent
@@ -31,7 +33,7 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
     """Run until SIGTERM or SIGINT. No stages means all. Raises `SetupError`."""
     if unknown := set(stages) - set(STAGES):
         raise SetupError(f"{unknown.pop()!a} is not a stage: choose from {', '.join(STAGES)}")
-    stop = serving.prepare_process()
+    stop = prepare_process()
     sys.setswitchinterval(0.001)  # each Faust app fetches on a thread, which must not wait long for its turn
     listener = None if port is None else serving.listen(host, port)
     await topics.check(settings)
@@ -56,6 +58,6 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
             loops.append(serving.serve(app, listener, stop))
 
         log.info("running the stages %s", ", ".join(chosen))
-        async with serving.beside(*loops):
+        async with beside(*loops):
             await asyncio.gather(stop.wait(), *(agent.run(stop) for agent in agents))
             await deliver.finish()

@@ -7,7 +7,7 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pombo.runtime import http as serving
+from pombo.runtime.probes import health, may_scrape
 from pombo_processors.consumer.stage import Services
 
 _JSON = "application/json"
@@ -17,11 +17,11 @@ def asgi_app(services: Services, is_ready: Callable[[], bool]) -> Any:
     async def answer(path: str, authorization: str) -> tuple[int, str, bytes]:
         if path == "/health":
             kafka, postgres = await asyncio.gather(services.producer.is_up(), services.db.is_up())
-            status, health = serving.health(kafka=kafka, postgres=postgres, stages=is_ready())
-            return status, _JSON, json.dumps(health).encode()
+            status, states = health(kafka=kafka, postgres=postgres, stages=is_ready())
+            return status, _JSON, json.dumps(states).encode()
         if path != "/metrics":
             return 404, "text/plain", b"a processor serves only /health and /metrics\n"
-        if not serving.may_scrape(services.settings, authorization):
+        if not may_scrape(services.settings, authorization):
             return 401, "text/plain", b"send POMBO_METRICS_TOKEN as a bearer token\n"
         return 200, CONTENT_TYPE_LATEST, generate_latest()
 

@@ -4,14 +4,15 @@ from functools import partial
 
 from prometheus_client import Counter
 
-from pombo.kafka import aside
-from pombo.kafka.aside import Record
-from pombo.kafka.records import UnreadableError
+from pombo.errors import UnreadableError
+from pombo.kafka import quarantine
+from pombo.kafka.records import Record
+from pombo.runtime.tasks import persist
 from pombo.sources import dedupe as receipts
 from pombo.sources import ingest as arrivals
 from pombo.sources import providers
 from pombo.sources.ingest import ProviderEvent
-from pombo_processors.consumer.stage import Services, Stage, persist
+from pombo_processors.consumer.stage import Services, Stage
 
 _EVENTS_IN_TRANSACTION = 200
 _SET_ASIDE = "set_aside"
@@ -59,5 +60,5 @@ class ProvidersStage(Stage):
             _EVENTS.labels(receipt.event.provider, receipt.outcome).inc()
 
     async def _set_aside(self, record: Record, error: UnreadableError) -> None:
-        await persist(partial(aside.put, self._producer, record, str(error)))
+        await persist(partial(quarantine.put, self._producer, record, str(error)))
         _EVENTS.labels(arrivals.provider_of(record.topic).name, _SET_ASIDE).inc()

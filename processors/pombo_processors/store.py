@@ -5,16 +5,16 @@ import time
 from collections import defaultdict
 from functools import partial
 
-from pombo.errors import TooSlowError
-from pombo.kafka import aside
+from pombo.errors import TooSlowError, UnreadableError
+from pombo.kafka import quarantine
 from pombo.kafka import records as frames
-from pombo.kafka.aside import Record
-from pombo.kafka.records import Frame, UnreadableError
+from pombo.kafka.records import Frame, Record
 from pombo.model.events import Event
 from pombo.queue import ledger
+from pombo.runtime.tasks import persist
 from pombo.store import tap as announcements
 from pombo.store.writer import Store, Stored
-from pombo_processors.consumer.stage import Services, Stage, persist
+from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.stage import DeliverStage
 
 _PARALLEL_WORKSPACES = 3
@@ -70,7 +70,7 @@ class StoreStage(Stage):
             await persist(partial(ledger.give_back, self._services.db, subscription, leased))
 
     async def _set_aside(self, record: Record, error: UnreadableError) -> None:
-        await persist(partial(aside.put, self._services.producer, record, str(error)))
+        await persist(partial(quarantine.put, self._services.producer, record, str(error)))
 
     async def flush(self) -> None:
         stored, self._unannounced = self._unannounced, defaultdict(list)

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from pombo import retention
 from pombo.errors import UnavailableError
 from pombo.postgres import notifications as listener
-from pombo.publish import relay as outbox
-from pombo.queue import ledger
-from pombo.runtime import http as serving
+from pombo.publish.relay import relay_events
+from pombo.queue import dead_letters, ledger
+from pombo.runtime.tasks import beside, complain, wait
 from pombo.store import rewinds
-from pombo_processors.consumer.stage import Services, complain
+from pombo_processors.consumer.stage import Services
 
 _TICK_SECONDS = 0.5
 _ABANDONED_CHECK_SECONDS = 2
@@ -29,7 +29,7 @@ async def _repeat(
                 continue
         except UnavailableError as error:
             complain(error)
-        await serving.wait(nudged, pause_seconds)
+        await wait(nudged, pause_seconds)
 
 
 async def run(services: Services) -> None:
@@ -42,9 +42,10 @@ async def run(services: Services) -> None:
         await asyncio.sleep(0.05 if overdue else 0)
         return bool(overdue)
 
-    async with serving.beside(
+    async with beside(
         _repeat(release_overdue, _TICK_SECONDS),
-        _repeat(lambda: outbox.relay(db, services.producer), _TICK_SECONDS, recorded),
+        _repeat(lambda: relay_events(db, services.producer), _TICK_SECONDS, recorded),
+        _repeat(lambda: dead_letters.relay(db, services.producer), _TICK_SECONDS),
         _repeat(lambda: rewinds.advance(db, services.progress), _TICK_SECONDS),
         _repeat(
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds

@@ -6,8 +6,7 @@ from pombo.errors import UnavailableError
 from pombo.kafka import records as frames
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
-from pombo.runtime import http as serving
-from pombo_processors.consumer.stage import complain
+from pombo.runtime.tasks import complain, wait
 
 _LINGER_SECONDS = 1
 
@@ -34,7 +33,7 @@ class Hints:
     async def run(self) -> None:
         while True:
             await self._any.wait()
-            await serving.wait(self._urgent, _LINGER_SECONDS)
+            await wait(self._urgent, _LINGER_SECONDS)
             due, self._due = self._due, {}
             self._any.clear()
             self._urgent.clear()

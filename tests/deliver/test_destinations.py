@@ -8,13 +8,12 @@ import trustme
 
 from pombo.destinations.webhook.guard import Guard
 from pombo.destinations.webhook.sender import Sender
+from pombo.destinations.webhook.spec import Endpoint, ListedWebhook
 from pombo.destinations.webhook.transport import WebhookTransport
 from pombo.errors import PomboError
 from pombo.model import ids, signing
 from pombo.model.events import Event, envelope
-from pombo.queue.ledger import Message
-from pombo.subscriptions.registry import Endpoint
-from pombo.subscriptions.stored import ListedWebhook
+from pombo.queue.messages import Message
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 

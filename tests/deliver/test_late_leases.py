@@ -11,9 +11,9 @@ from pombo.kafka import producer as kafka
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.queue import ledger
-from pombo.runtime import http as serving
+from pombo.runtime.tasks import beside
 from pombo.store.writer import Store
-from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Vault
 from pombo_processors.consumer.stage import Services
 from pombo_processors.deliver.stage import DeliverStage
@@ -36,7 +36,7 @@ def keys(deployment):
 @pytest.fixture
 async def hook(db, keys, workspace, receiver):
     delivery = {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}}
-    made = await subscriptions.create(db, *keys, workspace, {"types": ["*"], "delivery": delivery}, 1)
+    made = await registry.create(db, *keys, workspace, {"types": ["*"], "delivery": delivery}, 1)
     await Store(db).append(
         workspace, [Event(id, "a", "t", b"1", time.time_ns() // 1000) for id in ids.mint(COUNT)]
     )
@@ -48,7 +48,7 @@ async def delivering(deployment, db, hook):
     async with kafka.producer(deployment.settings) as producer:
         stage = DeliverStage(Services(deployment.settings, db, producer, None), Hints(producer), 1)
         stage.assigned({("deliveries", 0)})
-        async with serving.beside(stage.run()):
+        async with beside(stage.run()):
             stage.wake(hook)
             yield
             await stage.finish()
@@ -64,11 +64,11 @@ async def test_nothing_starts_under_a_lease_that_is_answered_after_a_change(
         leased = await lease(*arguments, **options)
         if leased.messages and not changed.is_set():
             if change == "pause":
-                await subscriptions.set_paused(db, workspace, hook, True)
+                await registry.set_paused(db, workspace, hook, True)
             elif change == "patch":
-                await subscriptions.patch(db, *keys, workspace, hook, {"delivery": {"url": moved_to.url}})
+                await registry.patch(db, *keys, workspace, hook, {"delivery": {"url": moved_to.url}})
             else:
-                await subscriptions.delete(db, workspace, hook)
+                await registry.delete(db, workspace, hook)
             changed.set()
         return leased
 

@@ -8,10 +8,9 @@ import itertools
 import pytest
 from standardwebhooks import Webhook
 
-from pombo.destinations.webhook import sender as webhooks
+from pombo.destinations import retry
 from pombo.model import signing
-from pombo.queue import ledger
-from pombo.subscriptions import specs
+from pombo.queue.messages import Attempt, Message
 from tests.support.receiver import Reply, hang
 from tests.support.stack import eventually
 from tests.support.tenant import expect
@@ -184,9 +183,9 @@ async def test_retries_back_off_and_honour_retry_after(tenant, new_receiver):
     ],
 )
 def test_the_default_backoff(count, jitter, retry_after, seconds):
-    attempt = ledger.Attempt(ledger.Message("", count, 0, 0, b""), 0, retry_after_seconds=retry_after)
+    attempt = Attempt(Message("", count, 0, 0, b""), 0, retry_after_seconds=retry_after)
 
-    assert webhooks.backoff_seconds(specs.WebhookRetry(), attempt, jitter) == pytest.approx(seconds)
+    assert retry.backoff_seconds(retry.WebhookRetry(), attempt, jitter) == pytest.approx(seconds)
 
 
 async def test_a_hanging_receiver_fills_its_own_lane_and_no_other(tenant, new_receiver):

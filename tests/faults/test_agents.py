@@ -11,10 +11,10 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from pombo.kafka import connection, topics
 from pombo.kafka import producer as kafka
-from pombo.kafka import topics
-from pombo.kafka.aside import Record
 from pombo.kafka.offsets import Progress
+from pombo.kafka.records import Record
 from pombo_processors.consumer import agent as agents
 from pombo_processors.consumer.loop import Batches
 from pombo_processors.consumer.stage import Services, Stage
@@ -135,7 +135,7 @@ async def test_an_app_that_hangs_is_replaced(watchful, agent):
 async def test_a_gap_in_the_log_itself_is_passed(agent):
     await passes(agent, b"before the gap")
     app, settings = agent._app, agent._services.settings
-    async with kafka.admin(settings) as admin:
+    async with connection.admin(settings) as admin:
         partition = TopicPartition(settings.topic_prefix + topics.INTAKE, 0)
         await admin.delete_records({partition: RecordsToDelete(agent._expected[topics.INTAKE, 0])})
     agent._expected[topics.INTAKE, 0] = 0  # as if retention had come before the stage

@@ -11,10 +11,11 @@ from pombo import settings
 from pombo.accounts import workspaces
 from pombo.destinations.webhook.guard import Guard
 from pombo.errors import PomboError
-from pombo.runtime import http as serving
+from pombo.runtime.tasks import wait
 from pombo.subscriptions import reencryption as resealing
-from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.secrets import endpoint
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
@@ -40,7 +41,7 @@ async def test_rotation_under_traffic_fails_no_call_and_no_delivery(new_deployme
                 published.append(await tenant.publish())
                 # Reads the stored headers and writes them again, and makes the processor read every secret.
                 expect(await tenant.http.patch(tenant.path(first), json={"name": published[-1]}), 200)
-            await serving.wait(stop, 0.2)
+            await wait(stop, 0.2)
 
     async def roll_out(*keys):
         """Start the new processes, turn the calls to them, and stop the old."""
@@ -82,7 +83,7 @@ async def test_without_the_key_webhooks_are_refused_and_deliveries_wait_uncounte
         "delivery": {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}},
     }
     guard = Guard(deployment.settings.webhook_allow)
-    made = await subscriptions.create(await deployment.db(), vault(OLD), guard, tenant.workspace, body, 1)
+    made = await registry.create(await deployment.db(), vault(OLD), guard, tenant.workspace, body, 1)
 
     for path, fields in (
         ("/subscriptions", body),
@@ -111,12 +112,9 @@ async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployme
         "types": ["*"],
         "delivery": {"mode": "webhook", "url": "http://127.0.0.1/hook", "headers": HEADERS},
     }
-    await subscriptions.create(
-        db, vault(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200
-    )
+    await registry.create(db, vault(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200)
     lost, *readable = [
-        await subscriptions.create(db, vault(key), guard, "shop", body, 200)
-        for key in (LOST, NEW, *[OLD] * 110)
+        await registry.create(db, vault(key), guard, "shop", body, 200) for key in (LOST, NEW, *[OLD] * 110)
     ]
 
     partly = await deployment.command("key", "reseal", "--json")
@@ -129,7 +127,7 @@ async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployme
     assert "POMBO_MASTER_KEY lacks" in partly.stderr
     assert await resealing.reseal_all(db, vault(NEW, LOST)) == resealing.Resealed(resealed=1, unchanged=111)
     for made in (lost, *readable):
-        endpoint = await subscriptions.endpoint(db, vault(NEW), made.subscription_id)
+        endpoint = await endpoint(db, vault(NEW), made.subscription_id)
         assert (endpoint.secret, endpoint.headers) == (made.signing_secret, HEADERS)
 
     for keys in ((), ("short",), ("", NEW)):

@@ -19,9 +19,10 @@ from pombo.model.events import Event
 from pombo.postgres import partitions
 from pombo.publish.publisher import send_frame
 from pombo.queue import ledger
+from pombo.queue.messages import Handles
 from pombo.store import history
 from pombo.store.writer import Store
-from pombo.subscriptions import registry as subscriptions
+from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Vault
 from tests.support.stack import Deployment, eventually
 from tests.support.streams import EventStream, error_of, ticket_url
@@ -62,7 +63,7 @@ async def db(deployment):
 @pytest.fixture
 async def subscription(deployment, db, workspace):
     fields = {"types": ["*"], "delivery": {"mode": "pull"}}
-    made = await subscriptions.create(db, Vault(deployment.settings), Guard([]), workspace, fields, 1)
+    made = await registry.create(db, Vault(deployment.settings), Guard([]), workspace, fields, 1)
     return made.subscription_id
 
 
@@ -153,7 +154,7 @@ async def test_a_long_query_postpones_one_drop_and_blocks_no_write(
         await eventually(lambda: db.value("SELECT bool_or(inhdetachpending) FROM pg_inherits"))
         await Store(db).append(workspace, [fresh := aged(0)])
         await ledger.lease(db, subscription, 1, 30)
-        assert await ledger.ack(db, subscription, [ledger.Handles([fresh.id])]) == [1]  # writes an attempt
+        assert await ledger.ack(db, subscription, [Handles([fresh.id])]) == [1]  # writes an attempt
         assert 40 in await days_of(db, "attempts")
         with pytest.raises(UnavailableError):
             await passing

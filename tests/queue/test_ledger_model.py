@@ -23,11 +23,11 @@ from pombo.kafka.offsets import Progress
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.queue import dead_letters, ledger
-from pombo.queue.ledger import Attempt, Handles
+from pombo.queue.messages import Attempt, Handles
+from pombo.runtime.tasks import persist
 from pombo.store import rewinds
 from pombo.store.writer import Store
-from pombo.subscriptions import registry as subscriptions
-from pombo_processors.consumer.stage import persist
+from pombo.subscriptions import registry
 from tests.support.stack import eventually
 
 INSTANT, LONG = 1e-6, 300  # seconds
@@ -121,9 +121,7 @@ class Ledger(RuleBasedStateMachine):
         delivery = {"mode": "pull", "ordered": self.ordered, "retry": {"max_attempts": max_attempts}}
         self.run(workspaces.create(self.db, self.workspace))
         fields = {"types": ["*"], "delivery": delivery}
-        self.id = self.run(
-            subscriptions.create(self.db, None, None, self.workspace, fields, 1)
-        ).subscription_id
+        self.id = self.run(registry.create(self.db, None, None, self.workspace, fields, 1)).subscription_id
         self.model = Queue(self.ordered, max_attempts)
         self.publish(first, same_moment=False)
         self.pull(2, LONG)
@@ -257,7 +255,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(paused=st.sampled_from([False, False, True]))
     def pause(self, paused):
-        self.run(subscriptions.set_paused(self.db, self.workspace, self.id, paused))
+        self.run(registry.set_paused(self.db, self.workspace, self.id, paused))
         self.model.paused = paused
 
     @rule(back=st.integers(0, 4), length=st.none() | st.integers(0, 3))
@@ -266,10 +264,10 @@ class Ledger(RuleBasedStateMachine):
         until = None if length is None else since + timedelta(milliseconds=length)
         span = rewinds.Range(since=times.format_time(since), until=until and times.format_time(until))
         self.run(rewinds.request(self.db, self.workspace, self.id, span))
-        assert self.run(subscriptions.get(self.db, self.workspace, self.id)).rewinding
+        assert self.run(registry.get(self.db, self.workspace, self.id)).rewinding
         while self.run(rewinds.advance(self.db, self.progress)):
             pass
-        assert not self.run(subscriptions.get(self.db, self.workspace, self.id)).rewinding
+        assert not self.run(registry.get(self.db, self.workspace, self.id)).rewinding
         for event in self.events:
             at = ids.time_of(event.id)
             if since <= at and not (until and at >= until) and event.id not in self.model.scheduled:

@@ -6,12 +6,13 @@ import pytest
 
 from pombo.destinations.webhook.guard import Guard
 from pombo.kafka import records as frames
-from pombo.kafka.aside import Record
+from pombo.kafka.records import Record
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.queue import ledger
-from pombo.store.writer import Offer, Store
-from pombo.subscriptions import registry as subscriptions
+from pombo.queue.messages import Attempt, Offer
+from pombo.store.writer import Store
+from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Vault
 from pombo_processors.consumer.stage import Services
 from pombo_processors.store import StoreStage
@@ -26,9 +27,7 @@ async def db(deployment):
 async def hooks(deployment, db, workspace, receiver):
     vault, guard = Vault(deployment.settings), Guard(deployment.settings.webhook_allow)
     fields = {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url}}
-    return [
-        (await subscriptions.create(db, vault, guard, workspace, fields, 2)).subscription_id for _ in range(2)
-    ]
+    return [(await registry.create(db, vault, guard, workspace, fields, 2)).subscription_id for _ in range(2)]
 
 
 def new_events(count):
@@ -53,7 +52,7 @@ async def test_an_offer_gets_what_a_lease_would_have(db, workspace, hooks):
     assert [(m.id, m.count, m.envelope) for m in handed[offering]] == [(m.id, 1, m.envelope) for m in leased]
     assert (await ledger.lease(db, offering, 250, 30)).messages == []
 
-    await ledger.settle(db, offering, [ledger.Attempt(each, 0) for each in handed[offering]], [None] * 250)
+    await ledger.settle(db, offering, [Attempt(each, 0) for each in handed[offering]], [None] * 250)
     assert await counts(db, offering) == (0, 250, 250)
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from pombo.errors import BusyError, TooSlowError
 from pombo.kafka import records as frames
-from pombo.kafka.aside import Record
+from pombo.kafka.records import Record
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.postgres import pool as database
-from pombo.store import writer as store
+from pombo.store import reader, writer
 from pombo_processors.consumer.stage import Services
 from pombo_processors.store import StoreStage
 
@@ -67,7 +67,7 @@ async def test_a_batch_that_is_too_slow_to_store_is_stored_in_parts(deployment, 
         def offer(self, subscription, count):
             return None
 
-    monkeypatch.setattr(store, "_TIMEOUT_SECONDS", 1.5)
+    monkeypatch.setattr(writer, "_TIMEOUT_SECONDS", 1.5)
     await db.fetch("ALTER TABLE pombo.events ADD CHECK (pg_sleep(0.3) IS NOT NULL) NOT VALID")
     events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(4)]
     record = Record("intake", 0, 0, None, frames.encode(frames.Frame(workspace, events)))
@@ -75,6 +75,6 @@ async def test_a_batch_that_is_too_slow_to_store_is_stored_in_parts(deployment, 
     stage = StoreStage(Services(deployment.settings, db, None, None), NoWorkers())
     await asyncio.wait_for(stage.apply([record]), 60)
 
-    assert [each.id for _, each in await store.read_after(db, workspace, 0, 10)] == [
+    assert [each.id for _, each in await reader.read_after(db, workspace, 0, 10)] == [
         each.id for each in events
     ]

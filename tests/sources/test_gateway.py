@@ -10,7 +10,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from pombo import settings
 from pombo.errors import SetupError
-from pombo.kafka import producer as kafka
+from pombo.kafka import connection
 from pombo.sources import providers
 from pombo_cli.embedded.ports import free_port
 from tests.support.senders import (
@@ -172,7 +172,7 @@ async def test_it_needs_neither_postgres_nor_a_processor_and_answers_503_if_kafk
     assert sorted(event["type"] for event in events) == ["billing.payment_received", "message.received"]
 
     await pombo.role("process").kill()
-    async with kafka.admin(pombo.settings) as admin:
+    async with connection.admin(pombo.settings) as admin:
         refusing = ConfigResource(
             ConfigResourceType.TOPIC, pombo.topic("provider.asaas"), {"max.message.bytes": "1"}
         )

@@ -7,10 +7,9 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pombo.errors import PomboError
+from pombo.errors import PomboError, UnreadableError
 from pombo.kafka import topics
-from pombo.kafka.aside import Record
-from pombo.kafka.records import UnreadableError
+from pombo.kafka.records import Record
 from pombo.model.events import TYPE_PATTERN
 from pombo.sources import ingest as arrivals
 from pombo.sources import providers

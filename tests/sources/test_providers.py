@@ -9,7 +9,7 @@ import pytest
 
 from pombo import retention
 from pombo.accounts import workspaces
-from pombo.kafka.aside import Record
+from pombo.kafka.records import Record
 from pombo.sources import ingest as arrivals
 from pombo.sources import providers
 from tests.support.manual import examples

@@ -1,23 +1,23 @@
-"""The keys that this process knows, kept fresh, and how often each may call."""
+"""The keys that this process knows, kept fresh."""
 
 import asyncio
 import contextlib
 import logging
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pombo.accounts import keys, tickets
 from pombo.accounts.keys import Key
 from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
-from pombo.runtime import http as serving
+from pombo.runtime.tasks import wait
+from pombo_api.auth.rate_limit import CallWindow
 
 log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 2
 _FORGET_SECONDS = 24 * 3600
-_WINDOW_SECONDS = 60
 _KEYS_AT_START = 1000
 
 
@@ -28,8 +28,7 @@ class Caller:
     revoked: bool = False
     open_streams: int = 0
     used_at: float = math.inf
-    window_start: float = -math.inf
-    calls: int = 0
+    calls: CallWindow = field(default_factory=CallWindow)
 
 
 def invalid() -> PomboError:
@@ -39,9 +38,8 @@ def invalid() -> PomboError:
 class Credentials:
     """While Postgres is out of reach, what is known stays valid, so that events are still accepted."""
 
-    def __init__(self, db: Database, default_rate: int) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
-        self._default_rate = default_rate
         self._callers: dict[bytes, Caller] = {}
         self._refreshing = asyncio.Lock()  # or an older answer could overwrite a newer one
         self.stale = asyncio.Event()
@@ -69,20 +67,6 @@ class Credentials:
         caller.used_at = time.monotonic()
         return caller
 
-    def count_call(self, caller: Caller) -> None:
-        """Raises `rate_limited`, and then the call does not count."""
-        now = time.monotonic()
-        if now - caller.window_start >= _WINDOW_SECONDS:
-            caller.window_start, caller.calls = now, 0
-        rate = self._default_rate if caller.key.rate is None else caller.key.rate
-        if 0 < rate <= caller.calls:
-            raise PomboError(
-                "rate_limited",
-                f"this key may make {rate} calls a minute: wait, batch, or have its rate raised",
-                retry_after_seconds=caller.window_start + _WINDOW_SECONDS - now,
-            )
-        caller.calls += 1
-
     async def refresh(self) -> None:
         async with self._refreshing:
             known = list(self._callers.items())
@@ -98,7 +82,7 @@ class Credentials:
 
     async def run(self) -> None:
         while True:
-            await serving.wait(self.stale, _REFRESH_SECONDS)
+            await wait(self.stale, _REFRESH_SECONDS)
             self.stale.clear()
             try:
                 await self.refresh()

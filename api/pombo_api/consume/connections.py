@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import Receive
 
 from pombo.errors import PomboError
-from pombo.runtime import http as serving
+from pombo.runtime.tasks import wait
 from pombo_api.auth.key_cache import Caller
 
 _STALL_SECONDS = 10  # a reader that takes nothing for this long is cut off
@@ -32,7 +32,7 @@ class Waiter:
     async def sleep(self, seconds: float) -> None:
         """Returns early if woken since the last call, or ended."""
         if not self.ended:
-            await serving.wait(self.woken, seconds)
+            await wait(self.woken, seconds)
             self.woken.clear()
 
     async def end_on_disconnect(self, receive: Receive) -> None:
@@ -110,7 +110,7 @@ class Waiters:
             if self._stop.is_set():
                 await asyncio.sleep(_CHECK_SECONDS)
             else:
-                await serving.wait(self._stop, _CHECK_SECONDS)
+                await wait(self._stop, _CHECK_SECONDS)
             for waiter in self._all:
                 if self._stop.is_set() or waiter.caller.revoked or waiter.caller.disabled:
                     waiter.end()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from pombo.errors import PomboError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
-from pombo.subscriptions import registry as subscriptions
+from pombo.queue.messages import Handles, Message
+from pombo.subscriptions import registry
 from pombo.subscriptions.stored import ListedPull
 from pombo_api.consume.coalescer import Convoys
 from pombo_api.consume.connections import Waiter
@@ -41,7 +42,7 @@ class Inboxes:
         key = workspace, subscription
         if afresh or key not in self._known:
             self._known.pop(key, None)
-            revision, spec = await subscriptions.revised_spec(self._db, workspace, subscription)
+            revision, spec = await registry.revised_spec(self._db, workspace, subscription)
             if not isinstance(spec.delivery, ListedPull):
                 raise PomboError(
                     "wrong_delivery_mode", "this subscription is a webhook: its events are sent to its url"
@@ -68,7 +69,7 @@ class Inboxes:
         messages = iter(leased.messages)
         return [leased._replace(messages=list(islice(messages, most))) for most in wishes]
 
-    async def ack(self, inbox: Inbox, handles: ledger.Handles) -> int:
+    async def ack(self, inbox: Inbox, handles: Handles) -> int:
         work = partial(ledger.ack, self._db, inbox.subscription)
         return await self._convoys.join(
             inbox.subscription, "receipts" if handles.leases else "ids", work, handles
@@ -76,7 +77,7 @@ class Inboxes:
 
     async def wait_for(
         self, inbox: Inbox, most: int, seconds: int | None, waiter: Waiter, wait_seconds: float
-    ) -> list[ledger.Message]:
+    ) -> list[Message]:
         """Lease as soon as there is something, unless the waiter ends or the time is up first."""
         deadline = time.monotonic() + wait_seconds
         line = self._lines.setdefault(inbox.subscription, {})

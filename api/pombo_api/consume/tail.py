@@ -13,8 +13,8 @@ import msgspec
 from pombo.errors import UnavailableError
 from pombo.model.events import Event, time_text
 from pombo.postgres.pool import Database
-from pombo.runtime import http as serving
-from pombo.store import writer as store
+from pombo.runtime.tasks import wait
+from pombo.store import reader
 from pombo_api.consume.connections import Waiter
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Feed:
         self.reader = asyncio.create_task(self._follow())
 
     async def _read(self, seq: int, most: int) -> list[Entry]:
-        return [_entry(*item) for item in await store.read_after(self._db, self._workspace, seq, most)]
+        return [_entry(*item) for item in await reader.read_after(self._db, self._workspace, seq, most)]
 
     async def after(self, seq: int) -> list[Entry]:
         """The next events, if there are any yet. Raises `UnavailableError`."""
@@ -98,7 +98,7 @@ class Feed:
             if page:
                 self._remember(page)
             if len(page) < _PAGE:
-                await serving.wait(self.stale, _POLL_SECONDS)
+                await wait(self.stale, _POLL_SECONDS)
 
     def _remember(self, page: list[Entry]) -> None:
         dropped = 0

@@ -7,7 +7,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from pombo import metrics
 from pombo.errors import PomboError
-from pombo.runtime import http as serving
+from pombo.runtime import probes
+from pombo.runtime.probes import may_scrape
 from pombo_api.http import wire
 from pombo_api.operations import Call, Router
 
@@ -18,14 +19,14 @@ route = Router("probes")
 async def health(call: Call) -> Response:
     """The state of Kafka and Postgres: 200 if both are up, else 503."""
     kafka, postgres = await asyncio.gather(call.edge.producer.is_up(), call.db.is_up())
-    status, states = serving.health(kafka=kafka, postgres=postgres)
+    status, states = probes.health(kafka=kafka, postgres=postgres)
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
 
 @route("GET", "/metrics", "nothing", media_type="text/plain")
 async def scrape(call: Call) -> Response:
     """Prometheus metrics: this process's own, and those of the state that all processes share."""
-    if not serving.may_scrape(call.edge.settings, call.request.headers.get("authorization", "")):
+    if not may_scrape(call.edge.settings, call.request.headers.get("authorization", "")):
         raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
     shared = await metrics.read(call.db, call.edge.progress)
     # Thousands of subscriptions take a while to write out, and calls must not wait for that.

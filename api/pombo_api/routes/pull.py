@@ -9,7 +9,8 @@ from msgspec import Meta
 from pombo.model import validation as bodies
 from pombo.model.events import Envelope
 from pombo.queue import ledger
-from pombo.runtime import http as serving
+from pombo.queue.messages import Handles, Message
+from pombo.runtime.tasks import beside
 from pombo.subscriptions.specs import LeaseSeconds
 from pombo_api.operations import SUBSCRIPTION, Call, Router
 
@@ -35,10 +36,8 @@ class Ack(bodies.Strict):
         if (self.ids is None) == (self.receipts is None):
             raise ValueError("send either ids or receipts")
 
-    def handles(self) -> ledger.Handles:
-        return (
-            ledger.Handles.of_ids(self.ids) if self.ids else ledger.Handles.of_receipts(self.receipts or ())
-        )
+    def handles(self) -> Handles:
+        return Handles.of_ids(self.ids) if self.ids else Handles.of_receipts(self.receipts or ())
 
 
 class Nack(Ack):
@@ -70,7 +69,7 @@ class Extended(msgspec.Struct):
     extended: int
 
 
-def _pulled(messages: list[ledger.Message]) -> Response:
+def _pulled(messages: list[Message]) -> Response:
     """`Pulled`, spliced from the stored bytes."""
     spliced = b",".join(
         [
@@ -93,7 +92,7 @@ async def pull(call: Call) -> Response:
         return _pulled(messages)
     with call.edge.waiters.poll(call.caller) as waiter:
         # A handler outlives its client, and would lease messages that nobody receives.
-        async with serving.beside(waiter.end_on_disconnect(call.request.receive)):
+        async with beside(waiter.end_on_disconnect(call.request.receive)):
             messages = await inboxes.wait_for(
                 inbox, wanted.max, wanted.lease_seconds, waiter, wanted.wait_seconds
             )

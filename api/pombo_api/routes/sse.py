@@ -13,8 +13,8 @@ from pombo.accounts import tickets
 from pombo.errors import PomboError, UnavailableError
 from pombo.model import ids
 from pombo.model import validation as bodies
-from pombo.runtime import http as serving
-from pombo.store import writer as store
+from pombo.runtime.tasks import beside
+from pombo.store import reader
 from pombo_api.auth import permissions as access
 from pombo_api.consume.connections import Waiter
 from pombo_api.operations import WORKSPACE, Call, Router
@@ -83,19 +83,19 @@ async def open_account_stream(call: Call) -> Response:
 
 async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
     if ulid := ids.ulid_of(last_id):
-        return await store.position_of(call.db, call.workspace, ulid)
+        return await reader.position_of(call.db, call.workspace, ulid)
     if not (match := _POSITION.fullmatch(last_id)) or match[2] != call.workspace:
         return None
     seq = int(match[1])
     # The event that follows the position must still be kept, or there would be a gap.
-    following = await store.read_after(call.db, call.workspace, seq, 1)
-    kept = following and await store.position_of(call.db, call.workspace, following[0][1].id) == seq + 1
+    following = await reader.read_after(call.db, call.workspace, seq, 1)
+    kept = following and await reader.position_of(call.db, call.workspace, following[0][1].id) == seq + 1
     return seq if kept or seq == present else None
 
 
 async def _opening(call: Call) -> tuple[int, int, bytes]:
     """The workspace's present, the stream's position, and the lines that tell the client of it."""
-    present = await store.last_seq(call.db, call.workspace)
+    present = await reader.last_seq(call.db, call.workspace)
     here = f"id: pos_{present}_{call.workspace}\n".encode()
     last_id = call.request.headers.get("last-event-id") or call.query.last_event_id
     if not last_id:
@@ -116,7 +116,7 @@ class _Stream(Response):
         with self._call.edge.waiters.stream(self._call.caller, self._call.request) as stream:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             async with (
-                serving.beside(stream.end_on_disconnect(receive)),
+                beside(stream.end_on_disconnect(receive)),
                 contextlib.aclosing(self._chunks(stream)) as chunks,
             ):
                 async for chunk in chunks:

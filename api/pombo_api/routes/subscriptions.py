@@ -6,8 +6,7 @@ import msgspec
 
 from pombo.model import validation as bodies
 from pombo.store import rewinds
-from pombo.subscriptions import registry as subscriptions
-from pombo.subscriptions import specs
+from pombo.subscriptions import registry, secrets, specs
 from pombo.subscriptions.registry import Subscription
 from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
@@ -38,7 +37,7 @@ class NewSecret(msgspec.Struct):
 async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
     edge = call.edge
-    return await subscriptions.create(
+    return await registry.create(
         call.db, edge.vault, edge.guard, call.workspace, await call.fields(), edge.settings.max_subscriptions
     )
 
@@ -46,19 +45,19 @@ async def create_subscription(call: Call) -> Subscription:
 @route("GET", WORKSPACE + "/subscriptions", "subscription.read", answer=SubscriptionList)
 async def list_subscriptions(call: Call) -> SubscriptionList:
     """List subscriptions, oldest first."""
-    return SubscriptionList(await subscriptions.list_all(call.db, call.workspace))
+    return SubscriptionList(await registry.list_all(call.db, call.workspace))
 
 
 @route("GET", SUBSCRIPTION, "subscription.read", answer=Subscription)
 async def get_subscription(call: Call) -> Subscription:
     """A subscription, with its depth."""
-    return await subscriptions.get(call.db, call.workspace, call.subscription)
+    return await registry.get(call.db, call.workspace, call.subscription)
 
 
 @route("PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription)
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
-    return await subscriptions.patch(
+    return await registry.patch(
         call.db, call.edge.vault, call.edge.guard, call.workspace, call.subscription, await call.fields()
     )
 
@@ -66,7 +65,7 @@ async def patch_subscription(call: Call) -> Subscription:
 @route("DELETE", SUBSCRIPTION, "subscription.write", status=204)
 async def delete_subscription(call: Call) -> None:
     """Delete a subscription, with its pending deliveries and dead letters."""
-    await subscriptions.delete(call.db, call.workspace, call.subscription)
+    await registry.delete(call.db, call.workspace, call.subscription)
 
 
 @route("POST", SUBSCRIPTION + "/rotate-secret", "subscription.write", body=Rotation, answer=NewSecret)
@@ -75,20 +74,20 @@ async def rotate_secret(call: Call) -> NewSecret:
     overlap_seconds = (await call.body(Rotation)).overlap_seconds
     id = call.subscription
     return NewSecret(
-        id, await subscriptions.rotate_secret(call.db, call.edge.vault, call.workspace, id, overlap_seconds)
+        id, await secrets.rotate_secret(call.db, call.edge.vault, call.workspace, id, overlap_seconds)
     )
 
 
 @route("POST", SUBSCRIPTION + "/pause", "subscription.write", answer=Subscription)
 async def pause(call: Call) -> Subscription:
     """Start no attempt or lease. Events keep queueing."""
-    return await subscriptions.set_paused(call.db, call.workspace, call.subscription, True)
+    return await registry.set_paused(call.db, call.workspace, call.subscription, True)
 
 
 @route("POST", SUBSCRIPTION + "/resume", "subscription.write", answer=Subscription)
 async def resume(call: Call) -> Subscription:
     """Go on after a pause."""
-    return await subscriptions.set_paused(call.db, call.workspace, call.subscription, False)
+    return await registry.set_paused(call.db, call.workspace, call.subscription, False)
 
 
 @route(
@@ -102,4 +101,4 @@ async def resume(call: Call) -> Subscription:
 async def rewind(call: Call) -> Subscription:
     """Queue again every kept event of a range of time that matches now."""
     await rewinds.request(call.db, call.workspace, call.subscription, await call.body(rewinds.Range))
-    return await subscriptions.get(call.db, call.workspace, call.subscription)
+    return await registry.get(call.db, call.workspace, call.subscription)

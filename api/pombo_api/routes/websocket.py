@@ -9,8 +9,8 @@ from fastapi import WebSocket, WebSocketDisconnect
 
 from pombo.errors import PomboError, UnavailableError
 from pombo.model import validation as bodies
-from pombo.queue import ledger
-from pombo.runtime import http as serving
+from pombo.queue.messages import Handles
+from pombo.runtime.tasks import beside
 from pombo.subscriptions import stored
 from pombo_api.auth import permissions as access
 from pombo_api.consume.connections import Stream
@@ -82,7 +82,7 @@ class _Session:
         self._verdict: PomboError | None = None
 
     async def run(self) -> None:
-        async with serving.beside(self._read(), self._acknowledge()):
+        async with beside(self._read(), self._acknowledge()):
             try:
                 await self._send()
             except PomboError as error:
@@ -124,7 +124,7 @@ class _Session:
             while (frame := await self._socket.receive())["type"] == "websocket.receive":
                 fields = bodies.parse_object(frame.get("bytes") or (frame.get("text") or "").encode())
                 event_ids = bodies.convert(fields, AckFrame, {"": "invalid_body"}).ack
-                for id in ledger.Handles.of_ids(event_ids).ids:
+                for id in Handles.of_ids(event_ids).ids:
                     await self._acks.put(id)
         except PomboError as error:
             self._verdict = error
@@ -135,7 +135,7 @@ class _Session:
         while True:
             ids = [await self._acks.get(), *(self._acks.get_nowait() for _ in range(self._acks.qsize()))]
             try:
-                await self._edge.inboxes.ack(self._inbox, ledger.Handles(ids))
+                await self._edge.inboxes.ack(self._inbox, Handles(ids))
             except PomboError as error:
                 self._verdict = error
                 self._waiter.end()

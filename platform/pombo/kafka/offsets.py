@@ -11,8 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.errors import KafkaError
 
 from pombo.errors import UnavailableError
-from pombo.kafka import producer as kafka
-from pombo.kafka import topics
+from pombo.kafka import connection, topics
 from pombo.settings import Settings
 
 Offsets = dict[tuple[str, int], int]  # by topic, without the prefix, and partition
@@ -48,7 +47,7 @@ class Progress:
                 raise
 
     async def _connect(self) -> None:
-        options = kafka.client_options(self._settings)
+        options = connection.client_options(self._settings)
         self._admin = AIOKafkaAdminClient(**options)
         self._reader = AIOKafkaConsumer(
             **options, max_partition_fetch_bytes=1024, fetch_max_wait_ms=50, auto_offset_reset="earliest"
@@ -75,7 +74,7 @@ class Progress:
 
     def _intake_of(self, workspace: str) -> TopicPartition:
         partitions = self._partitions[topics.INTAKE]
-        return partitions[kafka.partition_of(workspace.encode(), len(partitions))]
+        return partitions[topics.partition_of(workspace.encode(), len(partitions))]
 
     async def _next_offsets(self, stage: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         group = topics.group_of(self._settings, stage)

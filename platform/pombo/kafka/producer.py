@@ -3,95 +3,23 @@
 import asyncio
 import logging
 import random
-import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
-from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
-from aiokafka.partitioner import murmur2
+from aiokafka.errors import KafkaError
 
 from pombo.errors import SetupError, UnavailableError
+from pombo.kafka.connection import TIMEOUT_SECONDS, client_options
+from pombo.kafka.topics import MAX_RECORD_BYTES, partition_of
 from pombo.settings import Settings
 
-MAX_RECORD_BYTES = 8 * 1024 * 1024
-TIMEOUT_SECONDS = 4.0
 _BATCH_BYTES = 512 * 1024
 
 Headers = list[tuple[str, bytes]]
 Record = tuple[bytes, bytes, Headers]  # key, value, headers
-
-
-def tls_context(settings: Settings) -> ssl.SSLContext | None:
-    if not settings.kafka_security_protocol.endswith("SSL"):
-        return None
-    try:
-        return ssl.create_default_context(cafile=settings.kafka_ca_file)
-    except ssl.SSLError:
-        raise SetupError("POMBO_KAFKA_CA_FILE must hold PEM certificates") from None
-
-
-def client_options(settings: Settings) -> dict[str, Any]:
-    """How any aiokafka client reaches the cluster."""
-    options: dict[str, Any] = {
-        "bootstrap_servers": settings.require_kafka(),
-        "client_id": "pombo",
-        "security_protocol": settings.kafka_security_protocol,
-        "ssl_context": tls_context(settings),
-        "request_timeout_ms": int(TIMEOUT_SECONDS * 1000),
-    }
-    if settings.kafka_security_protocol.startswith("SASL"):
-        if not (settings.kafka_username and settings.kafka_password):
-            raise SetupError("SASL needs POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD")
-        options |= {
-            "sasl_mechanism": settings.kafka_sasl_mechanism,
-            "sasl_plain_username": settings.kafka_username,
-            "sasl_plain_password": settings.kafka_password.get_secret_value(),
-        }
-    return options
-
-
-async def _diagnose(settings: Settings, failure: Exception) -> str:
-    """Why the cluster could not be used. aiokafka only logs why a connection failed, so this makes another."""
-    options = client_options(settings)
-    host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
-    try:
-        (await create_conn(host, port, **options)).close()
-    except ssl.SSLCertVerificationError as error:
-        return f"its certificate is not trusted ({error.verify_message}); check POMBO_KAFKA_CA_FILE"
-    except SaslAuthenticationFailed:
-        return "it refused POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD"
-    except UnsupportedSaslMechanismError:
-        return f"it does not offer {settings.kafka_sasl_mechanism}; check POMBO_KAFKA_SASL_MECHANISM"
-    except (KafkaError, OSError) as error:
-        failure = error
-    return f"{type(failure).__name__}; check POMBO_KAFKA and POMBO_KAFKA_SECURITY_PROTOCOL"
-
-
-@asynccontextmanager
-async def admin(settings: Settings) -> AsyncIterator[Any]:
-    """A client for set-up work. Raises `SetupError`."""
-    client = AIOKafkaAdminClient(**client_options(settings) | {"request_timeout_ms": 20_000})
-    try:
-        async with asyncio.timeout(30):
-            await client.start()
-            yield client
-    except (KafkaError, OSError) as error:
-        cause = await _diagnose(settings, error)
-        raise SetupError(f"cannot use Kafka at {settings.kafka}: {cause}") from error
-    finally:
-        await client.close()
-
-
-@lru_cache(maxsize=4096)
-def partition_of(key: bytes, partitions: int) -> int:
-    """Where Kafka's default partitioner puts a key."""
-    return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
 
 class Producer:

@@ -1,9 +1,10 @@
-"""The records that wait on the set-aside topics, and running them again.
+"""Poison records: set aside on topics of their own, listed, and run again.
 
 Kafka cannot delete one record, so a replay appends a note that names it. The note outlives the record.
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Collection
 from datetime import UTC, datetime
 from typing import Any
@@ -13,10 +14,14 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from pombo.errors import PomboError, UnavailableError
+from pombo.kafka import connection, topics
 from pombo.kafka import producer as kafka
-from pombo.kafka import topics
+from pombo.kafka.producer import Producer
+from pombo.kafka.records import Record
 from pombo.model.times import format_time
 from pombo.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _TOPICS = (topics.ASIDE, topics.PROVIDER_ASIDE)
 _STAGE_OF_TOPIC = {topic: stage for stage, names in topics.READ_BY_STAGE.items() for topic in names}
@@ -39,16 +44,16 @@ class Waiting(msgspec.Struct):
 async def _scan(settings: Settings) -> AsyncIterator[tuple[str, Any]]:
     """Each record that both topics hold now, with its id."""
     prefix = settings.topic_prefix
-    async with kafka.admin(settings) as admin:
+    async with connection.admin(settings) as admin:
         described = await admin.describe_topics([prefix + topic for topic in _TOPICS])
     partitions = [
         TopicPartition(topic["topic"], each["partition"])
         for topic in described
         for each in topic["partitions"]
     ]
-    options = kafka.client_options(settings) | {"fetch_max_wait_ms": 50, "auto_offset_reset": "earliest"}
+    options = connection.client_options(settings) | {"fetch_max_wait_ms": 50, "auto_offset_reset": "earliest"}
     try:
-        async with AIOKafkaConsumer(**options, max_partition_fetch_bytes=kafka.MAX_RECORD_BYTES) as reader:
+        async with AIOKafkaConsumer(**options, max_partition_fetch_bytes=topics.MAX_RECORD_BYTES) as reader:
             reader.assign(partitions)
             for partition, end in sorted((await reader.end_offsets(partitions)).items()):
                 while await asyncio.wait_for(reader.position(partition), _SILENCE_SECONDS) < end:
@@ -93,3 +98,15 @@ async def replay(settings: Settings, ids: Collection[str] = (), stage: str | Non
                 await producer.send(id.partition(":")[0], None, b"", [(_NOTE, id.encode())])
                 replayed.append(waiting[id])
     return replayed
+
+
+async def put(producer: Producer, record: Record, reason: str) -> None:
+    """`reason` is logged, so it must not quote the record. Raises `UnavailableError`."""
+    origin = f"{record.partition}:{record.offset}"
+    await producer.send(
+        topics.PROVIDER_ASIDE if record.topic in topics.PROVIDER_TOPICS else topics.ASIDE,
+        record.key,
+        record.value or b"",
+        [("topic", record.topic.encode()), ("origin", origin.encode()), ("reason", reason.encode())],
+    )
+    log.error("set aside record %s of %s: %s", origin, record.topic, reason)

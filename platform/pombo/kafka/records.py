@@ -1,9 +1,10 @@
 """Records of the internal topics: a version byte, then MessagePack."""
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from pombo.errors import UnreadableError
 from pombo.model.events import Event
 
 VERSION = b"\x01"
@@ -23,10 +24,6 @@ class Due(msgspec.Struct, array_like=True):
     at: float | None = None
 
 
-class UnreadableError(Exception):
-    """A record can never be handled as it is. The message must not quote it."""
-
-
 T = TypeVar("T", bound=msgspec.Struct)
 
 
@@ -44,3 +41,11 @@ def decode(record: bytes | None, shape: type[T]) -> T:
         return msgspec.msgpack.decode(memoryview(record)[1:], type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UnreadableError(f"the frame is malformed ({type(error).__name__})") from None
+
+
+class Record(NamedTuple):
+    topic: str  # without the prefix
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None

@@ -1,15 +1,19 @@
 """The topics, the stages that read them, and how they are created and checked."""
 
 import asyncio
+from functools import lru_cache
 from typing import Any
 
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.partitioner import murmur2
 
 from pombo.errors import SetupError
-from pombo.kafka import producer as kafka
+from pombo.kafka import connection
 from pombo.settings import Settings
+
+MAX_RECORD_BYTES = 8 * 1024 * 1024
 
 INTAKE = "intake"
 DELIVERIES = "deliveries"
@@ -39,7 +43,7 @@ def _new_topic(settings: Settings, topic: str, brokers: int) -> Any:
     retention_ms = {INTAKE: -1, ASIDE: -1, DELIVERIES: _HOUR_MS, RETRIES: _HOUR_MS}.get(topic, kept_ms)
     replicas = min(brokers, 3)
     config = {
-        "max.message.bytes": kafka.MAX_RECORD_BYTES,
+        "max.message.bytes": MAX_RECORD_BYTES,
         "retention.ms": retention_ms,
         "segment.ms": 24 * _HOUR_MS,
         "min.insync.replicas": min(replicas, 2),
@@ -62,7 +66,7 @@ def _names(settings: Settings, topics: list[str]) -> str:
 
 def _needs(settings: Settings, topics: list[str]) -> str:
     """What someone else must know to create these topics."""
-    size = f"max.message.bytes={kafka.MAX_RECORD_BYTES}"
+    size = f"max.message.bytes={MAX_RECORD_BYTES}"
     kinds = {
         f"{size} and retention.ms=-1": [topic for topic in topics if topic in (INTAKE, ASIDE)],
         size: [topic for topic in topics if topic not in (INTAKE, ASIDE)],
@@ -72,7 +76,7 @@ def _needs(settings: Settings, topics: list[str]) -> str:
 
 async def create(settings: Settings) -> None:
     """Create the topics that are missing. Raises `SetupError`, which names them if that is not allowed."""
-    async with kafka.admin(settings) as admin:
+    async with connection.admin(settings) as admin:
         if missing := await _missing(settings, admin):
             brokers = len((await admin.describe_cluster())["brokers"])
             answer = await admin.create_topics([_new_topic(settings, topic, brokers) for topic in missing])
@@ -87,7 +91,7 @@ async def create(settings: Settings) -> None:
 
 async def check(settings: Settings) -> None:
     """Raise `SetupError` if Kafka is out of reach, or a topic is missing or could lose or refuse a record."""
-    async with kafka.admin(settings) as admin:
+    async with connection.admin(settings) as admin:
         if missing := await _missing(settings, admin):
             raise SetupError(f"these topics are missing; run `pombo migrate`: {_names(settings, missing)}")
         wanted = [
@@ -99,5 +103,15 @@ async def check(settings: Settings) -> None:
         for answer in await admin.describe_configs(wanted):
             # Without the right to describe configurations, a topic comes back with none.
             for _, _, _, name, entries in answer.resources:
-                if entries and int(entries[0][1]) < kafka.MAX_RECORD_BYTES:
-                    raise SetupError(f"topic {name} needs max.message.bytes={kafka.MAX_RECORD_BYTES} or more")
+                if entries and int(entries[0][1]) < MAX_RECORD_BYTES:
+                    raise SetupError(f"topic {name} needs max.message.bytes={MAX_RECORD_BYTES} or more")
+
+
+@lru_cache(maxsize=4096)
+def partition_of(key: bytes, partitions: int) -> int:
+    """Where Kafka's default partitioner puts a key."""
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions
+
+
+def record_key(workspace: str, ulid: str, ordering_key: str | None) -> bytes:
+    return ("evt_" + ulid if ordering_key is None else f"{workspace}/{ordering_key}").encode()

@@ -69,3 +69,7 @@ def convert(fields: object, shape: type[T], codes: Mapping[str, str], *, from_te
         for pattern, rule in _RULES.items():
             message = message.replace(pattern, rule)
         raise PomboError(codes.get(field[1] if field else "", codes[""]), message[:300]) from None
+
+
+class Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """The same for the parts of a subscription, whose defaults are written out."""

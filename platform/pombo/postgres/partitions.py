@@ -47,7 +47,6 @@ async def _turn(
 class Partitioned:
     table: str
     by_ulid: bool  # else by time
-    referenced_by_backlog: bool = False
 
     def _name(self, day: date) -> str:
         return f"pombo.{self.table}_{day:%Y%m%d}"
@@ -77,8 +76,11 @@ class Partitioned:
         for day in {time_of(ulid).date() for ulid in ulids}:
             await self.ensure(db, day)
 
-    async def drop_before(self, db: Database, cutoff: datetime) -> None:
-        """Drop the days that ended by `cutoff`, also finishing what an interrupted call left half done."""
+    async def drop_before(self, db: Database, cutoff: datetime, needed: str | None = None) -> None:
+        """Drop the days that ended by `cutoff`, also finishing what an interrupted call left half done.
+
+        `needed` is a query that takes a day's two bounds, and gives true if that day must stay for now.
+        """
         rows = await db.fetch(
             """SELECT to_date(right(relname, 8), 'YYYYMMDD'), relispartition AND NOT inhdetachpending
                FROM pg_class LEFT JOIN pg_inherits ON inhrelid = oid
@@ -90,36 +92,30 @@ class Partitioned:
             expired = _midnight(day + timedelta(1)) <= cutoff
             if expired or not in_use:
                 async with _turn(db, self._name(day), _TIMEOUT_SECONDS) as connection:
-                    await self._drop_or_restore(connection, day, expired)
+                    await self._drop_or_restore(connection, day, expired, needed)
 
-    async def _drop_or_restore(self, connection: Connection, day: date, expired: bool) -> None:
+    async def _drop_or_restore(
+        self, connection: Connection, day: date, expired: bool, needed: str | None
+    ) -> None:
+        async def is_needed() -> bool:
+            return bool(needed and await connection.fetchval(needed, *self._bounds(day)))
+
         attached = await connection.fetchval(_IS_ATTACHED, self._name(day))
         if attached is None:
             return
         if await connection.fetchval(_IS_HALF_DETACHED, self._name(day)):
             await self._detach(connection, day, "FINALIZE")
         elif attached:
-            if not expired or await self._is_needed(connection, day):
+            if not expired or await is_needed():
                 return
             await self._detach(connection, day, "CONCURRENTLY")
         # Asked again: the detach has waited for every transaction that could still write to this day.
-        if expired and not await self._is_needed(connection, day):
+        if expired and not await is_needed():
             await connection.execute(f"DROP TABLE {self._name(day)}")
         else:
             await self._attach(connection, day)
 
-    async def _is_needed(self, connection: Connection, day: date) -> bool:
-        """Whether a late event of that day was queued just now; the next pass buries it."""
-        return self.referenced_by_backlog and bool(
-            await connection.fetchval(
-                """SELECT true FROM pombo.queues q, LATERAL (
-                       SELECT FROM pombo.backlog b WHERE b.subscription = q.subscription
-                       AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending LIMIT 1""",
-                *self._bounds(day),
-            )
-        )
 
-
-EVENTS = Partitioned("events", by_ulid=True, referenced_by_backlog=True)
+EVENTS = Partitioned("events", by_ulid=True)
 ATTEMPTS = Partitioned("attempts", by_ulid=False)
 ACTIVITY = Partitioned("activity", by_ulid=True)

@@ -142,16 +142,6 @@ class Database:
             return False
 
 
-def lines(column: list[str] | list[bytes]) -> bytes | None:
-    """A column for the SQL function `lines`: asyncpg takes several times as long for an array. Raises `ValueError`."""
-    if not any(column):
-        return None
-    joined = "\n".join(column).encode() if isinstance(column[0], str) else b"\n".join(column)
-    if joined.count(b"\n") >= len(column):
-        raise ValueError("a field holds a line break")
-    return joined
-
-
 async def _keep_session(connection: Connection) -> None:
     """Replace the pool's reset query, which costs a round trip: no caller leaves other session state than its time limit."""
 

@@ -15,9 +15,10 @@ from pombo.kafka import topics
 from pombo.kafka.producer import Producer
 from pombo.model import ids
 from pombo.model.events import Event
-from pombo.postgres.pool import Database, lines
+from pombo.postgres.arrays import lines
+from pombo.postgres.pool import Database
 from pombo.publish import validation as drafts
-from pombo.runtime import http as serving
+from pombo.runtime.tasks import wait
 from pombo.settings import Settings
 
 DEADLINE_SECONDS = 4  # the promise is 5, also on a busy machine
@@ -67,7 +68,7 @@ class _Line:
         """Give the callers just answered a moment to come back: every frame costs each later stage a round."""
         self.expected = len(self.calls) + answered
         self.complete.clear()
-        await serving.wait(self.complete, _LINGER_SECONDS)
+        await wait(self.complete, _LINGER_SECONDS)
 
 
 def _refuse(written: asyncio.Future[None], reason: str) -> None:

@@ -1,20 +1,23 @@
-"""Dead letters: list them, and send them again."""
+"""Dead letters: list them, publish them on their topic, and send them again."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
 
-from pombo.errors import PomboError
+from pombo.errors import PomboError, subscription_not_found
+from pombo.kafka import topics
+from pombo.kafka.producer import Producer
 from pombo.model import pagination as pages
 from pombo.model import validation as bodies
 from pombo.model.ids import ULID_PATTERN
 from pombo.model.times import format_time
+from pombo.postgres import outbox
 from pombo.postgres.pool import Database
-from pombo.subscriptions import registry as subscriptions
 
 _REPLAY_BATCH = 500  # each batch holds the lock that the store needs, and copies its envelopes
 _REPLAY = "SELECT pombo.replay($1, $2, $3, $4, $5)"
+_COLUMNS = "dead_at, number, attempts, subscription, event_id, last_error, envelope"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -42,7 +45,7 @@ class DeadPage(msgspec.Struct):
     next_cursor: str | None
 
 
-def from_row(row: Any) -> DeadLetter:
+def _from_row(row: Any) -> DeadLetter:
     return DeadLetter(
         "evt_" + row["event_id"],
         row["subscription"],
@@ -60,8 +63,8 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
         milliseconds, number = map(int, query.cursor.split("-"))
         before = min(before, (_EPOCH + milliseconds * _MILLISECOND, number))
     rows = await db.fetch(
-        """SELECT d.* FROM pombo.queues q, LATERAL (
-               SELECT * FROM pombo.dead_letters d
+        f"""SELECT d.* FROM pombo.queues q, LATERAL (
+               SELECT {_COLUMNS} FROM pombo.dead_letters d
                WHERE d.subscription = q.subscription AND dead_at >= $3 AND (dead_at, number) < ($4, $5)
                ORDER BY dead_at DESC, number DESC LIMIT $6) d
            WHERE q.workspace = $1 AND ($2::text IS NULL OR q.subscription = $2)
@@ -75,7 +78,7 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
     shown, cursor = rows[: query.limit], None
     if len(rows) > query.limit:
         cursor = f"{(shown[-1]['dead_at'] - _EPOCH) // _MILLISECOND}-{shown[-1]['number']}"
-    return DeadPage([from_row(row) for row in shown], cursor)
+    return DeadPage([_from_row(row) for row in shown], cursor)
 
 
 async def replay_event(db: Database, workspace: str, ulid: str) -> list[str]:
@@ -102,9 +105,26 @@ async def replay_all(db: Database, workspace: str, selection: Selection) -> int:
         until,
     )
     if selection.subscription_id and not rows:
-        raise subscriptions.not_found()
+        raise subscription_not_found()
     replayed = 0
     for subscription, before in rows:
         while count := await db.value(_REPLAY, subscription, None, since, before, _REPLAY_BATCH):
             replayed += count
     return replayed
+
+
+async def relay(db: Database, producer: Producer) -> bool:
+    """Publish one batch of new dead letters on their topic. Returns whether more may wait."""
+
+    async def send(rows: list[Any]) -> None:
+        records = [
+            (
+                topics.record_key(row["workspace"], row["event_id"], row["ordering_key"]),
+                msgspec.json.encode(_from_row(row)),
+                [("ce_workspace", row["workspace"].encode()), ("content-type", b"application/json")],
+            )
+            for row in rows
+        ]
+        await producer.send_many(topics.DEAD, records)
+
+    return await outbox.drain(db, "pombo.dead_outbox", f"{_COLUMNS}, workspace, ordering_key", send)

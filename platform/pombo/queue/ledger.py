@@ -4,69 +4,26 @@ Each operation is one call of the SQL function of its name, under the subscripti
 times every lease. All raise `UnavailableError`, and all but `lease` are safe to repeat.
 """
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import asyncpg
 import msgspec
 
-from pombo.errors import PomboError
+from pombo.errors import subscription_not_found
 from pombo.model.events import ulid_in
-from pombo.model.ids import ULID_PATTERN, parse_event_id
 from pombo.postgres import partitions
+from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database
-from pombo.subscriptions import registry as subscriptions
+from pombo.queue.messages import Attempt, Handles, Message
 
 T = TypeVar("T")
-
-_RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
-
-
-class Message(msgspec.Struct, gc=False):
-    id: str
-    count: int  # of attempts, this one too
-    lease: int
-    waited_seconds: float  # since it was accepted, or came due, or was queued again
-    envelope: bytes
-
-    @property
-    def receipt(self) -> str:
-        return f"rcp_{self.id}{self.lease:014x}"
 
 
 class Leased(NamedTuple):
     messages: list[Message]
     revision: int | None  # None once the subscription is gone
     next_due_seconds: float | None  # nothing that is timed comes due sooner
-
-
-class Attempt(msgspec.Struct, gc=False):
-    message: Message
-    at_ms: int
-    duration_ms: int = 0
-    status: int | None = None
-    error: str | None = None
-    response: str | None = None
-    retry_after_seconds: float = 0
-
-
-class Handles(NamedTuple):
-    """Names messages: by id, under any lease, or by receipt, under one."""
-
-    ids: list[str]
-    leases: list[int] | None = None
-
-    @classmethod
-    def of_ids(cls, event_ids: Sequence[str]) -> Self:
-        return cls([parse_event_id(event_id) for event_id in event_ids])
-
-    @classmethod
-    def of_receipts(cls, receipts: Sequence[str]) -> Self:
-        found = [match for receipt in receipts if (match := _RECEIPT.fullmatch(receipt))]
-        if len(found) < len(receipts):
-            raise PomboError("invalid_id", "send each receipt exactly as a pull gave it")
-        return cls([match[1] for match in found], [int(match[2], 16) for match in found])
 
 
 async def _operate(db: Database, sql: str, *args: object) -> Any:
@@ -101,20 +58,15 @@ async def lease(
     return Leased(messages, current, next_due_seconds)
 
 
-def _array(items: Iterable[object] | None) -> str | None:
-    """Of ids or numbers, as text: asyncpg takes several times as long for an array."""
-    return None if items is None else "{" + ",".join(map(str, items)) + "}"
-
-
 async def _act(db: Database, function: str, subscription: str, handles: Handles, *seconds: float) -> Any:
     sql = f"SELECT pombo.{function}($1, $2::text::text[], $3::text::bigint[]{', $4' * len(seconds)})"
-    (outcome,) = await _operate(db, sql, subscription, *map(_array, handles), *seconds)
+    (outcome,) = await _operate(db, sql, subscription, *map(array_text, handles), *seconds)
     return outcome
 
 
 def _found(outcome: T | None) -> T:
     if outcome is None:
-        raise subscriptions.not_found()
+        raise subscription_not_found()
     return outcome
 
 
@@ -159,13 +111,13 @@ async def settle(
         """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
                                $7::text::integer[], $8::text::smallint[], $9)""",
         subscription,
-        _array([each.message.id for each in attempts]),
-        _array([each.message.lease for each in attempts]),
+        array_text([each.message.id for each in attempts]),
+        array_text([each.message.lease for each in attempts]),
         _unless_empty([each.error for each in attempts]),
         _unless_empty(delays),
-        _array([each.at_ms for each in attempts]),
-        _array([each.duration_ms for each in attempts]),
-        _array([each.status or "null" for each in attempts]),
+        array_text([each.at_ms for each in attempts]),
+        array_text([each.duration_ms for each in attempts]),
+        array_text([each.status or "null" for each in attempts]),
         [each.response for each in attempts],
     )
 
@@ -195,3 +147,12 @@ async def ready_webhooks(db: Database) -> list[str]:
                   ORDER BY live DESC, position DESC LIMIT 1)"""
     )
     return [row[0] for row in rows]
+
+
+# A lane starts a webhook within this long of asking for its lease, or gives it back.
+START_SECONDS = 0.5
+
+OLDEST_PENDING_AGE = """
+    coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
+              WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
+              ORDER BY queued_at LIMIT 1), 0)::float8"""

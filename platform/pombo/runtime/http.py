@@ -1,58 +1,19 @@
-"""What every role's process does alike: stop on a signal, run loops beside its work, and serve HTTP."""
+"""The HTTP server of every role. The only module that touches uvicorn's internals."""
 
 import asyncio
 import contextlib
-import gc
-import hmac
-import resource
-import signal
 import socket
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import Iterator
 from typing import Any, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from pombo.errors import SetupError
-from pombo.settings import Settings
 
 _GRACE_SECONDS = 3
 _MAX_SOCKET_FRAME_BYTES = 49_152
 _STALLED_PEER_MS = 20_000
-
-
-def prepare_process() -> asyncio.Event:
-    """Returns an event that SIGTERM and SIGINT set."""
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # A batch is thousands of short-lived objects; at the default threshold each would set off collections.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return stop
-
-
-async def wait(event: asyncio.Event, seconds: float | None) -> None:
-    """Until the event is set, or the time is up."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-
-
-@contextlib.asynccontextmanager
-async def beside(*loops: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    """Run loops for as long as the block does. If one raises, the block is cancelled and raises that error."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(loop) for loop in loops]
-            yield
-            for task in tasks:
-                task.cancel()
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -145,17 +106,3 @@ async def serve(app: Any, listener: socket.socket, stop: asyncio.Event) -> None:
     )
     server.stop = stop
     await server.serve([listener])
-
-
-def may_scrape(settings: Settings, authorization: str) -> bool:
-    token = settings.metrics_token
-    return token is None or hmac.compare_digest(
-        authorization.encode(), f"Bearer {token.get_secret_value()}".encode()
-    )
-
-
-def health(**parts_up: bool) -> tuple[int, dict[str, str]]:
-    """The status and body of `/health`."""
-    healthy = all(parts_up.values())
-    states = {part: "up" if is_up else "down" for part, is_up in parts_up.items()}
-    return 200 if healthy else 503, {"status": "ok" if healthy else "unavailable", **states}

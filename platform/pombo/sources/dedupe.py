@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 
-from pombo.errors import UnavailableError
+from pombo.errors import UnavailableError, UnreadableError
 from pombo.kafka import producer as kafka
 from pombo.kafka import topics
-from pombo.kafka.records import UnreadableError
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
 from pombo.sources.ingest import Content, ProviderEvent

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from pombo.errors import PomboError
-from pombo.kafka import aside
+from pombo.errors import PomboError, UnreadableError
 from pombo.kafka import producer as kafka
 from pombo.kafka import records as frames
-from pombo.kafka.records import UnreadableError
+from pombo.kafka import topics
+from pombo.kafka.records import Record
 from pombo.model import ids
 from pombo.sources import providers
 from pombo.sources.providers import values
@@ -19,7 +19,7 @@ _TOPIC_FAMILY = "provider."
 _MAX_EVENTS_IN_BODY = 50_000
 _MAX_REQUEST_ID = 128
 # Leaves room for the keys, headers and wrapping of every later hop.
-_MAX_CONTENT_BYTES = kafka.MAX_RECORD_BYTES - 64 * 1024
+_MAX_CONTENT_BYTES = topics.MAX_RECORD_BYTES - 64 * 1024
 
 
 class Content(NamedTuple):
@@ -94,7 +94,7 @@ def _translate(provider: Provider, arrival: Arrival) -> ProviderEvent:
     )
 
 
-def read(record: aside.Record) -> ProviderEvent:
+def read(record: Record) -> ProviderEvent:
     """Raises `UnreadableError`, and nothing else."""
     arrival = frames.decode(record.value, Arrival)
     try:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from pombo.errors import subscription_not_found
 from pombo.kafka.offsets import Progress
 from pombo.model import pagination as pages
 from pombo.model import times
@@ -10,7 +11,6 @@ from pombo.model import validation as bodies
 from pombo.model.events import Event, envelope
 from pombo.model.ids import floor_at
 from pombo.postgres.pool import Database
-from pombo.subscriptions import registry as subscriptions
 from pombo.subscriptions import routing
 
 _PAGE = 1000
@@ -31,7 +31,7 @@ async def request(db: Database, workspace: str, subscription: str, span: Range) 
         floor_at(min(until, times.now() + timedelta(microseconds=1))),
     )
     if made is None:
-        raise subscriptions.not_found()
+        raise subscription_not_found()
 
 
 async def _all_stored(db: Database, progress: Progress, rewind: Any) -> bool:

@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer, Record
+from pombo.kafka.topics import record_key
 from pombo.model.events import Event, alike, heads, time_text
 from pombo.postgres.pool import Database
-from pombo.store import writer as store
+from pombo.store import reader, writer
 
 _PAGE = 500
 _FIXED_HEADERS = [("ce_specversion", b"1.0"), ("content-type", b"application/json")]
-
-
-def record_key(workspace: str, ulid: str, ordering_key: str | None) -> bytes:
-    return ("evt_" + ulid if ordering_key is None else f"{workspace}/{ordering_key}").encode()
 
 
 class _Span(NamedTuple):
@@ -57,7 +54,7 @@ class Announcer:
         # Cursors that Postgres does not have yet. While it refuses writes, each try would repeat the records.
         self._sent: dict[str, int] = {}
 
-    async def announce(self, stored: dict[str, list[store.Stored]]) -> None:
+    async def announce(self, stored: dict[str, list[writer.Stored]]) -> None:
         """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
         await self._save_cursors()
         cursors = dict(
@@ -83,7 +80,7 @@ class Announcer:
     async def _catch_up(self, workspace: str, organization: str, seq: int, until: int) -> None:
         """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
         while seq < until:
-            rows = await store.read_after(self._db, workspace, seq, _PAGE)
+            rows = await reader.read_after(self._db, workspace, seq, _PAGE)
             seqs = [number for number, _ in rows if number <= until]
             events = [event for _, event in rows[: len(seqs)]]
             seq = seqs[-1] if seqs else until

@@ -1,4 +1,4 @@
-"""Writing events to the table, with their routes, and reading them back in order."""
+"""Writing events to the table, with their deliveries."""
 
 import time
 from collections.abc import Callable
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 
-from pombo.kafka.records import UnreadableError
+from pombo.errors import UnreadableError
 from pombo.model.events import Event, envelope, heads
 from pombo.model.ids import is_ulid, milliseconds_of
 from pombo.postgres import partitions
-from pombo.postgres.pool import Database, lines
-from pombo.queue.ledger import Message
+from pombo.postgres.arrays import lines
+from pombo.postgres.pool import Database
+from pombo.queue.messages import Message, Offer
 from pombo.subscriptions import routing
 
 _MAX_TABLES = 10_000
@@ -26,22 +27,12 @@ _UNSTORABLE = (
     OverflowError,
 )
 
-COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
-             idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
-
 
 class Stored(NamedTuple):
     events: list[Event]  # the new ones
     heads: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
-
-
-class Offer(NamedTuple):
-    """A lane that can start new deliveries at once has them stored as leased, and so saves a query."""
-
-    revision: int
-    lease_seconds: float
 
 
 class Queued(NamedTuple):
@@ -169,29 +160,3 @@ class Store:
             lines(its_heads),
             timeout_seconds=_TIMEOUT_SECONDS,
         )
-
-
-async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
-    """The next events that are still kept, each with its sequence number."""
-    rows = await db.fetch(
-        f"""SELECT seq, {COLUMNS} FROM pombo.events
-            WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND seq > $2
-            ORDER BY seq LIMIT $3""",
-        workspace,
-        seq,
-        limit,
-    )
-    return [(row[0], Event(*row[1:])) for row in rows]
-
-
-async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
-    seq: int | None = await db.value(
-        "SELECT seq FROM pombo.events WHERE account_id = $1 AND id = $2 AND id >= (SELECT horizon FROM pombo.policy)",
-        workspace,
-        ulid,
-    )
-    return seq
-
-
-async def last_seq(db: Database, workspace: str) -> int:
-    return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))

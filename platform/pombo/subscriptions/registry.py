@@ -8,25 +8,19 @@ from typing import Any
 import msgspec
 
 from pombo.destinations.webhook.guard import Guard
-from pombo.errors import PomboError, UnavailableError
+from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
+from pombo.errors import PomboError, UnavailableError, subscription_not_found
 from pombo.model import signing, times
 from pombo.model import validation as bodies
 from pombo.model.ids import ULID_PATTERN, new_id
 from pombo.postgres.pool import Connection, Database
+from pombo.queue.ledger import OLDEST_PENDING_AGE, START_SECONDS
 from pombo.subscriptions import filters, specs, stored
 from pombo.subscriptions.cipher import Vault
-from pombo.subscriptions.specs import NewSpec, NewWebhook
-from pombo.subscriptions.stored import ListedWebhook, Spec
+from pombo.subscriptions.specs import NewSpec
+from pombo.subscriptions.stored import Spec
 
 is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
-
-# A lane starts a webhook within this long of asking for its lease, or gives it back.
-START_SECONDS = 0.5
-
-OLDEST_PENDING_AGE = """
-    coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
-              WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
-              ORDER BY queued_at LIMIT 1), 0)::float8"""
 
 _SELECT = f"""
     SELECT s.id, s.spec, s.created_at, q.paused, q.depth, q.scheduled, {OLDEST_PENDING_AGE} AS age,
@@ -46,23 +40,6 @@ class Subscription(Spec, kw_only=True):
     scheduled: int
     oldest_pending_age_seconds: float
     signing_secret: str | msgspec.UnsetType = msgspec.UNSET  # shown once, at creation
-
-
-class Endpoint(msgspec.Struct):
-    """A webhook with its secrets in the clear."""
-
-    revision: int
-    delivery: ListedWebhook
-    headers: dict[str, str]
-    secret: str
-    previous_secret: str | None
-    previous_until: float
-
-
-def not_found() -> PomboError:
-    return PomboError(
-        "subscription_not_found", "this workspace has no such subscription; list them to see the ids"
-    )
 
 
 def _subscription(row: Any) -> Subscription:
@@ -85,16 +62,16 @@ def _columns(spec: NewSpec, vault: Vault, replaces: str = "{}") -> tuple[str, by
     return stored.encode(specs.listed(spec), replaces), sealed
 
 
-def _open_headers(vault: Vault, sealed: bytes | None) -> dict[str, str]:
+def open_headers(vault: Vault, sealed: bytes | None) -> dict[str, str]:
     return msgspec.json.decode(vault.open(sealed), type=dict[str, str]) if sealed else {}
 
 
-async def _lock(connection: Connection, workspace: str, id: str) -> Any:
+async def lock(connection: Connection, workspace: str, id: str) -> Any:
     row = await connection.fetchrow(
         "SELECT * FROM pombo.subscriptions WHERE workspace = $1 AND id = $2 FOR NO KEY UPDATE", workspace, id
     )
     if row is None:
-        raise not_found()
+        raise subscription_not_found()
     return row
 
 
@@ -103,7 +80,7 @@ async def _check_filter(expression: object) -> None:
         await asyncio.to_thread(filters.program, expression)
 
 
-async def _outwait_lane(db: Database, id: str) -> None:
+async def outwait_worker(db: Database, id: str) -> None:
     """After a webhook's change: return when nothing that was leased before it can still be started."""
     just_leased = """SELECT true FROM pombo.backlog
                      WHERE subscription = $1 AND due_at BETWEEN now() AND now() + interval '1 minute'
@@ -121,7 +98,7 @@ async def list_all(db: Database, workspace: str) -> list[Subscription]:
 async def get(db: Database, workspace: str, id: str) -> Subscription:
     if row := await db.row(_SELECT + " AND s.id = $2", workspace, id):
         return _subscription(row)
-    raise not_found()
+    raise subscription_not_found()
 
 
 async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec]:
@@ -132,7 +109,7 @@ async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec
         id,
     )
     if row is None:
-        raise not_found()
+        raise subscription_not_found()
     return row[0], stored.decode(row[1])
 
 
@@ -180,8 +157,8 @@ async def patch(
     await _check_filter(change.get("filter"))
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
-        row = await _lock(connection, workspace, id)
-        spec = specs.patched(stored.decode(row["spec"]), _open_headers(vault, row["headers"]), change)
+        row = await lock(connection, workspace, id)
+        spec = specs.patched(stored.decode(row["spec"]), open_headers(vault, row["headers"]), change)
         await connection.execute(
             """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2, headers = $3 WHERE id = $1)
                UPDATE pombo.queues q SET max_attempts = $4, revision = revision + 1 WHERE subscription = $1
@@ -191,7 +168,7 @@ async def patch(
             spec.delivery.retry.max_attempts,
         )
     if row["secret"]:
-        await _outwait_lane(db, id)
+        await outwait_worker(db, id)
     return await get(db, workspace, id)
 
 
@@ -204,39 +181,15 @@ async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Sub
     )
     subscription = await get(db, workspace, id)
     if paused and isinstance(subscription.delivery, ListedWebhook):
-        await _outwait_lane(db, id)
+        await outwait_worker(db, id)
     return subscription
-
-
-async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, overlap_seconds: int) -> str:
-    secret = signing.new_secret()
-    async with db.transaction() as connection:
-        row = await _lock(connection, workspace, id)
-        if row["secret"] is None:
-            raise PomboError("wrong_delivery_mode", "only a webhook subscription has a secret")
-        if not row["secret_managed"]:
-            raise PomboError(
-                "secret_not_managed", "you supplied this secret: create a subscription with a new one"
-            )
-        await connection.execute(
-            """WITH rotated AS (UPDATE pombo.subscriptions
-                                SET secret = $2, previous_secret = $3, previous_secret_until = now() + make_interval(secs => $4)
-                                WHERE id = $1)
-               UPDATE pombo.queues SET revision = revision + 1 WHERE subscription = $1""",
-            id,
-            vault.seal(secret),
-            vault.seal(vault.open(row["secret"])),
-            overlap_seconds,
-        )
-    await _outwait_lane(db, id)
-    return secret
 
 
 async def delete(db: Database, workspace: str, id: str) -> None:
     """Its backlog and dead letters may be huge: they are out of reach from here on, and upkeep removes them."""
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
-        row = await _lock(connection, workspace, id)
+        row = await lock(connection, workspace, id)
         depth = await connection.fetchval(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),
                     noted AS (INSERT INTO pombo.discarded VALUES ($1))
@@ -248,23 +201,3 @@ async def delete(db: Database, workspace: str, id: str) -> None:
         await connection.execute("DELETE FROM pombo.subscriptions WHERE id = $1", id)
     if row["secret"] and depth:  # not by its leases, which upkeep may have removed by now
         await asyncio.sleep(START_SECONDS)
-
-
-async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:
-    """Raises `signing_unavailable`. None if there is no such webhook."""
-    row = await db.row(
-        """SELECT s.*, q.revision, extract(epoch FROM previous_secret_until - now())::float8 AS overlap
-           FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
-        id,
-    )
-    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, ListedWebhook):
-        return None
-    overlap = row["overlap"] or 0
-    return Endpoint(
-        row["revision"],
-        delivery,
-        _open_headers(vault, row["headers"]),
-        vault.open(row["secret"]),
-        vault.open(row["previous_secret"]) if overlap > 0 else None,
-        times.now().timestamp() + overlap,
-    )

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.model.events import Event, matches
 from pombo.postgres.pool import Database
 from pombo.subscriptions import filters, stored
-from pombo.subscriptions.stored import ListedWebhook, Spec
+from pombo.subscriptions.stored import Spec
 
 _MAX_TYPES = 1000  # of one table
 

@@ -1,59 +1,28 @@
 """What a subscription asks for, and the rules that it must meet."""
 
-import re
-from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
+from pombo.destinations.retry import MaxAttempts
+from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError
-from pombo.model import signing
 from pombo.model import validation as bodies
-from pombo.subscriptions.stored import ListedWebhook, Spec
+from pombo.model.validation import Part
+from pombo.subscriptions.stored import Spec
 
 _CODES = {"": "invalid_subscription", "delivery": "invalid_delivery"}
 _FIXED_IN_DELIVERY = ("mode", "ordered", "secret")
-_RESERVED_HEADER = re.compile(
-    r"x-event-.*|webhook-(id|timestamp|signature)|content-(type|length|encoding)|host|connection|keep-alive"
-    r"|transfer-encoding|te|trailer|upgrade|expect|proxy-.*"
-)
 
-MaxAttempts = Annotated[int, Meta(ge=1, le=100)]
 LeaseSeconds = Annotated[int, Meta(ge=5, le=300)]
-_Backoff = Annotated[float, Meta(ge=0.1, le=86_400)]
-_HeaderName = Annotated[str, bodies.text(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}", "an HTTP header name")]
-_HeaderValue = Annotated[
-    str, bodies.text(bodies.PRINTABLE + "{0,4096}", "at most 4096 characters, without control characters")
-]
 
 
-class _Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
-
-
-class WebhookRetry(_Part):
-    max_attempts: MaxAttempts = 5
-    initial_seconds: _Backoff = 10
-    max_seconds: _Backoff = 600
-
-
-class InboxRetry(_Part):
+class InboxRetry(Part):
     max_attempts: MaxAttempts | None = None
 
 
-class NewWebhook(_Part, tag_field="mode", tag="webhook"):
-    url: str
-    ordered: bool = False
-    timeout_seconds: Annotated[float, Meta(ge=1, le=30)] = 10
-    max_in_flight: Annotated[int, Meta(ge=1, le=256)] = 32
-    rate_per_second: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
-    retry: WebhookRetry = msgspec.field(default_factory=WebhookRetry)
-    secret: str | None = None
-    headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}
-
-
-class Pull(_Part, tag_field="mode", tag="pull"):
+class Pull(Part, tag_field="mode", tag="pull"):
     ordered: bool = False
     lease_seconds: LeaseSeconds = 30
     retry: InboxRetry = msgspec.field(default_factory=InboxRetry)
@@ -63,7 +32,7 @@ class WebSocket(Pull, tag="websocket"):
     pass
 
 
-class NewSpec(_Part, kw_only=True):
+class NewSpec(Part, kw_only=True):
     """As sent, with secrets."""
 
     types: bodies.Selectors
@@ -87,23 +56,11 @@ def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:
     return merged
 
 
-def _is_secret(text: str) -> bool:
-    with suppress(ValueError):
-        return text.startswith(signing.PREFIX) and 16 <= len(signing.standard_key(text)) <= 128
-    return False
-
-
 def parse(fields: dict[str, Any]) -> NewSpec:
     """Null counts as absent. The URL and the filter take time to check, and are left to the caller."""
     spec = bodies.convert(merge_patch({}, fields), NewSpec, _CODES)
-    if isinstance(delivery := spec.delivery, NewWebhook):
-        if delivery.secret is not None and not _is_secret(delivery.secret):
-            raise PomboError("invalid_delivery", "secret must be whsec_ and the base64 of 16 to 128 bytes")
-        names = [name.lower() for name in delivery.headers]
-        if reserved := next(filter(_RESERVED_HEADER.fullmatch, names), None):
-            raise PomboError("invalid_delivery", f"leave out the header {reserved}: Pombo or HTTP sets it")
-        if len(set(names)) < len(names):
-            raise PomboError("invalid_delivery", "two headers differ only in case: keep one")
+    if isinstance(spec.delivery, NewWebhook):
+        spec.delivery.check_rules()
     return spec
 
 

@@ -8,23 +8,8 @@ from typing import Any
 
 import msgspec
 
+from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.errors import UnavailableError
-
-
-class Backoff(msgspec.Struct, kw_only=True):
-    max_attempts: int = 5
-    initial_seconds: float = 10.0
-    max_seconds: float = 600.0
-
-
-class ListedWebhook(msgspec.Struct, kw_only=True, tag_field="mode", tag="webhook"):
-    url: str
-    ordered: bool = False
-    timeout_seconds: float = 10.0
-    max_in_flight: int = 32
-    rate_per_second: float | None = None
-    retry: Backoff = msgspec.field(default_factory=Backoff)
-    headers: list[str] = []
 
 
 class AttemptLimit(msgspec.Struct, kw_only=True):

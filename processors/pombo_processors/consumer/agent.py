@@ -12,12 +12,12 @@ from faust.types import TP
 
 from pombo.errors import UnavailableError
 from pombo.kafka import topics
-from pombo.kafka.aside import Record
 from pombo.kafka.offsets import Offsets
-from pombo.runtime import http as serving
+from pombo.kafka.records import Record
+from pombo.runtime.tasks import beside, persist, wait
 from pombo_processors.consumer import faust_app as apps
 from pombo_processors.consumer.loop import Batches
-from pombo_processors.consumer.stage import Services, Stage, persist
+from pombo_processors.consumer.stage import Services, Stage
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +49,9 @@ class Agent:
         while not stop.is_set():
             if trouble := await self._run_app(stop):
                 log.warning("the %s stage starts again: %s", self._stage.name, trouble)
-                await serving.wait(stop, _CHECK_SECONDS)
+                await wait(stop, _CHECK_SECONDS)
                 while not (stop.is_set() or await self._services.producer.is_up()):
-                    await serving.wait(stop, _CHECK_SECONDS)
+                    await wait(stop, _CHECK_SECONDS)
 
     async def _run_app(self, stop: asyncio.Event) -> str | None:
         """Returns why the app cannot be trusted to go on; a new one will read from the committed offsets."""
@@ -66,9 +66,9 @@ class Agent:
         app.finalize()
         starting = asyncio.create_task(app.start())
         try:
-            async with serving.beside(self._watch()):
+            async with beside(self._watch()):
                 while not (stop.is_set() or self._trouble):
-                    await serving.wait(stop, _CHECK_SECONDS)
+                    await wait(stop, _CHECK_SECONDS)
                     if self._failure.done():
                         self._failure.result()
                     if crash := app.crash_reason or (starting.done() and starting.exception()):

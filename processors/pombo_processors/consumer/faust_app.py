@@ -11,8 +11,7 @@ import uvloop
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
-from pombo.kafka import producer as kafka
-from pombo.kafka import topics
+from pombo.kafka import connection, topics
 from pombo.settings import Settings
 
 _SESSION_SECONDS = 6  # the least that a broker allows by default
@@ -78,7 +77,7 @@ class _App(faust.App):
 
 
 def _credentials(settings: Settings) -> Any:
-    options = kafka.client_options(settings)
+    options = connection.client_options(settings)
     if "sasl_mechanism" in options:
         return faust.SASLCredentials(
             username=options["sasl_plain_username"],
@@ -101,7 +100,7 @@ def create(settings: Settings, stage: str) -> Any:
         broker_rebalance_timeout=_SESSION_SECONDS + 1,
         broker_request_timeout=_SESSION_SECONDS + 3,
         broker_commit_interval=3600,  # `Batches` commits
-        consumer_max_fetch_size=kafka.MAX_RECORD_BYTES,
+        consumer_max_fetch_size=topics.MAX_RECORD_BYTES,
         consumer_auto_offset_reset="earliest",
         key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
         value_serializer="raw",

@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from pombo.kafka.aside import Record
 from pombo.kafka.offsets import Offsets
-from pombo.runtime import http as serving
-from pombo_processors.consumer.stage import Stage, persist
+from pombo.kafka.records import Record
+from pombo.runtime.tasks import beside, persist
+from pombo_processors.consumer.stage import Stage
 
 _BATCH_BYTES = 1024 * 1024
 _BATCH_RECORDS = 1000
@@ -75,7 +75,7 @@ class Batches:
 
     async def _run(self, failure: asyncio.Future[None]) -> None:
         try:
-            async with serving.beside(self._flush_loop(), self._commit_loop()):
+            async with beside(self._flush_loop(), self._commit_loop()):
                 await self._apply_loop()
         except Exception as error:
             if not failure.done():

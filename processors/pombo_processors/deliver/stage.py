@@ -6,18 +6,18 @@ import ssl
 import time
 
 from pombo.destinations.webhook.guard import Guard
-from pombo.errors import UnavailableError
-from pombo.kafka import aside, topics
-from pombo.kafka import producer as kafka
+from pombo.errors import UnavailableError, UnreadableError
+from pombo.kafka import quarantine, topics
 from pombo.kafka import records as frames
-from pombo.kafka.aside import Record
+from pombo.kafka.records import Record
 from pombo.postgres import notifications as listener
 from pombo.queue import ledger
-from pombo.runtime import http as serving
-from pombo.store.writer import Offer, Queued
+from pombo.queue.messages import Offer
+from pombo.runtime.tasks import beside, complain
+from pombo.store.writer import Queued
 from pombo.subscriptions.cipher import Vault
 from pombo.subscriptions.registry import is_id
-from pombo_processors.consumer.stage import Services, Stage, complain
+from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.worker import Commons, Lane
 from pombo_processors.wakeups import Hints
 
@@ -52,7 +52,7 @@ class DeliverStage(Stage):
         )
 
     def _owns(self, subscription: str) -> bool:
-        return kafka.partition_of(subscription.encode(), self._partitions) in self._owned
+        return topics.partition_of(subscription.encode(), self._partitions) in self._owned
 
     def assigned(self, partitions: set[tuple[str, int]]) -> None:
         self._owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
@@ -106,9 +106,9 @@ class DeliverStage(Stage):
             try:
                 due = frames.decode(record.value, frames.Due)
                 if not is_id(due.subscription):
-                    raise frames.UnreadableError("the record names no subscription")
-            except frames.UnreadableError as error:
-                await aside.put(self._services.producer, record, str(error))
+                    raise UnreadableError("the record names no subscription")
+            except UnreadableError as error:
+                await quarantine.put(self._services.producer, record, str(error))
             else:
                 self.wake(due.subscription, max(0, (due.at or 0) - time.time()))
 
@@ -134,7 +134,7 @@ class DeliverStage(Stage):
     async def run(self) -> None:
         """Until cancelled; raises what a lane did not expect."""
         notices = listener.listen(self._services.db, {listener.WEBHOOKS: self.wake})
-        async with serving.beside(self._sweep(), self._report_dead(), notices):
+        async with beside(self._sweep(), self._report_dead(), notices):
             await self._failure
 
     async def finish(self) -> None:

@@ -9,17 +9,17 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
+from pombo.destinations.retry import backoff_seconds
 from pombo.destinations.webhook.guard import Guard
-from pombo.destinations.webhook.sender import Sender, backoff_seconds
+from pombo.destinations.webhook.sender import Sender
 from pombo.destinations.webhook.transport import WebhookTransport
 from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
-from pombo.runtime import http as serving
-from pombo.store.writer import Offer
-from pombo.subscriptions import registry as subscriptions
+from pombo.queue.messages import Attempt, Message, Offer
+from pombo.runtime.tasks import beside, complain, persist, wait
+from pombo.subscriptions import secrets
 from pombo.subscriptions.cipher import Vault
-from pombo_processors.consumer.stage import complain, persist
 from pombo_processors.deliver.metrics import TIMINGS
 from pombo_processors.deliver.prefetch import Reserve
 from pombo_processors.deliver.scheduler import NewestFirst, Turns
@@ -63,8 +63,8 @@ class Lane:
         self._is_leasing = False
         self._trusted = False  # from a success until some failures in a row
         self._in_flight: set[asyncio.Task[None]] = set()
-        self._unsettled: list[ledger.Attempt] = []
-        self._unused: list[ledger.Message] = []
+        self._unsettled: list[Attempt] = []
+        self._unused: list[Message] = []
         self._reserve = Reserve(self._give_back)
         self._changed = asyncio.Event()
         self._any_unsettled = asyncio.Event()
@@ -82,9 +82,9 @@ class Lane:
         fits = slots and count <= slots + self._reserve.room() and self._due_at > time.monotonic()
         return Offer(self._revision, self._lease_seconds()) if fits else None
 
-    def take(self, offer: Offer, messages: list[ledger.Message], asked_at: float) -> bool:
+    def take(self, offer: Offer, messages: list[Message], asked_at: float) -> bool:
         """Start what the store has leased under an offer, unless that no longer holds."""
-        in_time = time.monotonic() < asked_at + subscriptions.START_SECONDS
+        in_time = time.monotonic() < asked_at + ledger.START_SECONDS
         if self.closing or not (in_time and self._sender and offer.revision == self._revision):
             return False
         if slots := self._slots():
@@ -103,7 +103,7 @@ class Lane:
     async def run(self) -> None:
         """Returns when closed, or idle for a while."""
         try:
-            async with serving.beside(self._settle_loop()):
+            async with beside(self._settle_loop()):
                 await self._lease_loop()
                 self._commons.turns.leave(self._changed)
                 self._reserve.empty()
@@ -124,7 +124,7 @@ class Lane:
             if wait_seconds <= 0:
                 await self._changed.wait()
             else:
-                await serving.wait(self._changed, min(wait_seconds, _IDLE_SECONDS))
+                await wait(self._changed, min(wait_seconds, _IDLE_SECONDS))
                 busy = self._changed.is_set() or self._in_flight or self._unsettled or self._budget < 1
                 self.closing |= wait_seconds > _IDLE_SECONDS and not busy
 
@@ -182,7 +182,7 @@ class Lane:
         return 0
 
     async def _load(self) -> None:
-        endpoint = await subscriptions.endpoint(self._commons.db, self._commons.vault, self._subscription)
+        endpoint = await secrets.endpoint(self._commons.db, self._commons.vault, self._subscription)
         if endpoint is None:
             return self.close()
         self._transport.close_idle(0)
@@ -210,13 +210,13 @@ class Lane:
             self.wake()
         elif leased.next_due_seconds is not None:
             self.wake(leased.next_due_seconds)
-        if self.closing or time.monotonic() >= asked_at + subscriptions.START_SECONDS:
+        if self.closing or time.monotonic() >= asked_at + ledger.START_SECONDS:
             self._give_back(leased.messages)  # a pause, a patch or a delete may have answered since
             return 0
         messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve
         return self._start(sender, messages, max(slots, self._slots()), asked_at)
 
-    def _start(self, sender: Sender, messages: list[ledger.Message], slots: int, asked_at: float) -> int:
+    def _start(self, sender: Sender, messages: list[Message], slots: int, asked_at: float) -> int:
         started = messages[:slots]
         self._reserve.fill(messages[slots:], asked_at)
         self._budget -= len(started)
@@ -224,7 +224,7 @@ class Lane:
         self._in_flight.update(asyncio.create_task(self._send(sender, each)) for each in started)
         return len(started)
 
-    async def _send(self, sender: Sender, message: ledger.Message | None) -> None:
+    async def _send(self, sender: Sender, message: Message | None) -> None:
         """On one socket, for as long as the reserve lasts and is meant for this sender's URL and secrets."""
         try:
             while message:
@@ -241,7 +241,7 @@ class Lane:
             self._commons.free_sockets += 1
             self._changed.set()
 
-    def _give_back(self, messages: list[ledger.Message]) -> None:
+    def _give_back(self, messages: list[Message]) -> None:
         self._unused += messages
         self._any_unsettled.set()
 
@@ -260,7 +260,7 @@ class Lane:
                 TIMINGS.observe(attempts)
                 await persist(partial(self._settle, attempts))
 
-    async def _settle(self, attempts: list[ledger.Attempt]) -> None:
+    async def _settle(self, attempts: list[Attempt]) -> None:
         jitter = random.random()  # one for the batch, so that deliveries that failed together stay one row
         delays = [
             backoff_seconds(self._delivery.retry, each, jitter) if each.error else None for each in attempts

@@ -9,11 +9,10 @@ from urllib.parse import quote
 import httpx
 
 from pombo.destinations.webhook.guard import BlockedError, parse_url
+from pombo.destinations.webhook.spec import Endpoint
 from pombo.model.events import type_in
 from pombo.model.signing import Signer
-from pombo.queue.ledger import Attempt, Message
-from pombo.subscriptions.registry import Endpoint
-from pombo.subscriptions.stored import Backoff
+from pombo.queue.messages import Attempt, Message
 
 LOGGED_REPLY_BYTES = 1024
 _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
@@ -93,9 +92,3 @@ class Sender:
                 attempt.retry_after_seconds = _retry_after_seconds(response)
         attempt.duration_ms = int((time.time() - began) * 1000)
         return attempt
-
-
-def backoff_seconds(retry: Backoff, attempt: Attempt, jitter: float) -> float:
-    """The wait after a failed attempt; `jitter` is from 0 to 1."""
-    doubled = min(retry.initial_seconds * 2.0 ** min(attempt.message.count - 1, 100), retry.max_seconds)
-    return max(doubled * (1 + jitter / 10), min(attempt.retry_after_seconds, retry.max_seconds))

@@ -4,8 +4,7 @@ import hmac
 import re
 from collections.abc import Iterator, Mapping
 
-from pombo.errors import PomboError
-from pombo.kafka.records import UnreadableError
+from pombo.errors import PomboError, UnreadableError
 from pombo.sources.providers import values
 from pombo.sources.providers.interface import Arrival, Document, GreetingProvider, Secrets, Translation
 from pombo.sources.providers.values import at, identifier

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pombo.subscriptions import registry as subscriptions
+from pombo.queue.ledger import START_SECONDS
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
@@ -49,7 +49,7 @@ async def test_nothing_starts_once_a_pause_or_a_delete_has_answered(tenant, stal
     expect(await tenant.http.request(method, tenant.path(stalled.hook) + action), status)
     stalled.gate.set()
 
-    await asyncio.sleep(subscriptions.START_SECONDS)  # time for what must not happen
+    await asyncio.sleep(START_SECONDS)  # time for what must not happen
     assert len(stalled.requests) <= QUICK + SOCKETS
 
 

@@ -1,0 +1,71 @@
+"""A webhook's settings: as sent, as stored, and as used to send."""
+
+import re
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from pombo.destinations.retry import Backoff, WebhookRetry
+from pombo.errors import PomboError
+from pombo.model import signing
+from pombo.model import validation as bodies
+from pombo.model.validation import Part
+
+_RESERVED_HEADER = re.compile(
+    r"x-event-.*|webhook-(id|timestamp|signature)|content-(type|length|encoding)|host|connection|keep-alive"
+    r"|transfer-encoding|te|trailer|upgrade|expect|proxy-.*"
+)
+_HeaderName = Annotated[str, bodies.text(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}", "an HTTP header name")]
+_HeaderValue = Annotated[
+    str, bodies.text(bodies.PRINTABLE + "{0,4096}", "at most 4096 characters, without control characters")
+]
+
+
+class NewWebhook(Part, tag_field="mode", tag="webhook"):
+    url: str
+    ordered: bool = False
+    timeout_seconds: Annotated[float, Meta(ge=1, le=30)] = 10
+    max_in_flight: Annotated[int, Meta(ge=1, le=256)] = 32
+    rate_per_second: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
+    retry: WebhookRetry = msgspec.field(default_factory=WebhookRetry)
+    secret: str | None = None
+    headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}  # noqa: RUF012 - msgspec copies it
+
+    def check_rules(self) -> None:
+        """Those that the types cannot say, but for the URL's. Raises `invalid_delivery`."""
+        if self.secret is not None and not _is_secret(self.secret):
+            raise PomboError("invalid_delivery", "secret must be whsec_ and the base64 of 16 to 128 bytes")
+        names = [name.lower() for name in self.headers]
+        if reserved := next(filter(_RESERVED_HEADER.fullmatch, names), None):
+            raise PomboError("invalid_delivery", f"leave out the header {reserved}: Pombo or HTTP sets it")
+        if len(set(names)) < len(names):
+            raise PomboError("invalid_delivery", "two headers differ only in case: keep one")
+
+
+def _is_secret(text: str) -> bool:
+    with suppress(ValueError):
+        return text.startswith(signing.PREFIX) and 16 <= len(signing.standard_key(text)) <= 128
+    return False
+
+
+class ListedWebhook(msgspec.Struct, kw_only=True, tag_field="mode", tag="webhook"):
+    url: str
+    ordered: bool = False
+    timeout_seconds: float = 10.0
+    max_in_flight: int = 32
+    rate_per_second: float | None = None
+    retry: Backoff = msgspec.field(default_factory=Backoff)
+    headers: list[str] = []
+
+
+class Endpoint(msgspec.Struct):
+    """A webhook with its secrets in the clear."""
+
+    revision: int
+    delivery: ListedWebhook
+    headers: dict[str, str]
+    secret: str
+    previous_secret: str | None
+    previous_until: float

@@ -1,0 +1,59 @@
+"""Leased deliveries, their attempts, and the names by which a consumer refers to them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+
+from pombo.errors import PomboError
+from pombo.model.ids import ULID_PATTERN, parse_event_id
+
+_RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
+
+
+class Message(msgspec.Struct, gc=False):
+    id: str
+    count: int  # of attempts, this one too
+    lease: int
+    waited_seconds: float  # since it was accepted, or came due, or was queued again
+    envelope: bytes
+
+    @property
+    def receipt(self) -> str:
+        return f"rcp_{self.id}{self.lease:014x}"
+
+
+class Attempt(msgspec.Struct, gc=False):
+    message: Message
+    at_ms: int
+    duration_ms: int = 0
+    status: int | None = None
+    error: str | None = None
+    response: str | None = None
+    retry_after_seconds: float = 0
+
+
+class Handles(NamedTuple):
+    """Names messages: by id, under any lease, or by receipt, under one."""
+
+    ids: list[str]
+    leases: list[int] | None = None
+
+    @classmethod
+    def of_ids(cls, event_ids: Sequence[str]) -> Self:
+        return cls([parse_event_id(event_id) for event_id in event_ids])
+
+    @classmethod
+    def of_receipts(cls, receipts: Sequence[str]) -> Self:
+        found = [match for receipt in receipts if (match := _RECEIPT.fullmatch(receipt))]
+        if len(found) < len(receipts):
+            raise PomboError("invalid_id", "send each receipt exactly as a pull gave it")
+        return cls([match[1] for match in found], [int(match[2], 16) for match in found])
+
+
+class Offer(NamedTuple):
+    """A lane that can start new deliveries at once has them stored as leased, and so saves a query."""
+
+    revision: int
+    lease_seconds: float

@@ -1,0 +1,33 @@
+"""Reading stored events back, in the order of their sequence."""
+
+from pombo.model.events import Event
+from pombo.postgres.pool import Database
+
+COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
+             idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
+
+
+async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
+    """The next events that are still kept, each with its sequence number."""
+    rows = await db.fetch(
+        f"""SELECT seq, {COLUMNS} FROM pombo.events
+            WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND seq > $2
+            ORDER BY seq LIMIT $3""",
+        workspace,
+        seq,
+        limit,
+    )
+    return [(row[0], Event(*row[1:])) for row in rows]
+
+
+async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
+    seq: int | None = await db.value(
+        "SELECT seq FROM pombo.events WHERE account_id = $1 AND id = $2 AND id >= (SELECT horizon FROM pombo.policy)",
+        workspace,
+        ulid,
+    )
+    return seq
+
+
+async def last_seq(db: Database, workspace: str) -> int:
+    return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))

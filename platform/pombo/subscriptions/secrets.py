@@ -1,0 +1,53 @@
+"""A webhook's signing secrets: rotating them, and decrypting them to send."""
+
+from pombo.destinations.webhook.spec import Endpoint, ListedWebhook
+from pombo.errors import PomboError
+from pombo.model import signing, times
+from pombo.postgres.pool import Database
+from pombo.subscriptions import stored
+from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.registry import lock, open_headers, outwait_worker
+
+
+async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, overlap_seconds: int) -> str:
+    secret = signing.new_secret()
+    async with db.transaction() as connection:
+        row = await lock(connection, workspace, id)
+        if row["secret"] is None:
+            raise PomboError("wrong_delivery_mode", "only a webhook subscription has a secret")
+        if not row["secret_managed"]:
+            raise PomboError(
+                "secret_not_managed", "you supplied this secret: create a subscription with a new one"
+            )
+        await connection.execute(
+            """WITH rotated AS (UPDATE pombo.subscriptions
+                                SET secret = $2, previous_secret = $3, previous_secret_until = now() + make_interval(secs => $4)
+                                WHERE id = $1)
+               UPDATE pombo.queues SET revision = revision + 1 WHERE subscription = $1""",
+            id,
+            vault.seal(secret),
+            vault.seal(vault.open(row["secret"])),
+            overlap_seconds,
+        )
+    await outwait_worker(db, id)
+    return secret
+
+
+async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:
+    """Raises `signing_unavailable`. None if there is no such webhook."""
+    row = await db.row(
+        """SELECT s.*, q.revision, extract(epoch FROM previous_secret_until - now())::float8 AS overlap
+           FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
+        id,
+    )
+    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, ListedWebhook):
+        return None
+    overlap = row["overlap"] or 0
+    return Endpoint(
+        row["revision"],
+        delivery,
+        open_headers(vault, row["headers"]),
+        vault.open(row["secret"]),
+        vault.open(row["previous_secret"]) if overlap > 0 else None,
+        times.now().timestamp() + overlap,
+    )
