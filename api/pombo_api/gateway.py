@@ -14,14 +14,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from pombo.errors import PomboError
-from pombo.kafka import producer as kafka
 from pombo.kafka import topics
-from pombo.runtime import http as serving
+from pombo.kafka.producer import Producer, open_producer
+from pombo.runtime import http
 from pombo.runtime.probes import health, may_scrape
 from pombo.runtime.process import prepare_process
 from pombo.settings import Settings
-from pombo.sources import ingest as arrivals
-from pombo.sources import providers
+from pombo.sources import ingest, providers
 from pombo.sources.providers.interface import GreetingProvider, Provider, Secrets
 from pombo_api.http import wire
 
@@ -30,14 +29,12 @@ log = logging.getLogger(__name__)
 Handler = Callable[[Request], Awaitable[Response]]
 
 
-async def _receive(
-    producer: kafka.Producer, provider: Provider, secrets: Secrets, request: Request
-) -> Response:
+async def _receive(producer: Producer, provider: Provider, secrets: Secrets, request: Request) -> Response:
     body = await wire.read_body(request)
     if not provider.check(secrets, request.headers, body):
         return PlainTextResponse("the signature or token is wrong or missing\n", 401)
     try:
-        await arrivals.accept(producer, provider, request.headers, body)
+        await ingest.accept(producer, provider, request.headers, body)
     except PomboError as error:
         log.warning("refused an authentic request of %s: %s", provider.name, error.message)
         raise
@@ -51,7 +48,7 @@ async def _greet(provider: GreetingProvider, secrets: Secrets, request: Request)
     return PlainTextResponse(answer, headers={"x-content-type-options": "nosniff"})
 
 
-async def _health(producer: kafka.Producer, request: Request) -> Response:
+async def _health(producer: Producer, request: Request) -> Response:
     status, states = health(kafka=await producer.is_up())
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
@@ -80,7 +77,7 @@ async def _unrouted(request: Request, error: Exception) -> Response:
     return PlainTextResponse(error.detail.lower() + "\n", error.status_code, error.headers)
 
 
-def create_app(settings: Settings, producer: kafka.Producer, served: Mapping[Provider, Secrets]) -> FastAPI:
+def create_app(settings: Settings, producer: Producer, served: Mapping[Provider, Secrets]) -> FastAPI:
     routes: dict[str, dict[str, Handler]] = {}
     for provider, secrets in served.items():
         routes[provider.path] = {"POST": partial(_receive, producer, provider, secrets)}
@@ -100,9 +97,9 @@ async def serve_gateway(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
     served = providers.served(settings)
     stop = prepare_process()
-    listener = serving.listen(host, port)
+    listener = http.listen(host, port)
     await topics.check(settings)
-    async with kafka.producer(settings) as producer:
+    async with open_producer(settings) as producer:
         names = ", ".join(provider.name for provider in served)
         log.info("the gateway listens on %s:%d for %s", host, port, names)
-        await serving.serve(create_app(settings, producer, served), listener, stop)
+        await http.serve(create_app(settings, producer, served), listener, stop)

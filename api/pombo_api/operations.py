@@ -16,14 +16,13 @@ from starlette.requests import HTTPConnection
 
 from pombo.accounts.keys import Permission
 from pombo.errors import PomboError, subscription_not_found
-from pombo.model import ids
-from pombo.model import validation as bodies
+from pombo.model import ids, validation
 from pombo.runtime import logs
 from pombo.subscriptions import registry
-from pombo_api.auth import permissions as access
+from pombo_api.auth import permissions
 from pombo_api.auth.key_cache import Caller
 from pombo_api.http import wire
-from pombo_api.services import Edge
+from pombo_api.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Operation:
     answer: Any = None
     media_type: str = "application/json"
     for_pages: bool = False  # open to publishable keys
-    headers: Mapping[str, str] = field(default_factory=dict)  # of every answer, refusals too
+    headers: Mapping[str, str] = field(default_factory=dict)  # of every answer, errors too
 
 
 class Router:
@@ -67,7 +66,7 @@ class Router:
         return declare
 
 
-def refusal(error: PomboError, request_id: str, headers: Mapping[str, str] | None = None) -> Response:
+def error_response(error: PomboError, request_id: str, headers: Mapping[str, str] | None = None) -> Response:
     headers = {"x-request-id": request_id, **(headers or {})}
     if error.status in (429, 503):
         headers["retry-after"] = str(math.ceil(error.retry_after_seconds or 1))
@@ -81,9 +80,9 @@ class Call:
     caller: Caller
     query: Any
 
-    def __init__(self, edge: Edge, operation: Operation, connection: HTTPConnection) -> None:
-        self.edge = edge
-        self.db = edge.db
+    def __init__(self, services: Services, operation: Operation, connection: HTTPConnection) -> None:
+        self.services = services
+        self.db = services.db
         self.operation = operation
         self.connection = connection
         self.path: dict[str, str] = connection.path_params
@@ -105,29 +104,29 @@ class Call:
         return self.path["subscription_id"]
 
     async def fields(self) -> dict[str, Any]:
-        return bodies.parse_object(await wire.read_body(self.request))
+        return validation.parse_object(await wire.read_body(self.request))
 
     async def body(self, shape: type[T], **codes: str) -> T:
         """`codes` are the error codes of the fields for which it is not `invalid_body`. Null counts as absent."""
         fields = {name: value for name, value in (await self.fields()).items() if value is not None}
-        return bodies.convert(fields, shape, {"": "invalid_body", **codes})
+        return validation.convert(fields, shape, {"": "invalid_body", **codes})
 
-    async def admit(self, secret: str) -> None:
+    async def authorize(self, secret: str) -> None:
         """Check the credential, its rate and its rights, and read the query."""
         needs = self.operation.needs
         if needs != "nothing" and needs != "ticket":
-            self.caller = await self.edge.credentials.by_secret(secret)
+            self.caller = await self.services.keys.by_secret(secret)
             rate = self.caller.key.rate
-            self.caller.calls.count(self.edge.settings.rate_per_minute if rate is None else rate)
+            self.caller.calls.count(self.services.settings.rate_per_minute if rate is None else rate)
             if needs == "operator":
-                access.check_operator(self.caller, self.connection)
+                permissions.check_operator(self.caller, self.connection)
             else:
-                access.check_member(self.caller, self.connection, needs, self.operation.for_pages)
+                permissions.check_member(self.caller, self.connection, needs, self.operation.for_pages)
         if self.operation.query:
             given = self.connection.query_params
             if len(given.multi_items()) > len(given):
                 raise PomboError("invalid_query", "give each query parameter once")
-            self.query = bodies.convert(dict(given), self.operation.query, _QUERY_CODES, from_text=True)
+            self.query = validation.convert(dict(given), self.operation.query, _QUERY_CODES, from_text=True)
         elif self.connection.scope["query_string"]:
             raise PomboError("invalid_query", "this route takes no query parameters")
 
@@ -137,21 +136,21 @@ class Call:
             error = PomboError(
                 "service_unavailable", "Pombo failed; try again, and report the request id if it lasts"
             )
-        return refusal(error, self.request_id, self.operation.headers)
+        return error_response(error, self.request_id, self.operation.headers)
 
     def record(self, status: int) -> None:
         seconds, route, method = time.perf_counter() - self._began, self.operation.path, self.operation.method
         wire.timer(route, method, status).observe(seconds)
         if (caller := getattr(self, "caller", None)) and (workspace := caller.key.workspace):
-            self.edge.activity.add(
+            self.services.activity.add(
                 (self._ulid, workspace, caller.key.key_id, method, route, status, seconds * 1000)
             )
 
 
-async def answer(edge: Edge, operation: Operation, request: Request) -> Response:
-    call = Call(edge, operation, request)
+async def answer(services: Services, operation: Operation, request: Request) -> Response:
+    call = Call(services, operation, request)
     try:
-        await call.admit(access.bearer_of(request))
+        await call.authorize(permissions.bearer_of(request))
         response = await operation.handler(call)
         if response is None:
             response = Response(status_code=operation.status)

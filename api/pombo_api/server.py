@@ -11,30 +11,38 @@ from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
 from pombo.errors import PomboError
-from pombo.kafka import producer as kafka
 from pombo.kafka import topics
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
+from pombo.kafka.producer import open_producer
 from pombo.model import ids
-from pombo.postgres import pool as database
-from pombo.runtime import http as serving
+from pombo.postgres.pool import open_database
+from pombo.runtime import http
 from pombo.runtime.process import prepare_process
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo.settings import Settings
 from pombo_api.http import wire
-from pombo_api.openapi import document as openapi
-from pombo_api.operations import Operation, answer, refusal
-from pombo_api.routes import admin, channels, console, events, probes, pull, subscriptions
-from pombo_api.routes import dead_letters as dead
-from pombo_api.routes import sse as account_stream
-from pombo_api.routes import websocket as sockets
-from pombo_api.services import Edge
+from pombo_api.openapi.document import document
+from pombo_api.operations import Operation, answer, error_response
+from pombo_api.routes import (
+    admin,
+    channels,
+    console,
+    dead_letters,
+    events,
+    probes,
+    pull,
+    sse,
+    subscriptions,
+    websocket,
+)
+from pombo_api.services import Services
 
 log = logging.getLogger(__name__)
 
 _BUSIEST = (events.publish, pull.pull, pull.ack)
 OPERATIONS = [
     operation
-    for module in (events, pull, subscriptions, sockets, dead, account_stream, channels, admin, probes)
+    for module in (events, pull, subscriptions, websocket, dead_letters, sse, channels, admin, probes)
     for operation in module.route.operations
 ]
 
@@ -42,14 +50,14 @@ OPERATIONS = [
 def _unrouted(status: int, allowed: str = "") -> Response:
     wire.timer("unknown", "other", status).observe(0)
     if status == 405:
-        return refusal(
+        return error_response(
             PomboError("method_not_allowed", f"use {allowed}"), ids.new_id("req"), {"allow": allowed}
         )
-    return refusal(PomboError("not_found", "no such route: /docs lists them"), ids.new_id("req"))
+    return error_response(PomboError("not_found", "no such route: /docs lists them"), ids.new_id("req"))
 
 
-async def _dispatch(edge: Edge, by_method: dict[str, Operation], request: Request) -> Response:
-    return await answer(edge, by_method["GET" if request.method == "HEAD" else request.method], request)
+async def _dispatch(services: Services, by_method: dict[str, Operation], request: Request) -> Response:
+    return await answer(services, by_method["GET" if request.method == "HEAD" else request.method], request)
 
 
 async def _refuse_request(request: Request, error: Exception) -> Response:
@@ -64,11 +72,11 @@ async def _refuse_socket(socket: WebSocket) -> None:
 class _App(FastAPI):
     """Takes the busiest routes past FastAPI's middleware, which does nothing for them that `answer` does not."""
 
-    def __init__(self, edge: Edge) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__(
             title="Pombo", redoc_url=None, redirect_slashes=False, swagger_ui_oauth2_redirect_url=None
         )
-        self._edge = edge
+        self._services = services
         self._busiest = [
             (compile_path(each.path)[0].fullmatch, each) for each in OPERATIONS if each.handler in _BUSIEST
         ]
@@ -77,22 +85,22 @@ class _App(FastAPI):
         for match, operation in self._busiest:
             if scope.get("method") == operation.method and (found := match(scope["path"])):
                 scope["path_params"] = found.groupdict()
-                response = await answer(self._edge, operation, Request(scope, receive))
+                response = await answer(self._services, operation, Request(scope, receive))
                 return await response(scope, receive, send)
         return await super().__call__(scope, receive, send)
 
 
-def create_app(edge: Edge) -> FastAPI:
-    app = _App(edge)
-    app.openapi = cache(lambda: openapi.document(OPERATIONS))  # type: ignore[method-assign]
+def create_app(services: Services) -> FastAPI:
+    app = _App(services)
+    app.openapi = cache(lambda: document(OPERATIONS))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, _refuse_request)
     paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
     for operation in (*OPERATIONS, *console.route.operations):
         paths[operation.path][operation.method] = operation
     for path, by_method in paths.items():
-        app.add_route(path, partial(_dispatch, edge, by_method), list(by_method), name=path)
+        app.add_route(path, partial(_dispatch, services, by_method), list(by_method), name=path)
     app.router.add_websocket_route(
-        sockets.route.operations[0].path, partial(sockets.serve, edge), name="socket"
+        websocket.route.operations[0].path, partial(websocket.serve, services), name="socket"
     )
     app.router.add_websocket_route("/{path:path}", _refuse_socket)
     return app
@@ -101,16 +109,16 @@ def create_app(edge: Edge) -> FastAPI:
 async def serve_api(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
     stop = prepare_process()
-    listener = serving.listen(host, port)
+    listener = http.listen(host, port)
     await topics.check(settings)
     async with (
-        database.connect(settings) as db,
-        kafka.producer(settings) as producer,
-        contextlib.aclosing(Progress(settings)) as progress,
+        open_database(settings) as db,
+        open_producer(settings) as producer,
+        contextlib.aclosing(ConsumerOffsets(settings)) as consumer_offsets,
     ):
-        edge = Edge(settings, db, producer, progress, stop)
-        await edge.credentials.learn_newest()
-        async with beside(*edge.loops()):
+        services = Services(settings, db, producer, consumer_offsets, stop)
+        await services.keys.learn_newest()
+        async with background(*services.loops()):
             log.info("the API listens on %s:%d", host, port)
-            await serving.serve(create_app(edge), listener, stop)
-        await edge.activity.flush()
+            await http.serve(create_app(services), listener, stop)
+        await services.activity.flush()

@@ -6,45 +6,50 @@ from typing import Any
 
 from pombo.accounts.activity import ActivityLog
 from pombo.destinations.webhook.guard import Guard
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
-from pombo.postgres import notifications as listener
+from pombo.postgres import notifications
 from pombo.postgres.pool import Database
-from pombo.publish.publisher import Intake
+from pombo.publish.publisher import Publisher
 from pombo.settings import Settings
-from pombo.subscriptions.cipher import Vault
-from pombo_api.auth.key_cache import Credentials
-from pombo_api.consume.connections import Waiters
-from pombo_api.consume.pull import Inboxes
-from pombo_api.consume.tail import Feeds
+from pombo.subscriptions.cipher import Cipher
+from pombo_api.auth.key_cache import KeyCache
+from pombo_api.consume.connections import HeldConnections
+from pombo_api.consume.pull import PullConsumers
+from pombo_api.consume.tail import Tails
 
 
-class Edge:
+class Services:
     def __init__(
-        self, settings: Settings, db: Database, producer: Producer, progress: Progress, stop: asyncio.Event
+        self,
+        settings: Settings,
+        db: Database,
+        producer: Producer,
+        consumer_offsets: ConsumerOffsets,
+        stop: asyncio.Event,
     ) -> None:
         self.settings = settings
         self.db = db
         self.producer = producer
-        self.progress = progress
-        self.vault = Vault(settings)
+        self.consumer_offsets = consumer_offsets
+        self.cipher = Cipher(settings)
         self.guard = Guard(settings.webhook_allow)
-        self.intake = Intake(settings, db, producer)
+        self.publisher = Publisher(settings, db, producer)
         self.activity = ActivityLog(db)
-        self.credentials = Credentials(db)
-        self.waiters = Waiters(settings.max_streams, stop)
-        self.inboxes = Inboxes(db)
-        self.feeds = Feeds(db)
+        self.keys = KeyCache(db)
+        self.connections = HeldConnections(settings.max_streams, stop)
+        self.consumers = PullConsumers(db)
+        self.tails = Tails(db)
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         notices = {
-            listener.EVENTS: self.feeds.notify,
-            listener.INBOX: self.inboxes.notify,
-            listener.CREDENTIALS: lambda _: self.credentials.stale.set(),
+            notifications.EVENTS: self.tails.notify,
+            notifications.INBOX: self.consumers.notify,
+            notifications.CREDENTIALS: lambda _: self.keys.stale.set(),
         }
         return [
-            listener.listen(self.db, notices),
+            notifications.listen(self.db, notices),
             self.activity.run(),
-            self.credentials.run(),
-            self.waiters.run(),
+            self.keys.run(),
+            self.connections.run(),
         ]

@@ -18,9 +18,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 from pombo.errors import SetupError
-from pombo.runtime import http as serving
+from pombo.runtime import http
 from pombo.runtime.process import prepare_process
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo_cli.embedded.ports import HOST
 
 Event = dict[str, Any]
@@ -154,7 +154,7 @@ async def _unsubscribe(api: httpx.AsyncClient, names: set[str]) -> None:
 async def run(url: str, workspace: str, key: str) -> None:
     """Until SIGTERM or SIGINT. Raises `httpx.HTTPError` if it cannot subscribe."""
     stop = prepare_process()
-    listener = serving.listen(HOST, 0)
+    listener = http.listen(HOST, 0)
     wanted = _subscriptions(f"http://{HOST}:{listener.getsockname()[1]}")
     names = {subscription["name"] for subscription in wanted}
     async with httpx.AsyncClient(
@@ -170,8 +170,8 @@ async def run(url: str, workspace: str, key: str) -> None:
                 for each in made
                 if each["delivery"]["mode"] == "pull"
             ]
-            async with beside(_publish(api), *consumers):
-                await serving.serve(_receiver(), listener, stop)
+            async with background(_publish(api), *consumers):
+                await http.serve(_receiver(), listener, stop)
         finally:
             # Left behind, they would send the user's own events to a port that is no longer ours.
             with contextlib.suppress(httpx.HTTPError):

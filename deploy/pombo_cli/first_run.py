@@ -15,7 +15,7 @@ from pombo.accounts import keys, workspaces
 from pombo.errors import PomboError, SetupError
 from pombo.kafka import connection
 from pombo.migrate import migrate
-from pombo.postgres import pool as database
+from pombo.postgres.pool import open_database
 from pombo.runtime import logs
 from pombo_cli import data_dir
 
@@ -29,7 +29,7 @@ async def set_up(state_file: Path) -> None:
         with contextlib.suppress(KafkaError):
             await admin.find_coordinator(loaded.topic_prefix)
     state = data_dir.read_variables(state_file)
-    async with database.connect(loaded) as db:
+    async with open_database(loaded) as db:
         # The kept key may have been revoked, or belong to another database.
         if await keys.credentials(db, [keys.hash_of(state.get("POMBO_API_KEY", ""))]):
             return

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from pombo import settings
-from pombo.postgres import pool as database
+from pombo.postgres.pool import Database, open_database
 from pombo_cli import output
 
 T = TypeVar("T")
@@ -28,9 +28,9 @@ class _Text(click.ParamType):
 TEXT = _Text()
 
 
-def with_database(action: Callable[[database.Database], Awaitable[T]]) -> T:
+def with_database(action: Callable[[Database], Awaitable[T]]) -> T:
     async def connected() -> T:
-        async with database.connect(settings.load()) as db:
+        async with open_database(settings.load()) as db:
             return await action(db)
 
     return asyncio.run(connected())

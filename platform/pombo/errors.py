@@ -72,7 +72,7 @@ class SetupError(Exception):
     """A process cannot start. The message is one line that names the cause."""
 
 
-class UnreadableError(Exception):
+class PoisonError(Exception):
     """A record can never be handled as it is. The message must not quote it."""
 
 

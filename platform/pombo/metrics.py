@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from pombo.errors import UnavailableError
 from pombo.kafka import topics
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
 from pombo.postgres.pool import Database
 from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import stored
@@ -95,13 +95,13 @@ async def _read_rows(db: Database) -> list[Any] | None:
     return None
 
 
-async def _read_lags(progress: Progress) -> dict[str, float] | None:
+async def _read_lags(consumer_offsets: ConsumerOffsets) -> dict[str, float] | None:
     with suppress(UnavailableError, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            return {stage: await progress.lag_seconds(stage) for stage in topics.READ_BY_STAGE}
+            return {stage: await consumer_offsets.lag_seconds(stage) for stage in topics.READ_BY_STAGE}
     return None
 
 
-async def read(db: Database, progress: Progress) -> SharedState:
+async def read(db: Database, consumer_offsets: ConsumerOffsets) -> SharedState:
     """Returns within a few seconds, whatever is away."""
-    return SharedState(*await asyncio.gather(_read_rows(db), _read_lags(progress)))
+    return SharedState(*await asyncio.gather(_read_rows(db), _read_lags(consumer_offsets)))

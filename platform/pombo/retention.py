@@ -12,7 +12,7 @@ from pombo.model.ids import floor_at
 from pombo.postgres import partitions
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
-from pombo.sources import dedupe as receipts
+from pombo.sources import dedupe
 
 _BATCH = 10_000
 _TIMEOUT_SECONDS = 30
@@ -80,7 +80,7 @@ async def run_once(db: Database, settings: Settings) -> None:
         partial(_expire_deliveries, db, horizon, now - timedelta(settings.dead_retention_days)),
         partial(_purge_discarded, db),
         partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),
-        partial(_delete, db, "provider_receipts", "received_at < $1", now - receipts.kept_for(settings)),
+        partial(_delete, db, "provider_receipts", "received_at < $1", now - dedupe.kept_for(settings)),
         partial(_delete, db, "tickets", "expires_at < $1", now),
         partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),
         partial(partitions.ACTIVITY.drop_before, db, logs_cutoff),

@@ -8,13 +8,13 @@ from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from pombo.errors import SetupError
-from pombo.kafka import producer as kafka
 from pombo.kafka import topics
-from pombo.kafka.offsets import Progress
-from pombo.postgres import pool as database
-from pombo.runtime import http as serving
+from pombo.kafka.offsets import ConsumerOffsets
+from pombo.kafka.producer import open_producer
+from pombo.postgres.pool import open_database
+from pombo.runtime import http
 from pombo.runtime.process import prepare_process
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo.settings import Settings
 from pombo_processors import probes, upkeep
 from pombo_processors.consumer.agent import Agent
@@ -22,7 +22,7 @@ from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.stage import DeliverStage
 from pombo_processors.providers import ProvidersStage
 from pombo_processors.store import StoreStage
-from pombo_processors.wakeups import Hints
+from pombo_processors.wakeups import Wakeups
 
 log = logging.getLogger(__name__)
 
@@ -35,29 +35,29 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
         raise SetupError(f"{unknown.pop()!a} is not a stage: choose from {', '.join(STAGES)}")
     stop = prepare_process()
     sys.setswitchinterval(0.001)  # each Faust app fetches on a thread, which must not wait long for its turn
-    listener = None if port is None else serving.listen(host, port)
+    listener = None if port is None else http.listen(host, port)
     await topics.check(settings)
     async with (
-        database.connect(settings) as db,
-        kafka.producer(settings) as producer,
-        contextlib.aclosing(Progress(settings)) as progress,
+        open_database(settings) as db,
+        open_producer(settings) as producer,
+        contextlib.aclosing(ConsumerOffsets(settings)) as consumer_offsets,
     ):
-        services = Services(settings, db, producer, progress)
-        hints = Hints(producer)
-        deliver = DeliverStage(services, hints, await producer.partitions(topics.DELIVERIES))
+        services = Services(settings, db, producer, consumer_offsets)
+        wakeups = Wakeups(producer)
+        deliver = DeliverStage(services, wakeups, await producer.partitions(topics.DELIVERIES))
         chosen = stages or STAGES
         consumers: list[Stage] = [StoreStage(services, deliver), deliver, ProvidersStage(services)]
         agents = [Agent(services, stage) for stage in consumers if stage.name in chosen]
-        loops: list[Coroutine[Any, Any, None]] = [hints.run()]
+        loops: list[Coroutine[Any, Any, None]] = [wakeups.run()]
         if "deliver" in chosen:
             loops.append(deliver.run())
         if "upkeep" in chosen:
             loops.append(upkeep.run(services))
         if listener:
             app = probes.asgi_app(services, lambda: all(agent.ready for agent in agents))
-            loops.append(serving.serve(app, listener, stop))
+            loops.append(http.serve(app, listener, stop))
 
         log.info("running the stages %s", ", ".join(chosen))
-        async with beside(*loops):
+        async with background(*loops):
             await asyncio.gather(stop.wait(), *(agent.run(stop) for agent in agents))
             await deliver.finish()

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 
 from pombo import retention
 from pombo.errors import UnavailableError
-from pombo.postgres import notifications as listener
+from pombo.postgres import notifications
 from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, ledger
-from pombo.runtime.tasks import beside, complain, wait
+from pombo.runtime.tasks import background, wait_until_set, warn_throttled
 from pombo.store import rewinds
 from pombo_processors.consumer.stage import Services
 
@@ -28,8 +28,8 @@ async def _repeat(
             if await job():
                 continue
         except UnavailableError as error:
-            complain(error)
-        await wait(nudged, pause_seconds)
+            warn_throttled(error)
+        await wait_until_set(nudged, pause_seconds)
 
 
 async def run(services: Services) -> None:
@@ -38,19 +38,19 @@ async def run(services: Services) -> None:
     async def release_overdue() -> bool:
         overdue = await ledger.overdue(db)
         for subscription in overdue:
-            await ledger.release(db, subscription)
+            await ledger.promote_due(db, subscription)
         await asyncio.sleep(0.05 if overdue else 0)
         return bool(overdue)
 
-    async with beside(
+    async with background(
         _repeat(release_overdue, _TICK_SECONDS),
         _repeat(lambda: relay_events(db, services.producer), _TICK_SECONDS, recorded),
         _repeat(lambda: dead_letters.relay(db, services.producer), _TICK_SECONDS),
-        _repeat(lambda: rewinds.advance(db, services.progress), _TICK_SECONDS),
+        _repeat(lambda: rewinds.advance(db, services.consumer_offsets), _TICK_SECONDS),
         _repeat(
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
         ),
         _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
-        _repeat(services.progress.trim_intake, _TRIM_SECONDS),
+        _repeat(services.consumer_offsets.trim_intake, _TRIM_SECONDS),
     ):
-        await listener.listen(db, {listener.OUTBOX: lambda _: recorded.set()})
+        await notifications.listen(db, {notifications.OUTBOX: lambda _: recorded.set()})

@@ -1,17 +1,17 @@
-"""Says on `deliveries` and `retries` what is due. Hints make delivery prompt; the sweep makes it certain."""
+"""Says on `deliveries` and `retries` what is due. Wakeups make delivery prompt; the sweep makes it certain."""
 
 import asyncio
 
 from pombo.errors import UnavailableError
-from pombo.kafka import records as frames
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
-from pombo.runtime.tasks import complain, wait
+from pombo.kafka.records import Wakeup, encode_record
+from pombo.runtime.tasks import wait_until_set, warn_throttled
 
 _LINGER_SECONDS = 1
 
 
-class Hints:
+class Wakeups:
     def __init__(self, producer: Producer) -> None:
         self._producer = producer
         self._due: dict[str, dict[str, float | None]] = {}
@@ -33,13 +33,13 @@ class Hints:
     async def run(self) -> None:
         while True:
             await self._any.wait()
-            await wait(self._urgent, _LINGER_SECONDS)
+            await wait_until_set(self._urgent, _LINGER_SECONDS)
             due, self._due = self._due, {}
             self._any.clear()
             self._urgent.clear()
             try:
                 for topic, times in due.items():
-                    records = ((id.encode(), frames.encode(frames.Due(id, at))) for id, at in times.items())
+                    records = ((id.encode(), encode_record(Wakeup(id, at))) for id, at in times.items())
                     await self._producer.send_many(topic, [(key, value, []) for key, value in records])
             except UnavailableError as error:
-                complain(error)
+                warn_throttled(error)

@@ -15,8 +15,8 @@ from schemathesis.specs.openapi import checks
 
 from pombo.accounts import keys
 from pombo.errors import STATUS_OF_CODE
-from pombo_api.openapi import document as openapi
-from pombo_api.openapi import error_codes as refusals
+from pombo_api.openapi import error_codes
+from pombo_api.openapi.document import document
 from pombo_api.server import OPERATIONS
 from tests.support.tenant import expect
 
@@ -31,13 +31,13 @@ EXAMPLES = 8
 
 
 def described():
-    return [each for path in openapi.document(OPERATIONS)["paths"].values() for each in path.values()]
+    return [each for path in document(OPERATIONS)["paths"].values() for each in path.values()]
 
 
 def test_it_is_valid_and_leaves_nothing_but_data_undescribed():
-    document = openapi.document(OPERATIONS)
-    schemathesis.openapi.from_dict(document).validate()
-    for name, schema in document["components"]["schemas"].items():
+    published = document(OPERATIONS)
+    schemathesis.openapi.from_dict(published).validate()
+    for name, schema in published["components"]["schemas"].items():
         for field, rules in schema["properties"].items():
             assert field == "data" or rules.get("items", rules).keys() & {"type", "enum", "anyOf", "$ref"}, (
                 name
@@ -47,8 +47,8 @@ def test_it_is_valid_and_leaves_nothing_but_data_undescribed():
 
 
 def test_every_code_is_on_a_route_and_only_where_it_can_happen():
-    codes = {each.handler.__name__: refusals.codes_by_status(each) for each in OPERATIONS}
-    assert set(refusals.OWN_CODES) <= set(codes)
+    codes = {each.handler.__name__: error_codes.codes_by_status(each) for each in OPERATIONS}
+    assert set(error_codes.OWN_CODES) <= set(codes)
     listed = {code for route in codes.values() for its in route.values() for code in its}
     assert listed == set(STATUS_OF_CODE) - {"method_not_allowed"}
     assert list(codes["get_stats"]) == [400, 401, 403, 404, 429, 503]

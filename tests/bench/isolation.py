@@ -18,7 +18,7 @@ import click
 import uvloop
 
 from pombo.kafka.topics import partition_of
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from tests.support.receiver import Receiver
 from tests.support.stack import Deployment, running_servers
 
@@ -70,7 +70,7 @@ async def _broken_receivers(tenant, rate):
         for url in urls * _BROKEN:
             await tenant.subscribe("noise", url=url)
         await tenant.publish_all([{"type": "noise", "data": None}] * 40)
-        async with beside(feed()):
+        async with background(feed()):
             yield figures
         stats = await tenant.stats()
         figures |= {"depth": stats["depth"], "retries": stats["retries"]}
@@ -93,7 +93,7 @@ async def _flood(deployment, neighbour, same_partition):
     tenant = await deployment.new_tenant(next(name for name in names if shares(name) == same_partition))
     await tenant.subscribe()
     figures, accepted, began = {}, 0, time.monotonic()
-    async with beside(*(flood() for _ in range(_FLOOD_CALLS))):
+    async with background(*(flood() for _ in range(_FLOOD_CALLS))):
         yield figures
     figures["flood_events_per_second"] = round(accepted / (time.monotonic() - began))
     figures["flood_lag_seconds"] = (await tenant.stats())["intake_lag_seconds"]

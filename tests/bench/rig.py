@@ -12,7 +12,7 @@ import click
 import psutil
 import uvloop
 
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo_cli.bench import generator
 from pombo_cli.bench.load import Load
 from pombo_cli.bench.target import Pombo
@@ -73,7 +73,7 @@ async def peak_memory(pombo, figures, name):
             figures[name] = max(figures.get(name, 0), memory_mb(pombo))
             await asyncio.sleep(0.5)
 
-    async with beside(watch()):
+    async with background(watch()):
         yield
 
 

@@ -7,17 +7,17 @@ import time
 import pytest
 
 from pombo.destinations.webhook.guard import Guard
-from pombo.kafka import producer as kafka
+from pombo.kafka.producer import open_producer
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.queue import ledger
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from pombo_processors.consumer.stage import Services
 from pombo_processors.deliver.stage import DeliverStage
-from pombo_processors.wakeups import Hints
+from pombo_processors.wakeups import Wakeups
 from tests.support.stack import eventually
 
 COUNT = 32
@@ -30,7 +30,7 @@ async def db(deployment):
 
 @pytest.fixture
 def keys(deployment):
-    return Vault(deployment.settings), Guard(deployment.settings.webhook_allow)
+    return Cipher(deployment.settings), Guard(deployment.settings.webhook_allow)
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ async def hook(db, keys, workspace, receiver):
 
 @contextlib.asynccontextmanager
 async def delivering(deployment, db, hook):
-    async with kafka.producer(deployment.settings) as producer:
-        stage = DeliverStage(Services(deployment.settings, db, producer, None), Hints(producer), 1)
+    async with open_producer(deployment.settings) as producer:
+        stage = DeliverStage(Services(deployment.settings, db, producer, None), Wakeups(producer), 1)
         stage.assigned({("deliveries", 0)})
-        async with beside(stage.run()):
+        async with background(stage.run()):
             stage.wake(hook)
             yield
             await stage.finish()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from random import Random
 
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from tests.faults import checker, figures, schedule
 from tests.faults.history import History
 from tests.faults.workload import Workload
@@ -18,7 +18,7 @@ async def run(cluster, seed, events, faults, names=tuple(schedule.FAULTS), repor
     began, history, peaks = time.monotonic(), History(), {}
     pace = min(events / (max(faults, 1) * _SECONDS_A_FAULT), _MAX_EVENTS_PER_SECOND)
     async with (
-        beside(figures.watch(cluster, peaks)),
+        background(figures.watch(cluster, peaks)),
         Workload(cluster, history, seed, pace).running() as workload,
     ):
         silent = await workload.flowing(60)

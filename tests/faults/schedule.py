@@ -9,8 +9,8 @@ import httpx
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from pombo.kafka import records as frames
 from pombo.kafka import topics
+from pombo.kafka.records import VERSION, EventBatch, encode_record
 from tests.faults.cluster import PARTITIONS, start_brokers
 from tests.faults.history import Fault
 from tests.support.stack import eventually
@@ -163,10 +163,10 @@ class Injection:
 
     async def garbage(self):
         values = {
-            "garbage": frames.VERSION + self._random.randbytes(200),
+            "garbage": VERSION + self._random.randbytes(200),
             "empty": b"",
             "null": None,
-            "unknown version": b"\x7f" + frames.encode(frames.Frame("w0", []))[1:],
+            "unknown version": b"\x7f" + encode_record(EventBatch("w0", []))[1:],
         }
         options = {"bootstrap_servers": self._cluster.kafka, "acks": "all"}
         async with AIOKafkaProducer(**options) as producer:

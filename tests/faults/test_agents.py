@@ -12,8 +12,8 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from pombo.kafka import connection, topics
-from pombo.kafka import producer as kafka
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
+from pombo.kafka.producer import open_producer
 from pombo.kafka.records import Record
 from pombo_processors.consumer import agent as agents
 from pombo_processors.consumer.loop import Batches
@@ -64,7 +64,10 @@ async def services(servers, tmp_path_factory):
     async with Deployment(servers, tmp_path_factory.mktemp("agents"), POMBO_TOPIC_PARTITIONS=1) as deployment:
         settings = deployment.settings
         await topics.create(settings)
-        async with kafka.producer(settings) as producer, contextlib.aclosing(Progress(settings)) as progress:
+        async with (
+            open_producer(settings) as producer,
+            contextlib.aclosing(ConsumerOffsets(settings)) as progress,
+        ):
             yield Services(settings, None, producer, progress)
 
 

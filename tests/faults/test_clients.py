@@ -8,12 +8,12 @@ import pytest
 from pombo import publish_event
 from pombo.accounts.workspaces import create
 from pombo.errors import UnavailableError
-from pombo.kafka import producer as kafka
 from pombo.kafka import topics
+from pombo.kafka.producer import open_producer
 from pombo.model.events import Event
 from pombo.model.ids import mint
-from pombo.postgres import pool as database
-from pombo.store.tap import Announcer
+from pombo.postgres.pool import connect_once
+from pombo.store.tap import Tap
 from pombo.store.writer import Store
 from tests.support.stack import eventually
 
@@ -24,7 +24,7 @@ async def test_a_producer_whose_brokers_are_all_gone_starts_from_its_settings_ag
             await producer.send(topics.RETRIES, b"key", b"value")
             return True
 
-    async with kafka.producer(deployment.settings) as producer:
+    async with open_producer(deployment.settings) as producer:
         assert await is_written()
         producer._client.client.cluster._brokers.clear()
         assert not await producer.is_up()
@@ -42,18 +42,18 @@ async def test_events_are_not_announced_again_while_postgres_refuses_their_curso
            AS $$ BEGIN RAISE read_only_sql_transaction; END $$"""
     )
     await db.fetch("CREATE TRIGGER refuse BEFORE UPDATE ON pombo.heads EXECUTE FUNCTION refuse()")
-    async with kafka.producer(deployment.settings) as producer:
-        announcer = Announcer(db, producer)
+    async with open_producer(deployment.settings) as producer:
+        announcer = Tap(db, producer)
         for _ in range(2):
             with pytest.raises(UnavailableError):
-                await announcer.announce(stored)
+                await announcer.publish(stored)
         await db.fetch("DROP TRIGGER refuse ON pombo.heads")
-        await announcer.announce(stored)
+        await announcer.publish(stored)
     assert len(await deployment.read_topic("events", count=1)) == 1
 
 
 async def test_a_client_that_stops_reading_a_result_loses_its_locks(deployment):
-    db, frozen = await deployment.db(), await database.connect_once(deployment.database_url)
+    db, frozen = await deployment.db(), await connect_once(deployment.database_url)
     assert await frozen.fetchval("SHOW tcp_user_timeout") == "8000"
     await frozen.execute("SET tcp_user_timeout = 500")
     statement = await frozen.prepare("SELECT pg_advisory_xact_lock(7), repeat('x', 50000000)")
@@ -76,7 +76,7 @@ async def test_a_client_that_stops_reading_a_result_loses_its_locks(deployment):
 
 async def test_a_client_that_vanishes_after_preparing_a_statement_loses_its_locks(pombo, tenant, pool):
     """Postgres then counts the session as active, not as idle in its transaction."""
-    vanished = await database.connect_once(pombo.database_url)
+    vanished = await connect_once(pombo.database_url)
     try:
         await vanished.execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('pombo.outbox'))")
         await vanished.prepare("SELECT 1")

@@ -2,9 +2,9 @@
 
 import json
 
-from pombo.kafka import producer as kafka
-from pombo.kafka import quarantine as aside_queue
-from pombo.kafka import records as frames
+from pombo.kafka import quarantine
+from pombo.kafka.producer import open_producer
+from pombo.kafka.records import encode_record
 from pombo.model import ids
 from pombo.sources.providers.interface import Arrival
 from tests.support.senders import Line, waha_message
@@ -26,15 +26,15 @@ async def test_they_block_nothing_and_can_be_listed_and_run_again(new_deployment
 
     async def waiting(count):
         async def listed():
-            records = await aside_queue.list_all(pombo.settings)
+            records = await quarantine.list_all(pombo.settings)
             assert len(records) == count
             return records
 
         return await eventually(listed)
 
-    not_an_event = frames.encode(Arrival(ids.mint(1)[0], None, b'{"%b":1}' % SECRET))
+    not_an_event = encode_record(Arrival(ids.mint(1)[0], None, b'{"%b":1}' % SECRET))
     garbage = [None, b"", b"\x09" + SECRET, b"\x01" + SECRET * 400_000, not_an_event]
-    async with kafka.producer(pombo.settings) as producer:
+    async with open_producer(pombo.settings) as producer:
         for value in garbage:
             await producer.send("provider.waha", line.identity.encode(), value)
         await producer.send("intake", SECRET, SECRET)
@@ -66,7 +66,7 @@ async def test_they_block_nothing_and_can_be_listed_and_run_again(new_deployment
     again = await aside("replay", mended)
     assert (again.returncode, "is waiting" in again.stderr) == (1, True)
 
-    assert len(await aside_queue.replay(pombo.settings, stage="store")) == 1
+    assert len(await quarantine.replay(pombo.settings, stage="store")) == 1
     await waiting(6)
     assert len(json.loads((await aside("replay", "--json")).stdout)["replayed"]) == 6
     assert {each.id for each in await waiting(6)}.isdisjoint(each.id for each in before)

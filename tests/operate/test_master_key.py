@@ -11,11 +11,10 @@ from pombo import settings
 from pombo.accounts import workspaces
 from pombo.destinations.webhook.guard import Guard
 from pombo.errors import PomboError
-from pombo.runtime.tasks import wait
-from pombo.subscriptions import reencryption as resealing
-from pombo.subscriptions import registry
-from pombo.subscriptions.cipher import Vault
-from pombo.subscriptions.secrets import endpoint
+from pombo.runtime.tasks import wait_until_set
+from pombo.subscriptions import reencryption, registry
+from pombo.subscriptions import secrets as webhook_secrets
+from pombo.subscriptions.cipher import Cipher
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
@@ -23,8 +22,8 @@ OLD, NEW, LOST = (secrets.token_hex(24) for _ in range(3))
 HEADERS = {"x-team": "billing"}
 
 
-def vault(*keys):
-    return Vault(settings.load(master_key=",".join(keys)))
+def cipher(*keys):
+    return Cipher(settings.load(master_key=",".join(keys)))
 
 
 async def test_rotation_under_traffic_fails_no_call_and_no_delivery(new_deployment, receiver):
@@ -41,7 +40,7 @@ async def test_rotation_under_traffic_fails_no_call_and_no_delivery(new_deployme
                 published.append(await tenant.publish())
                 # Reads the stored headers and writes them again, and makes the processor read every secret.
                 expect(await tenant.http.patch(tenant.path(first), json={"name": published[-1]}), 200)
-            await wait(stop, 0.2)
+            await wait_until_set(stop, 0.2)
 
     async def roll_out(*keys):
         """Start the new processes, turn the calls to them, and stop the old."""
@@ -83,7 +82,7 @@ async def test_without_the_key_webhooks_are_refused_and_deliveries_wait_uncounte
         "delivery": {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}},
     }
     guard = Guard(deployment.settings.webhook_allow)
-    made = await registry.create(await deployment.db(), vault(OLD), guard, tenant.workspace, body, 1)
+    made = await registry.create(await deployment.db(), cipher(OLD), guard, tenant.workspace, body, 1)
 
     for path, fields in (
         ("/subscriptions", body),
@@ -112,9 +111,9 @@ async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployme
         "types": ["*"],
         "delivery": {"mode": "webhook", "url": "http://127.0.0.1/hook", "headers": HEADERS},
     }
-    await registry.create(db, vault(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200)
+    await registry.create(db, cipher(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200)
     lost, *readable = [
-        await registry.create(db, vault(key), guard, "shop", body, 200) for key in (LOST, NEW, *[OLD] * 110)
+        await registry.create(db, cipher(key), guard, "shop", body, 200) for key in (LOST, NEW, *[OLD] * 110)
     ]
 
     partly = await deployment.command("key", "reseal", "--json")
@@ -125,11 +124,13 @@ async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployme
     }
     assert partly.returncode == 1
     assert "POMBO_MASTER_KEY lacks" in partly.stderr
-    assert await resealing.reseal_all(db, vault(NEW, LOST)) == resealing.Resealed(resealed=1, unchanged=111)
+    assert await reencryption.reencrypt_all(db, cipher(NEW, LOST)) == reencryption.Reencrypted(
+        resealed=1, unchanged=111
+    )
     for made in (lost, *readable):
-        endpoint = await endpoint(db, vault(NEW), made.subscription_id)
+        endpoint = await webhook_secrets.endpoint(db, cipher(NEW), made.subscription_id)
         assert (endpoint.secret, endpoint.headers) == (made.signing_secret, HEADERS)
 
     for keys in ((), ("short",), ("", NEW)):
         with pytest.raises(PomboError, match="32 or more random characters"):
-            await resealing.reseal_all(db, vault(*keys))
+            await reencryption.reencrypt_all(db, cipher(*keys))

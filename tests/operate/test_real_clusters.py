@@ -10,7 +10,7 @@ from aiokafka.admin import NewTopic
 
 from pombo.errors import SetupError
 from pombo.kafka import topics
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
 from pombo.migrate import migrate
 from tests.support import manual
 from tests.support.pairing import pair
@@ -64,7 +64,7 @@ async def carry_an_event(deployment, receiver):
     await eventually(no_stage_lags)
     # Upkeep needs the right to do this too, but only days later.
     keep_nothing = deployment.settings.model_copy(update={"topic_retention_days": 0})
-    async with contextlib.aclosing(Progress(keep_nothing)) as progress:
+    async with contextlib.aclosing(ConsumerOffsets(keep_nothing)) as progress:
         await progress.trim_intake()
     assert await deployment.read_topic("intake") == []
     for role in deployment.roles:

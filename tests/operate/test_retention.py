@@ -12,18 +12,18 @@ from pombo import retention
 from pombo.accounts.activity import ActivityLog
 from pombo.destinations.webhook.guard import Guard
 from pombo.errors import UnavailableError
-from pombo.kafka import producer as kafka
-from pombo.kafka.records import Frame
+from pombo.kafka.producer import open_producer
+from pombo.kafka.records import EventBatch
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.postgres import partitions
-from pombo.publish.publisher import send_frame
+from pombo.publish.publisher import send_batch
 from pombo.queue import ledger
 from pombo.queue.messages import Handles
 from pombo.store import history
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from tests.support.stack import Deployment, eventually
 from tests.support.streams import EventStream, error_of, ticket_url
 from tests.support.tenant import expect
@@ -63,7 +63,7 @@ async def db(deployment):
 @pytest.fixture
 async def subscription(deployment, db, workspace):
     fields = {"types": ["*"], "delivery": {"mode": "pull"}}
-    made = await registry.create(db, Vault(deployment.settings), Guard([]), workspace, fields, 1)
+    made = await registry.create(db, Cipher(deployment.settings), Guard([]), workspace, fields, 1)
     return made.subscription_id
 
 
@@ -197,8 +197,8 @@ async def test_two_processors_catch_up_after_a_month_with_everything_off(deploym
     await retention.run_once(db, deployment.settings)
     await db.fetch("UPDATE pombo.dead_letters SET dead_at = $1", ago(32))
     await Store(db).append(tenant.workspace, [pending])
-    async with kafka.producer(deployment.settings) as producer:
-        await send_frame(producer, Frame(tenant.workspace, [unstored]))
+    async with open_producer(deployment.settings) as producer:
+        await send_batch(producer, EventBatch(tenant.workspace, [unstored]))
     await db.fetch("SELECT pombo.claim_keys($1, '{k}', $2, '1 day')", tenant.workspace, [pending.id])
     await db.fetch("UPDATE pombo.idempotency_keys SET claimed_at = $1", ago(32))
     for table in (partitions.EVENTS, partitions.ATTEMPTS, partitions.ACTIVITY):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pombo.errors import PomboError
 from pombo.model import ids
-from pombo.publish import validation as drafts
+from pombo.publish.validation import parse_request
 from tests.support.tenant import expect
 
 GOOD = b'{"type":"ok","data":1}'
@@ -268,7 +268,7 @@ async def test_odd_text_in_any_other_body_is_refused(tenant):
 )
 def test_parsing_raises_nothing_but_its_own_error(tokens):
     try:
-        parsed, _ = drafts.parse(batch(GOOD, event(data=b"".join(tokens) or b"0")))
+        parsed, _ = parse_request(batch(GOOD, event(data=b"".join(tokens) or b"0")))
     except PomboError as error:
         assert error.code == "invalid_body"
     else:

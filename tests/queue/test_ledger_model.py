@@ -19,12 +19,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from pombo import stats
 from pombo.accounts import workspaces
 from pombo.errors import PomboError
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.queue import dead_letters, ledger
 from pombo.queue.messages import Attempt, Handles
-from pombo.runtime.tasks import persist
+from pombo.runtime.tasks import retry_forever
 from pombo.store import rewinds
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
@@ -195,7 +195,7 @@ class Ledger(RuleBasedStateMachine):
     def give_back(self, picks):
         """As a webhook's lane returns what it leased ahead."""
         messages = [message for message in self.messages(picks) if message.count == 1]
-        self.run(ledger.give_back(self.db, self.id, messages))
+        self.run(ledger.release(self.db, self.id, messages))
         for id in self.model.named(
             Handles.of_receipts([each.receipt for each in messages]), needs_lease=True
         ):
@@ -250,7 +250,7 @@ class Ledger(RuleBasedStateMachine):
     def tick(self):
         """What upkeep does when nobody pulls."""
         for subscription in self.run(ledger.overdue(self.db)):
-            self.run(ledger.release(self.db, subscription))
+            self.run(ledger.promote_due(self.db, subscription))
         self.model.release()
 
     @rule(paused=st.sampled_from([False, False, True]))
@@ -335,8 +335,8 @@ async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ord
     def run(work):
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    async with aclosing(Progress(deployment.settings)) as progress:
-        await persist(lambda: progress.intake_stored("w0"))  # a new broker has no group coordinator yet
+    async with aclosing(ConsumerOffsets(deployment.settings)) as progress:
+        await retry_forever(lambda: progress.intake_stored("w0"))  # a new broker has no group coordinator yet
         await asyncio.to_thread(
             run_state_machine_as_test,
             lambda: Ledger(run, db, progress, f"w{next(numbers)}", ordered, seen),

@@ -5,15 +5,14 @@ import time
 import pytest
 
 from pombo.destinations.webhook.guard import Guard
-from pombo.kafka import records as frames
-from pombo.kafka.records import Record
+from pombo.kafka.records import EventBatch, Record, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt, Offer
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from pombo_processors.consumer.stage import Services
 from pombo_processors.store import StoreStage
 
@@ -25,9 +24,11 @@ async def db(deployment):
 
 @pytest.fixture
 async def hooks(deployment, db, workspace, receiver):
-    vault, guard = Vault(deployment.settings), Guard(deployment.settings.webhook_allow)
+    cipher, guard = Cipher(deployment.settings), Guard(deployment.settings.webhook_allow)
     fields = {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url}}
-    return [(await registry.create(db, vault, guard, workspace, fields, 2)).subscription_id for _ in range(2)]
+    return [
+        (await registry.create(db, cipher, guard, workspace, fields, 2)).subscription_id for _ in range(2)
+    ]
 
 
 def new_events(count):
@@ -89,7 +90,7 @@ async def test_what_a_lane_can_no_longer_start_goes_back_uncounted(deployment, d
             return False
 
     stage = StoreStage(Services(deployment.settings, db, None, None), Closing())
-    await stage.apply([Record("intake", 0, 0, None, frames.encode(frames.Frame(workspace, new_events(3))))])
+    await stage.apply([Record("intake", 0, 0, None, encode_record(EventBatch(workspace, new_events(3))))])
 
     assert await counts(db, hooks[0]) == (3, 0, 0)
     assert [each.count for each in (await ledger.lease(db, hooks[0], 10, 30)).messages] == [1, 1, 1]

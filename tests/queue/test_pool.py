@@ -7,11 +7,10 @@ import time
 import pytest
 
 from pombo.errors import BusyError, TooSlowError
-from pombo.kafka import records as frames
-from pombo.kafka.records import Record
+from pombo.kafka.records import EventBatch, Record, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
-from pombo.postgres import pool as database
+from pombo.postgres.pool import open_database
 from pombo.store import reader, writer
 from pombo_processors.consumer.stage import Services
 from pombo_processors.store import StoreStage
@@ -19,7 +18,7 @@ from pombo_processors.store import StoreStage
 
 @pytest.fixture
 async def db(deployment):
-    async with database.connect(deployment.settings) as db:
+    async with open_database(deployment.settings) as db:
         yield db
 
 
@@ -70,7 +69,7 @@ async def test_a_batch_that_is_too_slow_to_store_is_stored_in_parts(deployment, 
     monkeypatch.setattr(writer, "_TIMEOUT_SECONDS", 1.5)
     await db.fetch("ALTER TABLE pombo.events ADD CHECK (pg_sleep(0.3) IS NOT NULL) NOT VALID")
     events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(4)]
-    record = Record("intake", 0, 0, None, frames.encode(frames.Frame(workspace, events)))
+    record = Record("intake", 0, 0, None, encode_record(EventBatch(workspace, events)))
 
     stage = StoreStage(Services(deployment.settings, db, None, None), NoWorkers())
     await asyncio.wait_for(stage.apply([record]), 60)

@@ -7,12 +7,11 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pombo.errors import PomboError, UnreadableError
+from pombo.errors import PoisonError, PomboError
 from pombo.kafka import topics
 from pombo.kafka.records import Record
 from pombo.model.events import TYPE_PATTERN
-from pombo.sources import ingest as arrivals
-from pombo.sources import providers
+from pombo.sources import ingest, providers
 from tests.support.senders import PATHS, Line, Open, samples
 
 MARKER = "zq7marker"
@@ -51,8 +50,8 @@ def places(value):
 
 
 def translated(provider, body):
-    records = arrivals.records_of(providers.BY_NAME[provider], {}, json.dumps(body).encode())
-    return [arrivals.read(Record(f"provider.{provider}", 0, 0, key, value)) for key, value, _ in records]
+    records = ingest.records_of(providers.BY_NAME[provider], {}, json.dumps(body).encode())
+    return [ingest.read(Record(f"provider.{provider}", 0, 0, key, value)) for key, value, _ in records]
 
 
 @settings(max_examples=20)
@@ -79,7 +78,7 @@ def test_any_value_in_any_place_gives_a_valid_event_or_a_stated_refusal(value):
                     assert len(event.data.encode()) <= 16_384 and "\\u0000" not in event.data
             except PomboError as error:
                 assert error.code == "invalid_body" and holder is body
-            except UnreadableError as error:
+            except PoisonError as error:
                 assert "not an object" in str(error)
             holder[key] = original
 

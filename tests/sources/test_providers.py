@@ -10,8 +10,7 @@ import pytest
 from pombo import retention
 from pombo.accounts import workspaces
 from pombo.kafka.records import Record
-from pombo.sources import ingest as arrivals
-from pombo.sources import providers
+from pombo.sources import ingest, providers
 from tests.support.manual import examples
 from tests.support.senders import (
     CHAT,
@@ -341,8 +340,8 @@ def test_the_manuals_example_is_a_working_provider(monkeypatch):
     body = compact({"customer": 12, "scan": {"id": "s1", "step": "DELIVERED", "parcel": "p9", "to": "Rua A"}})
     signed = {"x-signature": hmac.digest(b"k", body, "sha256").hex()}
 
-    [(key, value, _)] = arrivals.records_of(parcels, signed, body)
-    event = arrivals.read(Record("provider.parcels", 0, 0, key, value))
+    [(key, value, _)] = ingest.records_of(parcels, signed, body)
+    event = ingest.read(Record("provider.parcels", 0, 0, key, value))
 
     assert [parcels.check({"PARCELS_SECRET": each}, signed, body) for each in (b"k", b"x")] == [True, False]
     assert event.type == "parcel.delivered"

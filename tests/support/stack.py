@@ -20,7 +20,7 @@ from aiokafka.errors import KafkaError
 
 from pombo import settings
 from pombo.migrate import migrate
-from pombo.postgres import pool as database
+from pombo.postgres.pool import open_database
 from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.ports import free_port
 from pombo_cli.embedded.postgres import Postgres
@@ -214,9 +214,9 @@ class Deployment:
         return await run(*POMBO, *arguments, env=self.env(**variables), stdin=stdin, timeout=timeout)
 
     async def db(self):
-        """What `pombo.database.connect` gives, open until the deployment ends."""
+        """What `open_database` gives, open until the deployment ends."""
         if self._db is None:
-            self._db = await self._exits.enter_async_context(database.connect(self.settings))
+            self._db = await self._exits.enter_async_context(open_database(self.settings))
         return self._db
 
     async def new_tenant(self, workspace=None, **key_options):

@@ -2,18 +2,18 @@
 
 import asyncio
 
-from pombo_processors.deliver.scheduler import NewestFirst, Turns
+from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
 
 
 def test_a_lane_that_is_alone_never_waits():
-    turns, lane = Turns(), asyncio.Event()
+    turns, lane = RoundRobin(), asyncio.Event()
     for _ in range(3):
         assert turns.ask(lane)
         turns.end(lane, attempts=256)
 
 
 async def test_lanes_go_in_order_with_a_rest_between():
-    turns, (first, second, third) = Turns(), (asyncio.Event() for _ in range(3))
+    turns, (first, second, third) = RoundRobin(), (asyncio.Event() for _ in range(3))
     assert [turns.ask(lane) for lane in (first, second, third)] == [True, False, False]
 
     turns.end(first, attempts=1)

@@ -43,6 +43,7 @@ an_event = st.builds(
 @given(st.lists(an_event, max_size=30))
 def test_shared_heads_give_each_event_its_own_envelope(batch):
     spliced = [
-        head + each.data + b"}" for head, each in zip(events.heads(batch, "w", "o"), batch, strict=True)
+        head + each.data + b"}"
+        for head, each in zip(events.envelope_prefixes(batch, "w", "o"), batch, strict=True)
     ]
     assert spliced == [events.envelope(each, "w", "o") for each in batch]

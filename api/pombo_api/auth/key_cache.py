@@ -11,7 +11,7 @@ from pombo.accounts import keys, tickets
 from pombo.accounts.keys import Key
 from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
-from pombo.runtime.tasks import wait
+from pombo.runtime.tasks import wait_until_set
 from pombo_api.auth.rate_limit import CallWindow
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def invalid() -> PomboError:
     return PomboError("invalid_credentials", "send a working key as `Authorization: Bearer <key>`")
 
 
-class Credentials:
+class KeyCache:
     """While Postgres is out of reach, what is known stays valid, so that events are still accepted."""
 
     def __init__(self, db: Database) -> None:
@@ -82,7 +82,7 @@ class Credentials:
 
     async def run(self) -> None:
         while True:
-            await wait(self.stale, _REFRESH_SECONDS)
+            await wait_until_set(self.stale, _REFRESH_SECONDS)
             self.stale.clear()
             try:
                 await self.refresh()

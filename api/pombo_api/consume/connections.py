@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import Receive
 
 from pombo.errors import PomboError
-from pombo.runtime.tasks import wait
+from pombo.runtime.tasks import wait_until_set
 from pombo_api.auth.key_cache import Caller
 
 _STALL_SECONDS = 10  # a reader that takes nothing for this long is cut off
@@ -19,7 +19,7 @@ _LAST_BYTES_SECONDS = 1  # the same, once its stream has ended
 _CHECK_SECONDS = 0.5
 
 
-class Waiter:
+class HeldConnection:
     def __init__(self, caller: Caller) -> None:
         self.caller = caller
         self.ended = False
@@ -32,7 +32,7 @@ class Waiter:
     async def sleep(self, seconds: float) -> None:
         """Returns early if woken since the last call, or ended."""
         if not self.ended:
-            await wait(self.woken, seconds)
+            await wait_until_set(self.woken, seconds)
             self.woken.clear()
 
     async def end_on_disconnect(self, receive: Receive) -> None:
@@ -41,7 +41,7 @@ class Waiter:
         self.end()
 
 
-class Stream(Waiter):
+class Stream(HeldConnection):
     def __init__(self, caller: Caller, connection: HTTPConnection) -> None:
         super().__init__(caller)
         # ASGI can only close a connection after its unsent bytes, which a stalled reader never takes.
@@ -64,11 +64,11 @@ class Stream(Waiter):
             asyncio.get_running_loop().call_later(_LAST_BYTES_SECONDS, self._transport.abort)
 
 
-class Waiters:
+class HeldConnections:
     def __init__(self, max_streams: int, stop: asyncio.Event) -> None:
         self._max_streams = max_streams
         self._stop = stop
-        self._all: set[Waiter] = set()
+        self._all: set[HeldConnection] = set()
         self._streams: Counter[str | None] = Counter()
 
     def check_room(self, caller: Caller) -> None:
@@ -78,18 +78,18 @@ class Waiters:
             )
 
     @contextmanager
-    def _watch(self, waiter: Waiter) -> Iterator[None]:
-        waiter.ended = self._stop.is_set()
-        self._all.add(waiter)
+    def _watch(self, held: HeldConnection) -> Iterator[None]:
+        held.ended = self._stop.is_set()
+        self._all.add(held)
         try:
             yield
         finally:
-            self._all.discard(waiter)
+            self._all.discard(held)
 
     @contextmanager
-    def poll(self, caller: Caller) -> Iterator[Waiter]:
-        with self._watch(waiter := Waiter(caller)):
-            yield waiter
+    def poll(self, caller: Caller) -> Iterator[HeldConnection]:
+        with self._watch(held := HeldConnection(caller)):
+            yield held
 
     @contextmanager
     def stream(self, caller: Caller, connection: HTTPConnection) -> Iterator[Stream]:
@@ -110,9 +110,9 @@ class Waiters:
             if self._stop.is_set():
                 await asyncio.sleep(_CHECK_SECONDS)
             else:
-                await wait(self._stop, _CHECK_SECONDS)
-            for waiter in self._all:
-                if self._stop.is_set() or waiter.caller.revoked or waiter.caller.disabled:
-                    waiter.end()
-                if isinstance(waiter, Stream):
-                    waiter.cut_if_stalled()
+                await wait_until_set(self._stop, _CHECK_SECONDS)
+            for held in self._all:
+                if self._stop.is_set() or held.caller.revoked or held.caller.disabled:
+                    held.end()
+                if isinstance(held, Stream):
+                    held.cut_if_stalled()

@@ -13,9 +13,9 @@ import msgspec
 from pombo.errors import UnavailableError
 from pombo.model.events import Event, time_text
 from pombo.postgres.pool import Database
-from pombo.runtime.tasks import wait
+from pombo.runtime.tasks import wait_until_set
 from pombo.store import reader
-from pombo_api.consume.connections import Waiter
+from pombo_api.consume.connections import HeldConnection
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _fitting(entries: list[Entry]) -> list[Entry]:
     return entries[: bisect_right(ends, _PAGE_BYTES) + 1]
 
 
-class Feed:
+class Tail:
     """Holds the latest events in memory. A stream that is further behind reads the table instead."""
 
     def __init__(self, db: Database, workspace: str, seq: int, catching_up: asyncio.Semaphore) -> None:
@@ -66,7 +66,7 @@ class Feed:
         self._recent_bytes = 0
         self._start = self._end = seq
         self._catch_up_rows = _PAGE
-        self.followers: set[Waiter] = set()
+        self.followers: set[HeldConnection] = set()
         self.stale = asyncio.Event()
         self.reader = asyncio.create_task(self._follow())
 
@@ -92,13 +92,13 @@ class Feed:
             try:
                 page = await self._read(self._end, _PAGE)
             except UnavailableError as error:
-                log.debug("the feed of %s waits: %s", self._workspace, error)
+                log.debug("the tail of %s waits: %s", self._workspace, error)
             except Exception:  # if the reader ended, its streams would stay open and silent
-                log.exception("the feed of %s failed, and tries again", self._workspace)
+                log.exception("the tail of %s failed, and tries again", self._workspace)
             if page:
                 self._remember(page)
             if len(page) < _PAGE:
-                await wait(self.stale, _POLL_SECONDS)
+                await wait_until_set(self.stale, _POLL_SECONDS)
 
     def _remember(self, page: list[Entry]) -> None:
         dropped = 0
@@ -113,27 +113,27 @@ class Feed:
             follower.woken.set()
 
 
-class Feeds:
+class Tails:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._feeds: dict[str, Feed] = {}
+        self._tails: dict[str, Tail] = {}
         self._catching_up = asyncio.Semaphore(_PARALLEL_CATCH_UPS)
 
     def notify(self, workspace: str) -> None:
-        if feed := self._feeds.get(workspace):
-            feed.stale.set()
+        if tail := self._tails.get(workspace):
+            tail.stale.set()
 
     @contextmanager
-    def follow(self, workspace: str, last_seq: int, waiter: Waiter) -> Iterator[Feed]:
+    def follow(self, workspace: str, last_seq: int, follower: HeldConnection) -> Iterator[Tail]:
         """`last_seq` is the workspace's present, at which a new reader starts."""
-        if workspace not in self._feeds:
-            self._feeds[workspace] = Feed(self._db, workspace, last_seq, self._catching_up)
-        feed = self._feeds[workspace]
-        feed.followers.add(waiter)
+        if workspace not in self._tails:
+            self._tails[workspace] = Tail(self._db, workspace, last_seq, self._catching_up)
+        tail = self._tails[workspace]
+        tail.followers.add(follower)
         try:
-            yield feed
+            yield tail
         finally:
-            feed.followers.discard(waiter)
-            if not feed.followers:
-                del self._feeds[workspace]
-                feed.stale.set()
+            tail.followers.discard(follower)
+            if not tail.followers:
+                del self._tails[workspace]
+                tail.stale.set()

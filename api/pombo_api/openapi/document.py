@@ -10,8 +10,7 @@ from typing import Any
 from pombo.accounts import workspaces
 from pombo.model.ids import ULID_PATTERN
 from pombo.sources import providers
-from pombo_api.openapi import error_codes as refusals
-from pombo_api.openapi import schemas
+from pombo_api.openapi import error_codes, schemas
 from pombo_api.openapi.schemas import Schema
 from pombo_api.operations import Operation
 
@@ -112,11 +111,11 @@ def _request_body(operation: Operation, schema: Schema, named: dict[str, Schema]
     if operation.handler.__name__ == "patch_subscription":
         patch = {"schema": schemas.reference("SubscriptionPatch")}
         return {"required": False, "content": {"application/merge-patch+json": patch, _JSON: patch}}
-    rules = named[operation.body.__name__]
+    rules = named[schemas.name_of(operation.body)]
     return {"required": bool(rules["required"] or "oneOf" in rules), "content": {_JSON: {"schema": schema}}}
 
 
-def _refusal(status: int, codes: list[str]) -> Schema:
+def _error_response(status: int, codes: list[str]) -> Schema:
     code = {"properties": {"error": {"properties": {"code": {"enum": codes}}}}}
     return {
         "description": ", ".join(f"`{code}`" for code in codes),
@@ -135,7 +134,8 @@ def _responses(operation: Operation, of_type: dict[Any, Schema]) -> Schema:
         success["description"] = _STREAM
     responses = {operation.status: success}
     responses |= {
-        status: _refusal(status, codes) for status, codes in refusals.codes_by_status(operation).items()
+        status: _error_response(status, codes)
+        for status, codes in error_codes.codes_by_status(operation).items()
     }
     if operation.path == "/health":
         responses[503] = success | {"description": "Kafka or Postgres is down."}

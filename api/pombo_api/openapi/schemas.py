@@ -1,21 +1,24 @@
 """The JSON Schemas of the OpenAPI document: those of the msgspec types, and the rules that are checked by hand."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from pombo.errors import REJECTION_CODES
-from pombo.model import times
-from pombo.model import validation as bodies
+from pombo.model import times, validation
 from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Envelope
 from pombo.model.ids import ULID_PATTERN
-from pombo.publish import validation as drafts
+from pombo.publish.validation import MAX_DATA_BYTES, MAX_DELAY, MAX_DEPTH, MAX_EVENTS
 
 Schema = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{name}"
+
+# Generated clients name their types after the schemas, so these keep names that the classes do not have.
+_PUBLISHED_NAMES = {"NewEvent": "Draft", "PublishRequest": "Publication", "PublishResult": "Receipt"}
 
 
 class ErrorDetail(msgspec.Struct):
@@ -49,7 +52,7 @@ def _either(**kinds: str) -> list[Schema]:
 
 EVENT_ID = text("evt_" + ULID_PATTERN)
 _TIME = {"type": "string", "format": "date-time", "description": times.RULE}
-_KEY = text(bodies.PRINTABLE + "{1,256}", description="1 to 256 bytes, without control characters")
+_KEY = text(validation.PRINTABLE + "{1,256}", description="1 to 256 bytes, without control characters")
 _ENVELOPE = {
     "event_id": EVENT_ID,
     "time": _TIME,
@@ -78,19 +81,19 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     "DeadLetter": {"event_id": EVENT_ID, "event": reference("Envelope")},
     "Publication": {
         "events": _or_null(
-            {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": drafts.MAX_EVENTS}
+            {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": MAX_EVENTS}
         )
     },
     "Draft": {
         "type": text(TYPE_PATTERN, maxLength=128, examples=["order.paid"]),
         "data": {
-            "description": f"Any JSON value, null too, nested at most {drafts.MAX_DEPTH} deep. Bytes at most, by tier: "
-            + ", ".join(f"{tier} {size}" for tier, size in drafts.MAX_DATA_BYTES.items())
+            "description": f"Any JSON value, null too, nested at most {MAX_DEPTH} deep. Bytes at most, by tier: "
+            + ", ".join(f"{tier} {size}" for tier, size in MAX_DATA_BYTES.items())
         },
         "idempotency_key": _or_null(_KEY),
         "ordering_key": _or_null(_KEY),
         "seat": _or_null(text(SEAT_PATTERN)),
-        "deliver_at": _or_null(_TIME | {"description": f"At most {drafts.MAX_DELAY.days} days ahead."}),
+        "deliver_at": _or_null(_TIME | {"description": f"At most {MAX_DELAY.days} days ahead."}),
     },
     "Accepted": {"event_id": EVENT_ID},
     "Rejected": {"code": {"type": "string", "enum": list(REJECTION_CODES)}},
@@ -138,8 +141,15 @@ def _subscription_patch(named: dict[str, Schema]) -> Schema:
 
 
 def _portable(schemas: Any) -> Any:
-    """Only Python's `$` needs the look-ahead, and many validators refuse one."""
-    return json.loads(json.dumps(schemas).replace(r"$(?!\\n)", "$"))
+    """With the published names, and without the look-ahead that only Python's `$` needs and many validators refuse."""
+    text = json.dumps(schemas).replace(r"$(?!\\n)", "$")
+    for name, published in _PUBLISHED_NAMES.items():
+        text = re.sub(rf'(?<=["/]){name}(?=")', published, text)
+    return json.loads(text)
+
+
+def name_of(shape: type) -> str:
+    return _PUBLISHED_NAMES.get(shape.__name__, shape.__name__)
 
 
 def build(shapes: Iterable[Any]) -> tuple[dict[Any, Schema], dict[str, Schema]]:

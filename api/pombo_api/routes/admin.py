@@ -5,7 +5,7 @@ import msgspec
 from pombo.accounts import keys, workspaces
 from pombo.accounts.workspaces import Workspace
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo_api.operations import Call, Router
 
 route = Router("admin")
@@ -22,7 +22,7 @@ class KeyList(msgspec.Struct):
     keys: list[keys.Key]
 
 
-class KeyQuery(bodies.Strict):
+class KeyQuery(validation.Strict):
     workspace: workspaces.WorkspaceId | None = None
 
 
@@ -47,7 +47,7 @@ async def list_workspaces(call: Call) -> WorkspaceList:
 
 async def _set_disabled(call: Call, disabled: bool) -> Workspace:
     workspace = await workspaces.set_disabled(call.db, _id(call), disabled)
-    await call.edge.credentials.refresh()
+    await call.services.keys.refresh()
     return workspace
 
 
@@ -78,9 +78,9 @@ async def list_keys(call: Call) -> KeyList:
 @route("PATCH", _KEYS + "/{id}", "operator", body=keys.KeyChange, answer=keys.Key)
 async def update_key(call: Call) -> keys.Key:
     """Set a key's rate; null means the server's default."""
-    change = bodies.convert(await call.fields(), keys.KeyChange, {"": "invalid_body"})
+    change = validation.convert(await call.fields(), keys.KeyChange, {"": "invalid_body"})
     key = await keys.set_rate(call.db, _id(call), change.rate)
-    await call.edge.credentials.refresh()
+    await call.services.keys.refresh()
     return key
 
 
@@ -88,4 +88,4 @@ async def update_key(call: Call) -> keys.Key:
 async def revoke_key(call: Call) -> None:
     """Revoke a key, and with it its tickets and open streams."""
     await keys.revoke(call.db, _id(call))
-    await call.edge.credentials.refresh()
+    await call.services.keys.refresh()

@@ -5,10 +5,9 @@ import contextlib
 from pombo import stats
 from pombo.accounts import activity
 from pombo.errors import PomboError, UnavailableError
-from pombo.model import ids
-from pombo.model import pagination as pages
-from pombo.publish import publisher as intake
-from pombo.publish import validation as drafts
+from pombo.model import ids, pagination
+from pombo.publish.publisher import PublishResult
+from pombo.publish.validation import PublishRequest
 from pombo.store import history
 from pombo_api.http import wire
 from pombo_api.operations import WORKSPACE, Call, Router
@@ -16,13 +15,11 @@ from pombo_api.operations import WORKSPACE, Call, Router
 route = Router("events")
 
 
-@route(
-    "POST", WORKSPACE + "/events", "event.publish", status=202, body=drafts.Publication, answer=intake.Receipt
-)
-async def publish(call: Call) -> intake.Receipt:
+@route("POST", WORKSPACE + "/events", "event.publish", status=202, body=PublishRequest, answer=PublishResult)
+async def publish(call: Call) -> PublishResult:
     """Publish 1 to 100 events. The answer comes once Kafka holds them."""
     body = await wire.read_body(call.request)
-    return await call.edge.intake.publish(call.workspace, call.caller.key.application or "", body)
+    return await call.services.publisher.publish(call.workspace, call.caller.key.application or "", body)
 
 
 @route("GET", WORKSPACE + "/events", "event.read", query=history.EventQuery, answer=history.EventPage)
@@ -37,7 +34,7 @@ async def get_event(call: Call) -> history.EventHistory:
     ulid = ids.ulid_of(call.path["event_id"])
     if ulid is None:
         raise PomboError("event_not_found", "an event's id is evt_ and a ULID")
-    return await history.event(call.db, call.workspace, ulid, call.edge.settings.log_retention_days)
+    return await history.event(call.db, call.workspace, ulid, call.services.settings.log_retention_days)
 
 
 @route("GET", WORKSPACE + "/stats", "stats.read", answer=stats.Stats)
@@ -45,11 +42,11 @@ async def get_stats(call: Call) -> stats.Stats:
     """The workspace's counters, depth and lag."""
     lag_seconds = None
     with contextlib.suppress(UnavailableError):
-        lag_seconds = await call.edge.progress.lag_seconds("store", call.workspace)
+        lag_seconds = await call.services.consumer_offsets.lag_seconds("store", call.workspace)
     return await stats.read(call.db, call.workspace, lag_seconds)
 
 
-@route("GET", WORKSPACE + "/usage", "stats.read", query=pages.Span, answer=history.Usage)
+@route("GET", WORKSPACE + "/usage", "stats.read", query=pagination.Span, answer=history.Usage)
 async def get_usage(call: Call) -> history.Usage:
     """Completed deliveries, by UTC day."""
     return await history.usage(call.db, call.workspace, call.query)
@@ -64,5 +61,5 @@ async def get_usage(call: Call) -> history.Usage:
 )
 async def list_activity(call: Call) -> activity.ActivityPage:
     """List the calls of the workspace's keys, newest first."""
-    await call.edge.activity.flush()
-    return await activity.page(call.db, call.workspace, call.query, call.edge.settings.log_retention_days)
+    await call.services.activity.flush()
+    return await activity.page(call.db, call.workspace, call.query, call.services.settings.log_retention_days)

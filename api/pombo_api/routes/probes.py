@@ -18,7 +18,7 @@ route = Router("probes")
 @route("GET", "/health", "nothing", answer=dict[str, str])
 async def health(call: Call) -> Response:
     """The state of Kafka and Postgres: 200 if both are up, else 503."""
-    kafka, postgres = await asyncio.gather(call.edge.producer.is_up(), call.db.is_up())
+    kafka, postgres = await asyncio.gather(call.services.producer.is_up(), call.db.is_up())
     status, states = probes.health(kafka=kafka, postgres=postgres)
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
@@ -26,9 +26,9 @@ async def health(call: Call) -> Response:
 @route("GET", "/metrics", "nothing", media_type="text/plain")
 async def scrape(call: Call) -> Response:
     """Prometheus metrics: this process's own, and those of the state that all processes share."""
-    if not may_scrape(call.edge.settings, call.request.headers.get("authorization", "")):
+    if not may_scrape(call.services.settings, call.request.headers.get("authorization", "")):
         raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
-    shared = await metrics.read(call.db, call.edge.progress)
+    shared = await metrics.read(call.db, call.services.consumer_offsets)
     # Thousands of subscriptions take a while to write out, and calls must not wait for that.
     text = await asyncio.to_thread(generate_latest, shared)
     return Response(generate_latest() + text, media_type=CONTENT_TYPE_LATEST)

@@ -6,11 +6,11 @@ import msgspec
 from fastapi import Response
 from msgspec import Meta
 
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.events import Envelope
 from pombo.queue import ledger
 from pombo.queue.messages import Handles, Message
-from pombo.runtime.tasks import beside
+from pombo.runtime.tasks import background
 from pombo.subscriptions.specs import LeaseSeconds
 from pombo_api.operations import SUBSCRIPTION, Call, Router
 
@@ -20,13 +20,13 @@ _Names = Annotated[list[str], Meta(min_length=1, max_length=1000)]
 _LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"), "invalid_limit")
 
 
-class PullRequest(bodies.Strict):
+class PullRequest(validation.Strict):
     max: Annotated[int, Meta(ge=1, le=100)] = 10
     lease_seconds: LeaseSeconds | None = None
     wait_seconds: Annotated[float, Meta(ge=0, le=20)] = 0
 
 
-class Ack(bodies.Strict):
+class Ack(validation.Strict):
     """Either `ids` or `receipts`."""
 
     ids: _Names | None = None
@@ -84,17 +84,17 @@ def _pulled(messages: list[Message]) -> Response:
 @route("POST", SUBSCRIPTION + "/pull", "subscription.consume", body=PullRequest, answer=Pulled)
 async def pull(call: Call) -> Response:
     """Lease the oldest available messages, waiting for one if asked to."""
-    inboxes = call.edge.inboxes
-    inbox = await inboxes.find(call.workspace, call.subscription)
+    consumers = call.services.consumers
+    consumer = await consumers.find(call.workspace, call.subscription)
     wanted = await call.body(PullRequest, **_LIMITS)
-    messages = (await inboxes.lease(inbox, wanted.max, wanted.lease_seconds)).messages
+    messages = (await consumers.lease(consumer, wanted.max, wanted.lease_seconds)).messages
     if messages or not wanted.wait_seconds:
         return _pulled(messages)
-    with call.edge.waiters.poll(call.caller) as waiter:
+    with call.services.connections.poll(call.caller) as held:
         # A handler outlives its client, and would lease messages that nobody receives.
-        async with beside(waiter.end_on_disconnect(call.request.receive)):
-            messages = await inboxes.wait_for(
-                inbox, wanted.max, wanted.lease_seconds, waiter, wanted.wait_seconds
+        async with background(held.end_on_disconnect(call.request.receive)):
+            messages = await consumers.wait_for(
+                consumer, wanted.max, wanted.lease_seconds, held, wanted.wait_seconds
             )
     return _pulled(messages)
 
@@ -102,22 +102,22 @@ async def pull(call: Call) -> Response:
 @route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked)
 async def ack(call: Call) -> Acked:
     """Finish messages that were handed out, also after their lease."""
-    inbox = await call.edge.inboxes.find(call.workspace, call.subscription)
-    return Acked(await call.edge.inboxes.ack(inbox, (await call.body(Ack)).handles()))
+    consumer = await call.services.consumers.find(call.workspace, call.subscription)
+    return Acked(await call.services.consumers.ack(consumer, (await call.body(Ack)).handles()))
 
 
 @route("POST", SUBSCRIPTION + "/nack", "subscription.consume", body=Nack, answer=Nacked)
 async def nack(call: Call) -> Nacked:
     """End leases, and make the messages available after a delay."""
-    inbox = await call.edge.inboxes.find(call.workspace, call.subscription)
+    consumer = await call.services.consumers.find(call.workspace, call.subscription)
     wanted = await call.body(Nack, **_LIMITS)
-    return Nacked(await ledger.nack(call.db, inbox.subscription, wanted.handles(), wanted.delay_seconds))
+    return Nacked(await ledger.nack(call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds))
 
 
 @route("POST", SUBSCRIPTION + "/extend", "subscription.consume", body=Extend, answer=Extended)
 async def extend(call: Call) -> Extended:
     """Move the end of leases to `lease_seconds` from now."""
-    inbox = await call.edge.inboxes.find(call.workspace, call.subscription, afresh=True)
+    consumer = await call.services.consumers.find(call.workspace, call.subscription, afresh=True)
     wanted = await call.body(Extend, **_LIMITS)
-    seconds = wanted.lease_seconds or inbox.delivery.lease_seconds
-    return Extended(await ledger.extend(call.db, inbox.subscription, wanted.handles(), seconds))
+    seconds = wanted.lease_seconds or consumer.delivery.lease_seconds
+    return Extended(await ledger.extend(call.db, consumer.subscription, wanted.handles(), seconds))

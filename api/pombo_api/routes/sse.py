@@ -11,12 +11,11 @@ from starlette.types import Receive, Scope, Send
 
 from pombo.accounts import tickets
 from pombo.errors import PomboError, UnavailableError
-from pombo.model import ids
-from pombo.model import validation as bodies
-from pombo.runtime.tasks import beside
+from pombo.model import ids, validation
+from pombo.runtime.tasks import background
 from pombo.store import reader
-from pombo_api.auth import permissions as access
-from pombo_api.consume.connections import Waiter
+from pombo_api.auth import permissions
+from pombo_api.consume.connections import HeldConnection
 from pombo_api.operations import WORKSPACE, Call, Router
 
 route = Router("account stream")
@@ -31,11 +30,11 @@ _POSITION = re.compile(r"pos_([0-9]{1,18})_(.+)")
 
 class IssuedTicket(msgspec.Struct):
     ticket: str
-    expires_at: bodies.Time
+    expires_at: validation.Time
     url: str
 
 
-class StreamQuery(bodies.Strict):
+class StreamQuery(validation.Strict):
     ticket: str = ""
     last_event_id: str = ""
 
@@ -65,19 +64,21 @@ async def create_ticket(call: Call) -> IssuedTicket:
 async def open_account_stream(call: Call) -> Response:
     """Follow the workspace's events, from now or from just after `Last-Event-ID`."""
     try:
-        if not call.query.ticket and (bearer := access.bearer_of(call.request)).startswith(tickets.PREFIX):
-            await call.edge.credentials.by_secret(bearer)
+        if not call.query.ticket and (bearer := permissions.bearer_of(call.request)).startswith(
+            tickets.PREFIX
+        ):
+            await call.services.keys.by_secret(bearer)
         if (ticket := await tickets.find(call.db, call.query.ticket)) is None:
             raise PomboError("invalid_credentials", "the ticket is unknown or has expired: ask for a new one")
-        call.caller = await call.edge.credentials.by_hash(ticket.key_hash)
+        call.caller = await call.services.keys.by_hash(ticket.key_hash)
         if call.caller.key.workspace != call.workspace:
             raise PomboError("forbidden", "this ticket belongs to another workspace")
-        access.check_enabled(call.caller)
+        permissions.check_enabled(call.caller)
         stream = _Stream(call, ticket, *await _opening(call))
     except UnavailableError:
         # `EventSource` gives up for good on any other status.
         return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
-    call.edge.waiters.check_room(call.caller)
+    call.services.connections.check_room(call.caller)
     return Response(headers=_HEADERS, media_type=_MEDIA_TYPE) if call.request.method == "HEAD" else stream
 
 
@@ -113,35 +114,35 @@ class _Stream(Response):
         self._present, self._seq, self._opening = present, seq, opening
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._call.edge.waiters.stream(self._call.caller, self._call.request) as stream:
+        with self._call.services.connections.stream(self._call.caller, self._call.request) as stream:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             async with (
-                beside(stream.end_on_disconnect(receive)),
+                background(stream.end_on_disconnect(receive)),
                 contextlib.aclosing(self._chunks(stream)) as chunks,
             ):
                 async for chunk in chunks:
                     body = {"type": "http.response.body", "body": chunk, "more_body": bool(chunk)}
                     await stream.send(send(body))
 
-    async def _chunks(self, waiter: Waiter) -> AsyncGenerator[bytes, None]:
+    async def _chunks(self, held: HeldConnection) -> AsyncGenerator[bytes, None]:
         """Ends with an empty one."""
         yield self._opening
         ticket, comment_at = self._ticket, time.monotonic() + _KEEP_ALIVE_SECONDS
         with (
             contextlib.suppress(UnavailableError),
-            self._call.edge.feeds.follow(self._call.workspace, self._present, waiter) as feed,
+            self._call.services.tails.follow(self._call.workspace, self._present, held) as tail,
         ):
-            while not waiter.ended:
+            while not held.ended:
                 if (now := time.monotonic()) >= ticket.expires_at:
                     yield b"event: expired\ndata: {}\n\n"
                     break
                 if now >= comment_at:
                     comment_at = now + _KEEP_ALIVE_SECONDS
                     yield b": keep-alive\n\n"
-                if entries := await feed.after(self._seq):
+                if entries := await tail.after(self._seq):
                     self._seq = entries[-1].seq
                     if shown := b"".join([entry.text for entry in entries if ticket.shows(entry.event)]):
                         yield shown
                 else:
-                    await waiter.sleep(min(comment_at, ticket.expires_at) - now)
+                    await held.sleep(min(comment_at, ticket.expires_at) - now)
         yield b""

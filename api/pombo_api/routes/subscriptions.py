@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.store import rewinds
 from pombo.subscriptions import registry, secrets, specs
 from pombo.subscriptions.registry import Subscription
@@ -17,7 +17,7 @@ class SubscriptionList(msgspec.Struct):
     subscriptions: list[Subscription]
 
 
-class Rotation(bodies.Strict):
+class Rotation(validation.Strict):
     overlap_seconds: Annotated[int, msgspec.Meta(ge=0, le=30 * 86_400)] = 86_400
 
 
@@ -36,9 +36,14 @@ class NewSecret(msgspec.Struct):
 )
 async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
-    edge = call.edge
+    services = call.services
     return await registry.create(
-        call.db, edge.vault, edge.guard, call.workspace, await call.fields(), edge.settings.max_subscriptions
+        call.db,
+        services.cipher,
+        services.guard,
+        call.workspace,
+        await call.fields(),
+        services.settings.max_subscriptions,
     )
 
 
@@ -58,7 +63,12 @@ async def get_subscription(call: Call) -> Subscription:
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
     return await registry.patch(
-        call.db, call.edge.vault, call.edge.guard, call.workspace, call.subscription, await call.fields()
+        call.db,
+        call.services.cipher,
+        call.services.guard,
+        call.workspace,
+        call.subscription,
+        await call.fields(),
     )
 
 
@@ -74,7 +84,7 @@ async def rotate_secret(call: Call) -> NewSecret:
     overlap_seconds = (await call.body(Rotation)).overlap_seconds
     id = call.subscription
     return NewSecret(
-        id, await secrets.rotate_secret(call.db, call.edge.vault, call.workspace, id, overlap_seconds)
+        id, await secrets.rotate_secret(call.db, call.services.cipher, call.workspace, id, overlap_seconds)
     )
 
 

@@ -3,8 +3,7 @@ import asyncio
 import click
 
 from pombo import settings
-from pombo.kafka import quarantine as aside_queue
-from pombo.kafka import topics
+from pombo.kafka import quarantine, topics
 from pombo_cli.operations import TEXT, show_all
 from pombo_cli.output import json_option
 
@@ -25,7 +24,7 @@ def command() -> None:
 @json_option
 def list_all(stage: str | None, as_json: bool) -> None:
     """List the records that wait, oldest first."""
-    show_all("aside", asyncio.run(aside_queue.list_all(settings.load(), stage)), _COLUMNS, as_json)
+    show_all("aside", asyncio.run(quarantine.list_all(settings.load(), stage)), _COLUMNS, as_json)
 
 
 @command.command()
@@ -34,4 +33,4 @@ def list_all(stage: str | None, as_json: bool) -> None:
 @json_option
 def replay(ids: tuple[str, ...], stage: str | None, as_json: bool) -> None:
     """Run these records again, or all that wait. One that fails again is listed under a new id."""
-    show_all("replayed", asyncio.run(aside_queue.replay(settings.load(), ids, stage)), _COLUMNS, as_json)
+    show_all("replayed", asyncio.run(quarantine.replay(settings.load(), ids, stage)), _COLUMNS, as_json)

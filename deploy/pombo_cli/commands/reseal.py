@@ -1,8 +1,8 @@
 import click
 
 from pombo import settings
-from pombo.subscriptions import reencryption as resealing
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions import reencryption
+from pombo.subscriptions.cipher import Cipher
 from pombo_cli.operations import show, with_database
 from pombo_cli.output import json_option
 
@@ -15,7 +15,7 @@ def command(as_json: bool) -> None:
     Run it once every API process and processor has the new key first in POMBO_MASTER_KEY. When it succeeds,
     the other keys are no longer needed. It is safe under traffic, and to repeat.
     """
-    tally = with_database(lambda db: resealing.reseal_all(db, Vault(settings.load())))
+    tally = with_database(lambda db: reencryption.reencrypt_all(db, Cipher(settings.load())))
     show(tally, ("resealed", "unchanged", "unreadable"), as_json)
     if tally.unreadable:
         raise click.ClickException(

@@ -9,9 +9,7 @@ import asyncpg
 import msgspec
 
 from pombo.errors import UnavailableError
-from pombo.model import pagination as pages
-from pombo.model import times
-from pombo.model import validation as bodies
+from pombo.model import pagination, times, validation
 from pombo.model.events import time_text
 from pombo.model.ids import floor_at
 from pombo.postgres import partitions
@@ -26,13 +24,13 @@ _FLUSH_SECONDS = 0.25
 Entry = tuple[str, str, str, str, str, int, float]  # the table's columns
 
 
-class ActivityQuery(pages.Span):
-    limit: pages.Limit = 50
-    cursor: pages.UlidCursor | None = None
+class ActivityQuery(pagination.Span):
+    limit: pagination.Limit = 50
+    cursor: pagination.UlidCursor | None = None
 
 
 class Call(msgspec.Struct):
-    at: bodies.Time
+    at: validation.Time
     request_id: str
     key_id: str
     method: str

@@ -10,7 +10,7 @@ import msgspec
 
 from pombo.accounts import workspaces
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.ids import new_id
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
@@ -36,26 +36,27 @@ PREFIXES: dict[Kind, str] = {"secret": "ask_", "publishable": "apb_", "operator"
 Rate = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000, description="Calls a minute; 0 means no limit.")]
 _PermissionName = Annotated[
     str,
-    bodies.text(
+    validation.text(
         f"(events:)?({'|'.join(get_args(Permission))})".replace(".", r"\."),
         f"one of {', '.join(PERMISSIONS)}",
     ),
 ]
 _Origin = Annotated[
-    str, bodies.text(r"https?://[A-Za-z0-9.:\[\]_-]{1,260}/?", "an origin, such as https://app.example.com")
+    str,
+    validation.text(r"https?://[A-Za-z0-9.:\[\]_-]{1,260}/?", "an origin, such as https://app.example.com"),
 ]
 
 
-class NewKey(bodies.Strict):
+class NewKey(validation.Strict):
     workspace: workspaces.WorkspaceId
-    application: bodies.Name | None = None
+    application: validation.Name | None = None
     permissions: list[_PermissionName] | None = None
     rate: Rate | None = None
     publishable: bool | None = None
     origins: Annotated[list[_Origin], msgspec.Meta(max_length=100)] | None = None
 
 
-class KeyChange(bodies.Strict):
+class KeyChange(validation.Strict):
     rate: Rate | None
 
 
@@ -67,7 +68,7 @@ class Key(msgspec.Struct):
     permissions: list[str]
     origins: list[str]
     rate: int | None  # null: the server's default
-    created_at: bodies.Time
+    created_at: validation.Time
     revoked: bool
 
 
@@ -117,7 +118,7 @@ async def _insert(db: Database, kind: Kind, *columns: object) -> CreatedKey:
 
 async def create(db: Database, fields: Mapping[str, object]) -> CreatedKey:
     """Make a workspace's key from the fields of `NewKey`."""
-    new = bodies.convert(fields, NewKey, {"": "invalid_body"})
+    new = validation.convert(fields, NewKey, {"": "invalid_body"})
     if bool(new.publishable) != bool(new.origins):
         raise PomboError("invalid_body", "a publishable key needs origins, and no other key takes them")
     named = {"events:" + name.removeprefix("events:") for name in new.permissions or ()}
@@ -159,7 +160,7 @@ async def _change(db: Database, key_id: str, assignment: str, *args: object) -> 
 
 
 async def set_rate(db: Database, key_id: str, rate: int | None) -> Key:
-    change = bodies.convert({"rate": rate}, KeyChange, {"": "invalid_body"})
+    change = validation.convert({"rate": rate}, KeyChange, {"": "invalid_body"})
     return await _change(db, key_id, "rate = $2", change.rate)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from pombo.accounts.keys import hash_of
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.events import Event, matches
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
@@ -15,9 +15,9 @@ from pombo.postgres.pool import Database
 PREFIX = "atk_"
 
 
-class NewTicket(bodies.Strict):
-    seat: bodies.Seat | None = None
-    types: bodies.Selectors | None = None
+class NewTicket(validation.Strict):
+    seat: validation.Seat | None = None
+    types: validation.Selectors | None = None
     ttl_seconds: Annotated[int, msgspec.Meta(ge=1, le=86_400)] = 3600
 
 

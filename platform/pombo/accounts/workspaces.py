@@ -5,26 +5,26 @@ from typing import Annotated, Any
 import msgspec
 
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 
 ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,62}"
 WorkspaceId = Annotated[
-    str, bodies.text(ID_PATTERN, "1 to 63 of a-z, 0-9, _ and -, starting with a letter or digit")
+    str, validation.text(ID_PATTERN, "1 to 63 of a-z, 0-9, _ and -, starting with a letter or digit")
 ]
 
 
-class NewWorkspace(bodies.Strict):
+class NewWorkspace(validation.Strict):
     id: WorkspaceId
-    organization: bodies.Name | None = None
+    organization: validation.Name | None = None
 
 
 class Workspace(msgspec.Struct):
     id: str
     organization: str
     disabled: bool
-    created_at: bodies.Time
+    created_at: validation.Time
 
 
 def _workspace(row: Any) -> Workspace:
@@ -37,7 +37,7 @@ def not_found(workspace: str) -> PomboError:
 
 async def create(db: Database, id: str, organization: str | None = None) -> Workspace:
     """The organization is named after the workspace unless given."""
-    new = bodies.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
+    new = validation.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
     row = await db.row(
         """WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
                          ON CONFLICT DO NOTHING RETURNING *),

@@ -62,8 +62,8 @@ def _batches(
 async def publish(connection: Connection, events: Iterable[Mapping[str, Any]], add_keys: bool) -> Receipt:
     whole = Receipt([], [])
     for batch in _batches(events, add_keys, whole.rejected):
-        body = b'{"events":[%b]}' % b",".join([draft.text for draft in batch])
-        keyed = add_keys or all(draft.has_own_key for draft in batch)
+        body = b'{"events":[%b]}' % b",".join([new.text for new in batch])
+        keyed = add_keys or all(new.has_own_key for new in batch)
         try:
             answer = await connection.call("POST", "/events", body, repeatable=keyed)
         except PomboError as error:

@@ -20,7 +20,7 @@ _TIMEOUT_SECONDS = 2
 _FRESH_SECONDS = 0.5
 
 
-class Progress:
+class ConsumerOffsets:
     """Connects on first use, and again after a failure. Methods raise `UnavailableError`."""
 
     def __init__(self, settings: Settings) -> None:

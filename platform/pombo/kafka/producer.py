@@ -19,7 +19,7 @@ from pombo.settings import Settings
 _BATCH_BYTES = 512 * 1024
 
 Headers = list[tuple[str, bytes]]
-Record = tuple[bytes, bytes, Headers]  # key, value, headers
+Outgoing = tuple[bytes, bytes, Headers]  # key, value, headers
 
 
 class Producer:
@@ -64,12 +64,14 @@ class Producer:
         async with self._deadline():
             await self._client.send_and_wait(self._prefix + topic, value, key, headers=headers)
 
-    async def send_many(self, topic: str, keyed: Iterable[Record], anywhere: Iterable[Record] = ()) -> None:
+    async def send_many(
+        self, topic: str, keyed: Iterable[Outgoing], anywhere: Iterable[Outgoing] = ()
+    ) -> None:
         """Write `keyed` records in order to their keys' partitions, and those of `anywhere` together to any one."""
         name = self._prefix + topic
         async with self._deadline():
             count = len(await self._client.partitions_for(name))
-            partitions: defaultdict[int, list[Record]] = defaultdict(list)
+            partitions: defaultdict[int, list[Outgoing]] = defaultdict(list)
             for record in keyed:
                 partitions[partition_of(record[0], count)].append(record)
             writes = [self._send_batches(name, *item) for item in partitions.items()]
@@ -82,7 +84,7 @@ class Producer:
         async with self._deadline():
             return len(await self._client.partitions_for(self._prefix + topic))
 
-    async def _send_batches(self, name: str, partition: int, records: Iterable[Record]) -> None:
+    async def _send_batches(self, name: str, partition: int, records: Iterable[Outgoing]) -> None:
         batch = self._client.create_batch()
         for key, value, headers in records:
             while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
@@ -130,7 +132,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 @asynccontextmanager
-async def producer(settings: Settings) -> AsyncIterator[Producer]:
+async def open_producer(settings: Settings) -> AsyncIterator[Producer]:
     """Raises `SetupError` if Kafka is out of reach."""
     logging.getLogger("asyncio").addFilter(_is_news)
     try:

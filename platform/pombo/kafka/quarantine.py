@@ -15,8 +15,7 @@ from aiokafka.errors import KafkaError
 
 from pombo.errors import PomboError, UnavailableError
 from pombo.kafka import connection, topics
-from pombo.kafka import producer as kafka
-from pombo.kafka.producer import Producer
+from pombo.kafka.producer import Producer, open_producer
 from pombo.kafka.records import Record
 from pombo.model.times import format_time
 from pombo.settings import Settings
@@ -90,7 +89,7 @@ async def replay(settings: Settings, ids: Collection[str] = (), stage: str | Non
     if unknown := set(ids) - waiting.keys():
         raise PomboError("not_found", f"no record {min(unknown)[:80]!a} is waiting: see `pombo aside list`")
     chosen, replayed = set(ids or waiting), []
-    async with kafka.producer(settings) as producer:
+    async with open_producer(settings) as producer:
         async for id, record in _scan(settings):
             if id in chosen:
                 # In this order, an interruption repeats a record, which every stage tolerates.

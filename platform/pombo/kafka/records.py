@@ -4,20 +4,20 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from pombo.errors import UnreadableError
+from pombo.errors import PoisonError
 from pombo.model.events import Event
 
 VERSION = b"\x01"
 
 
-class Frame(msgspec.Struct, array_like=True):
+class EventBatch(msgspec.Struct, array_like=True):
     """On `intake`: events of one workspace, in the order in which they were accepted."""
 
     workspace: str
     events: list[Event]
 
 
-class Due(msgspec.Struct, array_like=True):
+class Wakeup(msgspec.Struct, array_like=True):
     """On `deliveries` and `retries`: a subscription has work at this Unix time, or now."""
 
     subscription: str
@@ -27,20 +27,20 @@ class Due(msgspec.Struct, array_like=True):
 T = TypeVar("T", bound=msgspec.Struct)
 
 
-def encode(value: msgspec.Struct) -> bytes:
+def encode_record(value: msgspec.Struct) -> bytes:
     return VERSION + msgspec.msgpack.encode(value)
 
 
-def decode(record: bytes | None, shape: type[T]) -> T:
-    """Raises `UnreadableError`."""
+def decode_record(record: bytes | None, shape: type[T]) -> T:
+    """Raises `PoisonError`."""
     if not record:
-        raise UnreadableError("the record is empty")
+        raise PoisonError("the record is empty")
     if record[:1] != VERSION:
-        raise UnreadableError(f"the frame's version, {record[0]}, is unknown")
+        raise PoisonError(f"the frame's version, {record[0]}, is unknown")
     try:
         return msgspec.msgpack.decode(memoryview(record)[1:], type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UnreadableError(f"the frame is malformed ({type(error).__name__})") from None
+        raise PoisonError(f"the frame is malformed ({type(error).__name__})") from None
 
 
 class Record(NamedTuple):

@@ -13,13 +13,13 @@ TYPE_PATTERN = r"[a-z0-9_-]+(\.[a-z0-9_-]+)*"
 SELECTOR_PATTERN = rf"(\*|{TYPE_PATTERN}(\.\*)?)"
 SEAT_PATTERN = r"[A-Za-z0-9_.:-]{1,128}"
 
-# Where the fixed-width head of an envelope puts things: {"event_id":"evt_<ULID>","type":"<type>",…
+# Where the fixed-width start of an envelope puts things: {"event_id":"evt_<ULID>","type":"<type>",…
 _ULID = slice(17, 43)
 _TYPE_START = 53
 
 
 class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """Stored in frames by position: add fields only at the end, with a default."""
+    """Stored in Kafka by position: add fields only at the end, with a default."""
 
     id: str
     type: str
@@ -85,7 +85,7 @@ def alike(event: Event) -> tuple[str, str, str]:
     return event.id[:10], event.type, event.source
 
 
-def heads(events: Iterable[Event], workspace: str, organization: str) -> list[bytes]:
+def envelope_prefixes(events: Iterable[Event], workspace: str, organization: str) -> list[bytes]:
     """Of each event's envelope, all that stands before the data."""
     found = []
     for _, group in groupby(events, alike):

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import msgspec
 
-from pombo.model import times
-from pombo.model import validation as bodies
+from pombo.model import times, validation
 from pombo.model.ids import ULID_PATTERN
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=100)]
 CURSOR_RULE = "the next_cursor of an earlier page"
-UlidCursor = Annotated[str, bodies.text(ULID_PATTERN, CURSOR_RULE)]
+UlidCursor = Annotated[str, validation.text(ULID_PATTERN, CURSOR_RULE)]
 
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
@@ -24,11 +23,11 @@ def _bound(name: str, text: str | None, default: datetime) -> datetime:
         raise ValueError(f"{name} {error}; in a URL, write + as %2B") from None
 
 
-class Span(bodies.Strict):
+class Span(validation.Strict):
     """`since` is inclusive and `until` exclusive."""
 
-    since: bodies.Time | None = None
-    until: bodies.Time | None = None
+    since: validation.Time | None = None
+    until: validation.Time | None = None
 
     def __post_init__(self) -> None:
         start, end = self.bounds()

@@ -158,7 +158,7 @@ async def connect_once(url: str) -> Connection:
 
 
 @asynccontextmanager
-async def connect(settings: Settings) -> AsyncIterator[Database]:
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
     """Open the pool. Raises `SetupError` if Postgres is out of reach or has not been migrated."""
     url = settings.require_database_url()
     probe = await connect_once(url)

@@ -1,7 +1,6 @@
 """The public name of `pombo.sources.providers.interface`."""
 
 from pombo.sources.providers.interface import (
-    Arrival,
     Document,
     GreetingProvider,
     Message,
@@ -10,6 +9,7 @@ from pombo.sources.providers.interface import (
     Secrets,
     Translation,
 )
+from pombo.sources.providers.interface import InboundRequest as Arrival
 
 __all__ = [
     "Arrival",

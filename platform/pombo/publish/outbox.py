@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.ids import parse_event_id
-from pombo.publish import validation as drafts
+from pombo.publish.validation import parse_request, validate
 
 if TYPE_CHECKING:
     import asyncpg
@@ -25,8 +25,8 @@ _PUBLISH = f"SELECT *, pg_notify('pombo_outbox', '') FROM ({_RECORD}) recorded"
 
 
 class _Origin(msgspec.Struct):
-    workspace: bodies.Name
-    source: bodies.Name
+    workspace: validation.Name
+    source: validation.Name
 
     def __post_init__(self) -> None:
         (self.workspace + self.source).encode()  # refuses a lone surrogate
@@ -42,10 +42,10 @@ def _checked_data(data: Any, **fields: object) -> str:
         body = b'{"event":%b,"data":%b}}' % (json.dumps(fields)[:-1].encode(), text)
     except (TypeError, ValueError, RecursionError) as error:
         raise PomboError("invalid_event", f"the event cannot be written as JSON: {error}") from None
-    (draft,), _ = drafts.parse(body)
-    if isinstance(draft, PomboError):
-        raise draft
-    return drafts.accept(draft, None, "", "", 0).data.decode()
+    (new,), _ = parse_request(body)
+    if isinstance(new, PomboError):
+        raise new
+    return validate(new, None, "", "", 0).data.decode()
 
 
 async def _record(
@@ -59,7 +59,7 @@ async def _record(
     idempotency_key: str | None,
 ) -> str:
     text = _checked_data(data, type=type, seat=seat, idempotency_key=idempotency_key)
-    bodies.convert({"workspace": workspace, "source": source}, _Origin, {"": "invalid_event"})
+    validation.convert({"workspace": workspace, "source": source}, _Origin, {"": "invalid_event"})
     [row] = await database.fetch(sql, workspace, type, text, source, seat, idempotency_key)
     if row["disabled"] is None:
         raise PomboError("not_found", f"no workspace has the id {workspace!a}")

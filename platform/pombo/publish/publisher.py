@@ -10,15 +10,15 @@ from typing import NamedTuple
 import msgspec
 
 from pombo.errors import PomboError, UnavailableError
-from pombo.kafka import records as frames
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
+from pombo.kafka.records import EventBatch, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.postgres.arrays import lines
 from pombo.postgres.pool import Database
-from pombo.publish import validation as drafts
-from pombo.runtime.tasks import wait
+from pombo.publish.validation import parse_request, validate
+from pombo.runtime.tasks import wait_until_set
 from pombo.settings import Settings
 
 DEADLINE_SECONDS = 4  # the promise is 5, also on a busy machine
@@ -40,7 +40,7 @@ class Rejected(msgspec.Struct):
     message: str
 
 
-class Receipt(msgspec.Struct):
+class PublishResult(msgspec.Struct):
     accepted: list[Accepted]
     rejected: list[Rejected]
 
@@ -68,7 +68,7 @@ class _Line:
         """Give the callers just answered a moment to come back: every frame costs each later stage a round."""
         self.expected = len(self.calls) + answered
         self.complete.clear()
-        await wait(self.complete, _LINGER_SECONDS)
+        await wait_until_set(self.complete, _LINGER_SECONDS)
 
 
 def _refuse(written: asyncio.Future[None], reason: str) -> None:
@@ -76,7 +76,7 @@ def _refuse(written: asyncio.Future[None], reason: str) -> None:
         written.set_exception(UnavailableError(reason))
 
 
-class Intake:
+class Publisher:
     def __init__(self, settings: Settings, db: Database, producer: Producer) -> None:
         self._db = db
         self._producer = producer
@@ -85,25 +85,25 @@ class Intake:
         self._waiting_bytes = 0
         self._writers: set[asyncio.Task[None]] = set()
 
-    async def publish(self, workspace: str, source: str, body: bytes) -> Receipt:
+    async def publish(self, workspace: str, source: str, body: bytes) -> PublishResult:
         """Raises `invalid_body`, or `UnavailableError`, after which the outcome is unknown."""
         deadline = asyncio.get_running_loop().time() + DEADLINE_SECONDS
-        parsed, tier = drafts.parse(body)
+        parsed, tier = parse_request(body)
         ulids, now_us = ids.mint(len(parsed)), time.time_ns() // 1000
-        receipt, events = Receipt([], []), []
-        for index, draft in enumerate(parsed):
+        result, events = PublishResult([], []), []
+        for index, new in enumerate(parsed):
             try:
-                if isinstance(draft, PomboError):
-                    raise draft
-                events.append(drafts.accept(draft, tier, ulids[index], source, now_us))
-                receipt.accepted.append(Accepted(index, "evt_" + ulids[index], False))
+                if isinstance(new, PomboError):
+                    raise new
+                events.append(validate(new, tier, ulids[index], source, now_us))
+                result.accepted.append(Accepted(index, "evt_" + ulids[index], False))
             except PomboError as error:
-                receipt.rejected.append(Rejected(index, error.code, error.message))
+                result.rejected.append(Rejected(index, error.code, error.message))
         if any(event.idempotency_key for event in events):
-            events = await self._claim(workspace, events, receipt.accepted)
+            events = await self._claim(workspace, events, result.accepted)
         if events:
             await self._write(workspace, events, len(body), deadline)
-        return receipt
+        return result
 
     async def _claim(self, workspace: str, events: list[Event], answers: list[Accepted]) -> list[Event]:
         """Give repeats their first id, in `answers` too. Returns the events that must be written."""
@@ -175,7 +175,7 @@ class Intake:
     async def _send(self, workspace: str, calls: list[_Call]) -> None:
         try:
             if events := [event for call in calls for event in call.events]:
-                await send_frame(self._producer, frames.Frame(workspace, events))
+                await send_batch(self._producer, EventBatch(workspace, events))
         except UnavailableError as error:
             for call in calls:
                 _refuse(call.written, error.message)
@@ -184,5 +184,5 @@ class Intake:
                 call.written.set_result(None)
 
 
-async def send_frame(producer: Producer, frame: frames.Frame) -> None:
-    await producer.send(topics.INTAKE, frame.workspace.encode(), frames.encode(frame))
+async def send_batch(producer: Producer, frame: EventBatch) -> None:
+    await producer.send(topics.INTAKE, frame.workspace.encode(), encode_record(frame))

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from pombo.kafka import records as frames
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
+from pombo.kafka.records import EventBatch, encode_record
 from pombo.model.events import Event
 from pombo.postgres import outbox
 from pombo.postgres.pool import Database
-from pombo.publish import validation as drafts
+from pombo.publish.validation import one_line
 
 _COLUMNS = """workspace, id, type, source, convert_to(data::text, 'UTF8'),
               (extract(epoch FROM recorded_at) * 1e6)::bigint, idempotency_key, seat"""
@@ -22,11 +22,11 @@ async def relay_events(db: Database, producer: Producer) -> bool:
         events = defaultdict(list)
         for workspace, *fields in rows:
             event = Event(*fields)
-            event.data = drafts.one_line(event.data)
+            event.data = one_line(event.data)
             events[workspace].append(event)
         await producer.send_many(
             topics.INTAKE,
-            [(name.encode(), frames.encode(frames.Frame(name, batch)), []) for name, batch in events.items()],
+            [(name.encode(), encode_record(EventBatch(name, batch)), []) for name, batch in events.items()],
         )
 
     return await outbox.drain(db, "pombo.outbox", _COLUMNS, send)

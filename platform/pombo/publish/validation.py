@@ -42,7 +42,7 @@ _RULES = {
 }
 
 
-class Draft(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class NewEvent(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     type: str
     data: Raw
     idempotency_key: str | None = None
@@ -52,9 +52,9 @@ class Draft(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     deliver_at: str | None = None
 
 
-class Publication(msgspec.Struct, forbid_unknown_fields=True):
-    event: Draft | None = None
-    events: list[Draft] | None = None
+class PublishRequest(msgspec.Struct, forbid_unknown_fields=True):
+    event: NewEvent | None = None
+    events: list[NewEvent] | None = None
     tier: Tier | None = None
 
 
@@ -64,7 +64,7 @@ class _Unchecked(msgspec.Struct, forbid_unknown_fields=True):
     tier: Tier | None = None
 
 
-_decode_publication = msgspec.json.Decoder(Publication).decode
+_decode_request = msgspec.json.Decoder(PublishRequest).decode
 _is_type = lru_cache(maxsize=4096)(re.compile(TYPE_PATTERN).fullmatch)
 _is_seat = re.compile(SEAT_PATTERN).fullmatch
 _is_printable = re.compile(PRINTABLE + "+").fullmatch
@@ -78,25 +78,25 @@ _MAX_TOKENS = 200_000
 _MASK = b"\\u0000" + secrets.token_hex(8).encode()
 
 
-def parse(body: bytes) -> tuple[list[Draft | PomboError], Tier | None]:
+def parse_request(body: bytes) -> tuple[list[NewEvent | PomboError], Tier | None]:
     """Each event of a call, or why it is rejected, and the call's tier. Raises `invalid_body` for the whole."""
     body = utf8(body)
     try:
-        call = _decode_publication(body)
+        call = _decode_request(body)
     except (msgspec.DecodeError, RecursionError):
         return _parse_one_by_one(body)
     _check_count(call.event is not None, call.events)
     return list(call.events or ()) if call.event is None else [call.event], call.tier
 
 
-def _check_count(has_one: bool, many: list[Draft] | list[Raw] | None) -> None:
+def _check_count(has_one: bool, many: list[NewEvent] | list[Raw] | None) -> None:
     if has_one == (many is not None):
         raise PomboError("invalid_body", "the body must have either event or events, and not both")
     if many is not None and not 1 <= len(many) <= MAX_EVENTS:
         raise PomboError("invalid_body", f"events must hold 1 to {MAX_EVENTS} events, not {len(many)}")
 
 
-def _parse_one_by_one(body: bytes) -> tuple[list[Draft | PomboError], Tier | None]:
+def _parse_one_by_one(body: bytes) -> tuple[list[NewEvent | PomboError], Tier | None]:
     body = SURROGATE_ESCAPE.sub(lambda match: _MASK + match[1] if match[1] else match[0], body)
     try:
         try:
@@ -133,7 +133,7 @@ def _prune(body: bytes) -> bytes:
     raise PomboError("invalid_body", f"the body is nested too deep: data may go {MAX_DEPTH} levels")
 
 
-def _parse_event(raw: Raw) -> Draft | PomboError:
+def _parse_event(raw: Raw) -> NewEvent | PomboError:
     try:
         fields = msgspec.json.decode(raw, type=dict[str, Raw])
     except msgspec.ValidationError:
@@ -143,12 +143,12 @@ def _parse_event(raw: Raw) -> Draft | PomboError:
     if unknown := [name for name in fields if name not in _RULES]:
         return PomboError("unknown_field", f"{unknown[0][:64]!a} is not a field; use {', '.join(_RULES)}")
     try:
-        draft = msgspec.json.decode(raw, type=Draft)
+        new = msgspec.json.decode(raw, type=NewEvent)
     except msgspec.ValidationError as error:
         # The message ends with the field's name: as a path, or as what is missing.
         return _broken(re.findall(r"\w+", str(error))[-1])
-    draft.data = Raw(bytes(draft.data).replace(_MASK, b"\\u"))
-    return draft
+    new.data = Raw(bytes(new.data).replace(_MASK, b"\\u"))
+    return new
 
 
 def _broken(field: str) -> PomboError:
@@ -178,12 +178,12 @@ def one_line(data: bytes) -> bytes:
     return b"".join(line.strip() for line in data.splitlines())
 
 
-def accept(draft: Draft, tier: Tier | None, ulid: str, source: str, accepted_us: int) -> Event:
+def validate(new: NewEvent, tier: Tier | None, ulid: str, source: str, accepted_us: int) -> Event:
     """Raises the `PomboError` that rejects the event."""
-    if len(draft.type) > 128 or not _is_type(draft.type):
+    if len(new.type) > 128 or not _is_type(new.type):
         raise _broken("type")
-    data = bytes(draft.data)
-    tier = draft.tier or tier or "basic"
+    data = bytes(new.data)
+    tier = new.tier or tier or "basic"
     if len(data) > MAX_DATA_BYTES[tier]:
         raise PomboError(
             "payload_too_large", f"data is {len(data)} bytes, and tier {tier} takes {MAX_DATA_BYTES[tier]}"
@@ -192,21 +192,21 @@ def accept(draft: Draft, tier: Tier | None, ulid: str, source: str, accepted_us:
         raise PomboError("invalid_event", f"data must be nested at most {MAX_DEPTH} deep")
     if 0x0A in data or 0x0D in data:
         data = one_line(data)
-    if draft.idempotency_key is not None and not _is_key(draft.idempotency_key):
+    if new.idempotency_key is not None and not _is_key(new.idempotency_key):
         raise _broken("idempotency_key")
-    if draft.seat is not None and not _is_seat(draft.seat):
+    if new.seat is not None and not _is_seat(new.seat):
         raise _broken("seat")
-    if draft.ordering_key is not None and not _is_key(draft.ordering_key):
+    if new.ordering_key is not None and not _is_key(new.ordering_key):
         raise _broken("ordering_key")
-    deliver_at = None if draft.deliver_at is None else _normal_deliver_at(draft.deliver_at)
+    deliver_at = None if new.deliver_at is None else _normal_deliver_at(new.deliver_at)
     return Event(
         ulid,
-        draft.type,
+        new.type,
         source,
         data,
         accepted_us,
-        draft.idempotency_key,
-        draft.seat,
-        draft.ordering_key,
+        new.idempotency_key,
+        new.seat,
+        new.ordering_key,
         deliver_at,
     )

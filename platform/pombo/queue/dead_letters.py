@@ -8,8 +8,7 @@ import msgspec
 from pombo.errors import PomboError, subscription_not_found
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
-from pombo.model import pagination as pages
-from pombo.model import validation as bodies
+from pombo.model import pagination, validation
 from pombo.model.ids import ULID_PATTERN
 from pombo.model.times import format_time
 from pombo.postgres import outbox
@@ -22,13 +21,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-class Selection(pages.Span):
-    subscription_id: Annotated[str, bodies.text("sub_" + ULID_PATTERN, "a subscription id")] | None = None
+class Selection(pagination.Span):
+    subscription_id: Annotated[str, validation.text("sub_" + ULID_PATTERN, "a subscription id")] | None = None
 
 
 class Query(Selection):
-    limit: pages.Limit = 50
-    cursor: Annotated[str, bodies.text(r"[0-9]{1,14}-[0-9]{1,18}", pages.CURSOR_RULE)] | None = None
+    limit: pagination.Limit = 50
+    cursor: Annotated[str, validation.text(r"[0-9]{1,14}-[0-9]{1,18}", pagination.CURSOR_RULE)] | None = None
 
 
 class DeadLetter(msgspec.Struct):
@@ -36,7 +35,7 @@ class DeadLetter(msgspec.Struct):
     subscription_id: str
     attempts: int
     last_error: str
-    dead_at: bodies.Time
+    dead_at: validation.Time
     event: msgspec.Raw
 
 

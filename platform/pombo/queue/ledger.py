@@ -96,7 +96,7 @@ async def extend(db: Database, subscription: str, handles: Handles, seconds: flo
     return int(_found(await _act(db, "extend", subscription, handles, seconds)))
 
 
-async def give_back(db: Database, subscription: str, messages: Sequence[Message]) -> None:
+async def release(db: Database, subscription: str, messages: Sequence[Message]) -> None:
     """Undo the lease of first attempts that were never started."""
     handles = Handles([each.id for each in messages], [each.lease for each in messages])
     await _act(db, "give_back", subscription, handles)
@@ -126,13 +126,13 @@ def _unless_empty(column: list[T | None]) -> list[T | None] | None:
     return None if column.count(None) == len(column) else column
 
 
-async def release(db: Database, subscription: str) -> None:
+async def promote_due(db: Database, subscription: str) -> None:
     """Act on ended leases, backoffs and schedules. A lease does this too; this is for when nobody asks."""
     await _operate(db, "SELECT pombo.release_due($1)", subscription)
 
 
 async def overdue(db: Database) -> list[str]:
-    """The subscriptions that `release` has work for."""
+    """The subscriptions that `promote_due` has work for."""
     return [
         row[0] for row in await db.fetch("SELECT subscription FROM pombo.queues WHERE next_due_at <= now()")
     ]

@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 from pombo.sources import providers
 from pombo.sources.providers.values import identifier
 
 
-class Assignment(bodies.Strict):
-    seat: bodies.Seat | None = None
+class Assignment(validation.Strict):
+    seat: validation.Seat | None = None
 
 
 class Channel(msgspec.Struct):
@@ -22,7 +22,7 @@ class Channel(msgspec.Struct):
     workspace: str
     seat: str | None
     state: str | None
-    created_at: bodies.Time
+    created_at: validation.Time
 
 
 def _channel(row: Any) -> Channel:

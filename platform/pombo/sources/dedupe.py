@@ -1,4 +1,4 @@
-"""Applying provider events once: their receipts in Postgres, and their content on `pombo.messages`."""
+"""Applying provider events once: their dedupe records in Postgres, and their content on `pombo.messages`."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 
-from pombo.errors import UnavailableError, UnreadableError
-from pombo.kafka import producer as kafka
+from pombo.errors import PoisonError, UnavailableError
 from pombo.kafka import topics
+from pombo.kafka.producer import Outgoing, Producer
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
 from pombo.sources.ingest import Content, ProviderEvent
@@ -30,7 +30,7 @@ _MARK_SENT = """
     WHERE (digest, workspace) IN (SELECT * FROM unnest($1::bytea[], $2::text[]))"""
 
 
-class Receipt(NamedTuple):
+class DedupeRecord(NamedTuple):
     event: ProviderEvent
     outcome: str
     workspace: str  # this and the rest are None if the event was dropped
@@ -50,12 +50,12 @@ async def _fetch(db: Database, sql: str, rows: Sequence[tuple[object, ...]]) -> 
     except asyncpg.PostgresError as error:
         cause = type(error).__name__
         if sql is _APPLY and isinstance(error, asyncpg.DataError):
-            raise UnreadableError(f"Postgres refuses the event ({cause})") from None
+            raise PoisonError(f"Postgres refuses the event ({cause})") from None
         raise UnavailableError(f"Postgres refuses provider events ({cause}); see its log") from None
 
 
-async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[Receipt]:
-    """Apply events in order, all or none. Raises `UnavailableError`, and `UnreadableError` if one cannot be."""
+async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[DedupeRecord]:
+    """Apply events in order, all or none. Raises `UnavailableError`, and `PoisonError` if one cannot be."""
     arguments = [
         (
             *(event.provider, event.identity, event.digest, event.type, event.data),
@@ -65,32 +65,32 @@ async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[Receipt]:
         for event in events
     ]
     rows = await _fetch(db, _APPLY, arguments)
-    return [Receipt(event, *row) for event, row in zip(events, rows, strict=True)]
+    return [DedupeRecord(event, *row) for event, row in zip(events, rows, strict=True)]
 
 
-def _message_record(receipt: Receipt, content: Content) -> kafka.Record:
+def _message_record(record: DedupeRecord, content: Content) -> Outgoing:
     value = {
-        "workspace": receipt.workspace,
-        "seat": receipt.seat,
-        "provider": receipt.event.provider,
+        "workspace": record.workspace,
+        "seat": record.seat,
+        "provider": record.event.provider,
         "message_id": content.message_id,
-        "event_id": f"evt_{receipt.event_id}",
+        "event_id": f"evt_{record.event_id}",
         "direction": content.direction,
         "message": msgspec.Raw(content.json),
     }
-    headers = [("ce_workspace", receipt.workspace.encode()), ("content-type", b"application/json")]
-    return f"{receipt.workspace}/{content.chat_id or ''}".encode(), msgspec.json.encode(value), headers
+    headers = [("ce_workspace", record.workspace.encode()), ("content-type", b"application/json")]
+    return f"{record.workspace}/{content.chat_id or ''}".encode(), msgspec.json.encode(value), headers
 
 
-async def send_messages(producer: kafka.Producer, receipts: Sequence[Receipt]) -> None:
+async def send_messages(producer: Producer, applied: Sequence[DedupeRecord]) -> None:
     """Produce the content that is owed, once for each event. Raises `UnavailableError`."""
-    records: dict[str | None, kafka.Record] = {}
-    for receipt in receipts:
-        if receipt.event.content and receipt.event_id not in records:
-            records[receipt.event_id] = _message_record(receipt, receipt.event.content)
-    await producer.send_many(topics.MESSAGES, records.values())
+    outgoing: dict[str | None, Outgoing] = {}
+    for record in applied:
+        if record.event.content and record.event_id not in outgoing:
+            outgoing[record.event_id] = _message_record(record, record.event.content)
+    await producer.send_many(topics.MESSAGES, outgoing.values())
 
 
-async def mark_sent(db: Database, receipts: Sequence[Receipt]) -> None:
+async def mark_sent(db: Database, applied: Sequence[DedupeRecord]) -> None:
     """Raises `UnavailableError`."""
-    await _fetch(db, _MARK_SENT, [(receipt.event.digest, receipt.workspace) for receipt in receipts])
+    await _fetch(db, _MARK_SENT, [(record.event.digest, record.workspace) for record in applied])

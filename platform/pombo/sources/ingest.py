@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from pombo.errors import PomboError, UnreadableError
-from pombo.kafka import producer as kafka
-from pombo.kafka import records as frames
+from pombo.errors import PoisonError, PomboError
 from pombo.kafka import topics
-from pombo.kafka.records import Record
+from pombo.kafka.producer import Outgoing, Producer
+from pombo.kafka.records import Record, decode_record, encode_record
 from pombo.model import ids
 from pombo.sources import providers
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import Arrival, Pairing, Provider
+from pombo.sources.providers.interface import InboundRequest, Pairing, Provider
 
 _TOPIC_FAMILY = "provider."
 _MAX_EVENTS_IN_BODY = 50_000
@@ -43,26 +42,24 @@ def provider_of(topic: str) -> Provider:
     return providers.BY_NAME[topic.removeprefix(_TOPIC_FAMILY)]
 
 
-def records_of(provider: Provider, headers: Mapping[str, str], body: bytes) -> list[kafka.Record]:
+def records_of(provider: Provider, headers: Mapping[str, str], body: bytes) -> list[Outgoing]:
     document = values.parse(body)
     events = provider.split(document)
     if len(events) > _MAX_EVENTS_IN_BODY:
         raise PomboError("payload_too_large", f"a body may hold at most {_MAX_EVENTS_IN_BODY} events")
     request_id = headers.get(provider.request_id_header or "", "")[:_MAX_REQUEST_ID] or None
-    arrival_id = ids.mint(1)[0]
-    records: list[kafka.Record] = []
+    ulid = ids.mint(1)[0]
+    records: list[Outgoing] = []
     for event in events:
         text = body if event is document else msgspec.json.encode(event)
         if len(text) > _MAX_CONTENT_BYTES:
             raise PomboError("payload_too_large", "an event of this body is too large once written as UTF-8")
         key = (provider.identify(event) or "").encode()
-        records.append((key, frames.encode(Arrival(arrival_id, request_id, text)), []))
+        records.append((key, encode_record(InboundRequest(ulid, request_id, text)), []))
     return records
 
 
-async def accept(
-    producer: kafka.Producer, provider: Provider, headers: Mapping[str, str], body: bytes
-) -> None:
+async def accept(producer: Producer, provider: Provider, headers: Mapping[str, str], body: bytes) -> None:
     """Write an authentic body's events, keyed by channel so that each channel's stay in order.
 
     Raises `invalid_body`, `payload_too_large` and `UnavailableError`.
@@ -74,14 +71,14 @@ async def accept(
         await producer.send_many(topic, records)
 
 
-def _translate(provider: Provider, arrival: Arrival) -> ProviderEvent:
-    event = values.parse(arrival.body)
-    identity, translation = provider.identify(event), provider.translate(event, arrival)
+def _translate(provider: Provider, request: InboundRequest) -> ProviderEvent:
+    event = values.parse(request.body)
+    identity, translation = provider.identify(event), provider.translate(event, request)
     fields, content = translation.fields, None
     if message := translation.message:
         text = msgspec.json.encode(message.content)
         if len(text) > _MAX_CONTENT_BYTES:
-            raise UnreadableError("the message is too large for a Kafka record")
+            raise PoisonError("the message is too large for a Kafka record")
         content = Content(fields["message_id"], fields["chat_id"], message.direction, text)
     return ProviderEvent(
         provider.name,
@@ -95,12 +92,12 @@ def _translate(provider: Provider, arrival: Arrival) -> ProviderEvent:
 
 
 def read(record: Record) -> ProviderEvent:
-    """Raises `UnreadableError`, and nothing else."""
-    arrival = frames.decode(record.value, Arrival)
+    """Raises `PoisonError`, and nothing else."""
+    request = decode_record(record.value, InboundRequest)
     try:
-        return _translate(provider_of(record.topic), arrival)
-    except UnreadableError:
+        return _translate(provider_of(record.topic), request)
+    except PoisonError:
         raise
     except Exception as error:
         # Translation is pure, so it would fail again. The error's own words could quote the record.
-        raise UnreadableError(f"the event cannot be translated ({type(error).__name__})") from None
+        raise PoisonError(f"the event cannot be translated ({type(error).__name__})") from None

@@ -7,8 +7,7 @@ from typing import Literal
 import msgspec
 
 from pombo.errors import PomboError
-from pombo.model import pagination as pages
-from pombo.model import validation as bodies
+from pombo.model import pagination, validation
 from pombo.model.ids import floor_at
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
@@ -17,11 +16,11 @@ _ENVELOPE = "convert_to(pombo.envelope(e), 'UTF8')"
 _KEPT = "id >= (SELECT horizon FROM pombo.policy)"
 
 
-class EventQuery(pages.Span):
-    type: bodies.Selector = "*"
-    seat: bodies.Seat | None = None
-    limit: pages.Limit = 50
-    cursor: pages.UlidCursor | None = None
+class EventQuery(pagination.Span):
+    type: validation.Selector = "*"
+    seat: validation.Seat | None = None
+    limit: pagination.Limit = 50
+    cursor: pagination.UlidCursor | None = None
 
 
 class EventPage(msgspec.Struct):
@@ -30,7 +29,7 @@ class EventPage(msgspec.Struct):
 
 
 class LoggedAttempt(msgspec.Struct):
-    at: bodies.Time
+    at: validation.Time
     status: int | None
     error: str | None
     duration_ms: int
@@ -120,7 +119,7 @@ async def event(db: Database, workspace: str, ulid: str, log_retention_days: flo
     return EventHistory(msgspec.Raw(envelope), deliveries)
 
 
-async def usage(db: Database, workspace: str, span: pages.Span) -> Usage:
+async def usage(db: Database, workspace: str, span: pagination.Span) -> Usage:
     """Each UTC day that overlaps the span and had a delivery."""
     rows = await db.fetch(
         """SELECT day, sum(delivered)::bigint FROM pombo.usage

@@ -4,10 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from pombo.errors import subscription_not_found
-from pombo.kafka.offsets import Progress
-from pombo.model import pagination as pages
-from pombo.model import times
-from pombo.model import validation as bodies
+from pombo.kafka.offsets import ConsumerOffsets
+from pombo.model import pagination, times, validation
 from pombo.model.events import Event, envelope
 from pombo.model.ids import floor_at
 from pombo.postgres.pool import Database
@@ -16,8 +14,8 @@ from pombo.subscriptions import routing
 _PAGE = 1000
 
 
-class Range(pages.Span, kw_only=True):
-    since: bodies.Time
+class Range(pagination.Span, kw_only=True):
+    since: validation.Time
 
 
 async def request(db: Database, workspace: str, subscription: str, span: Range) -> None:
@@ -34,7 +32,7 @@ async def request(db: Database, workspace: str, subscription: str, span: Range) 
         raise subscription_not_found()
 
 
-async def _all_stored(db: Database, progress: Progress, rewind: Any) -> bool:
+async def _all_stored(db: Database, consumer_offsets: ConsumerOffsets, rewind: Any) -> bool:
     """Whether every event accepted before the rewind was asked for is in the table."""
     offset = rewind["intake_offset"]
     if offset is None:
@@ -44,9 +42,9 @@ async def _all_stored(db: Database, progress: Progress, rewind: Any) -> bool:
             rewind["before_id"],
         ):
             return False
-        offset = await progress.intake_end(rewind["workspace"])
+        offset = await consumer_offsets.intake_end(rewind["workspace"])
         await db.fetch("UPDATE pombo.rewinds SET intake_offset = $2 WHERE id = $1", rewind["id"], offset)
-    return await progress.intake_stored(rewind["workspace"]) >= int(offset)
+    return await consumer_offsets.intake_stored(rewind["workspace"]) >= int(offset)
 
 
 async def _queue_page(db: Database, rewind: Any) -> None:
@@ -80,14 +78,14 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     )
 
 
-async def advance(db: Database, progress: Progress) -> bool:
+async def advance(db: Database, consumer_offsets: ConsumerOffsets) -> bool:
     """Queue one page of each subscription's oldest rewind. Returns whether any moved."""
     moved = False
     for rewind in await db.fetch(
         """SELECT DISTINCT ON (subscription) r.*, workspace FROM pombo.rewinds r JOIN pombo.queues USING (subscription)
            ORDER BY subscription, id"""
     ):
-        if rewind["intake_offset"] == 0 or await _all_stored(db, progress, rewind):
+        if rewind["intake_offset"] == 0 or await _all_stored(db, consumer_offsets, rewind):
             await db.fetch(
                 "UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1 AND intake_offset > 0", rewind["id"]
             )

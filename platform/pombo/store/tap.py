@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pombo.kafka import topics
-from pombo.kafka.producer import Producer, Record
+from pombo.kafka.producer import Outgoing, Producer
 from pombo.kafka.topics import record_key
-from pombo.model.events import Event, alike, heads, time_text
+from pombo.model.events import Event, alike, envelope_prefixes, time_text
 from pombo.postgres.pool import Database
 from pombo.store import reader, writer
 
@@ -20,14 +20,14 @@ class _Span(NamedTuple):
     workspace: str
     seqs: Sequence[int]
     events: list[Event]
-    heads: list[bytes]
+    prefixes: list[bytes]
 
 
-def _records(spans: list[_Span], keyed: bool) -> Iterator[Record]:
+def _records(spans: list[_Span], keyed: bool) -> Iterator[Outgoing]:
     """Those with an ordering key, or the others. Each is made when it is needed, while it is in the CPU's cache."""
-    for workspace, seqs, events, its_heads in spans:
+    for workspace, seqs, events, prefixes in spans:
         kind, shared = None, _FIXED_HEADERS
-        for seq, event, head in zip(seqs, events, its_heads, strict=True):
+        for seq, event, prefix in zip(seqs, events, prefixes, strict=True):
             if (event.ordering_key is not None) != keyed:
                 continue
             if kind != (kind := alike(event)):
@@ -42,19 +42,19 @@ def _records(spans: list[_Span], keyed: bool) -> Iterator[Record]:
             key = record_key(workspace, event.id, event.ordering_key) if keyed else id
             yield (
                 key,
-                b"%b%b}" % (head, event.data),
+                b"%b%b}" % (prefix, event.data),
                 [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)],
             )
 
 
-class Announcer:
+class Tap:
     def __init__(self, db: Database, producer: Producer) -> None:
         self._db = db
         self._producer = producer
         # Cursors that Postgres does not have yet. While it refuses writes, each try would repeat the records.
         self._sent: dict[str, int] = {}
 
-    async def announce(self, stored: dict[str, list[writer.Stored]]) -> None:
+    async def publish(self, stored: dict[str, list[writer.Stored]]) -> None:
         """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
         await self._save_cursors()
         cursors = dict(
@@ -64,7 +64,7 @@ class Announcer:
         )
         spans: list[_Span] = []
         for workspace, writes in stored.items():
-            for events, its_heads, last_seq, organization in writes:
+            for events, prefixes, last_seq, organization in writes:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
                     await self._send(spans, cursors)
@@ -73,18 +73,18 @@ class Announcer:
                     cursors[workspace] = before
                 done = cursors[workspace] - before
                 seqs = range(before + done + 1, last_seq + 1)
-                spans.append(_Span(workspace, seqs, events[done:], its_heads[done:]))
+                spans.append(_Span(workspace, seqs, events[done:], prefixes[done:]))
                 cursors[workspace] = max(cursors[workspace], last_seq)
         await self._send(spans, cursors)
 
     async def _catch_up(self, workspace: str, organization: str, seq: int, until: int) -> None:
-        """Announce from the table what an earlier owner, or a write whose answer was lost, left unannounced."""
+        """Publish from the table what an earlier owner, or a write whose answer was lost, left unpublished."""
         while seq < until:
             rows = await reader.read_after(self._db, workspace, seq, _PAGE)
             seqs = [number for number, _ in rows if number <= until]
             events = [event for _, event in rows[: len(seqs)]]
             seq = seqs[-1] if seqs else until
-            span = _Span(workspace, seqs, events, heads(events, workspace, organization))
+            span = _Span(workspace, seqs, events, envelope_prefixes(events, workspace, organization))
             await self._send([span], {workspace: seq})
 
     async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:

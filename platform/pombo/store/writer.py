@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 
-from pombo.errors import UnreadableError
-from pombo.model.events import Event, envelope, heads
+from pombo.errors import PoisonError
+from pombo.model.events import Event, envelope, envelope_prefixes
 from pombo.model.ids import is_ulid, milliseconds_of
 from pombo.postgres import partitions
 from pombo.postgres.arrays import lines
@@ -30,7 +30,7 @@ _UNSTORABLE = (
 
 class Stored(NamedTuple):
     events: list[Event]  # the new ones
-    heads: list[bytes]  # of their envelopes
+    prefixes: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
 
@@ -60,8 +60,8 @@ def _queued(
 ) -> list[Queued]:
     now = time.time()
     parts = {
-        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (head, event.data))
-        for event, head in (zip(stored.events, stored.heads, strict=True) if taken else ())
+        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (prefix, event.data))
+        for event, prefix in (zip(stored.events, stored.prefixes, strict=True) if taken else ())
     }
     return [
         Queued(subscription, taken[subscription], [Message(id, 1, lease, *parts[id]) for id in route.ids])
@@ -83,7 +83,7 @@ class Store:
     async def _table(self, workspace: str) -> routing.Table:
         if (table := self._tables.get(workspace)) is None:
             if (table := await routing.load(self._db, workspace)) is None:
-                raise UnreadableError("the frame's workspace does not exist")
+                raise PoisonError("the frame's workspace does not exist")
             if len(self._tables) >= _MAX_TABLES:
                 self._tables.clear()
             self._tables[workspace] = table
@@ -94,17 +94,17 @@ class Store:
     ) -> tuple[Stored, list[Queued]]:
         """Store and route, in one transaction, the events that are not stored yet; of repeats, the first.
 
-        Raises `UnavailableError`, or `UnreadableError` if these events can never be stored together.
+        Raises `UnavailableError`, or `PoisonError` if these events can never be stored together.
         """
         unique: dict[str, Event] = {}
         for event in events:
             unique.setdefault(event.id, event)
         if not all(map(is_ulid, unique)):
-            raise UnreadableError("an event's id is not a ULID")
+            raise PoisonError("an event's id is not a ULID")
         try:
             return await self._append(workspace, list(unique.values()), offer_of)
         except _UNSTORABLE as error:
-            raise UnreadableError(f"an event cannot be stored ({type(error).__name__})") from None
+            raise PoisonError(f"an event cannot be stored ({type(error).__name__})") from None
 
     async def _append(
         self, workspace: str, events: list[Event], offer_of: OfferOf
@@ -113,10 +113,13 @@ class Store:
             table = await self._table(workspace)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             routes = await routing.route(table, events, envelope_of)
-            its_heads, offers = heads(events, workspace, table.organization), _offers(routes, offer_of)
+            prefixes, offers = (
+                envelope_prefixes(events, workspace, table.organization),
+                _offers(routes, offer_of),
+            )
             try:
                 stale, existing, last_seq, leased, lease = await self._write(
-                    workspace, table.version, events, its_heads, routes, offers
+                    workspace, table.version, events, prefixes, routes, offers
                 )
             except asyncpg.CheckViolationError as error:
                 if not partitions.is_missing(error):
@@ -129,7 +132,7 @@ class Store:
                 known = set(existing)
                 events = [event for event in events if event.id not in known]
             else:
-                stored = Stored(events, its_heads, last_seq, table.organization)
+                stored = Stored(events, prefixes, last_seq, table.organization)
                 taken = {subscription: offers[subscription] for subscription in leased or ()}
                 return stored, _queued(stored, routes, table.webhooks, taken, lease)
 
@@ -138,7 +141,7 @@ class Store:
         workspace: str,
         version: int,
         events: list[Event],
-        its_heads: list[bytes],
+        prefixes: list[bytes],
         routes: list[routing.Route],
         offers: dict[str, Offer],
     ) -> Any:
@@ -157,6 +160,6 @@ class Store:
             lines([event.ordering_key or "" for event in events]),
             lines([event.deliver_at or "" for event in events]),
             lines([event.data for event in events]),
-            lines(its_heads),
+            lines(prefixes),
             timeout_seconds=_TIMEOUT_SECONDS,
         )

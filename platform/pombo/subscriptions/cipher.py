@@ -11,7 +11,7 @@ from pombo.settings import Settings
 MIN_KEY_CHARACTERS = 32
 
 
-class Vault:
+class Cipher:
     """The first key encrypts and every key decrypts. Methods raise `signing_unavailable`."""
 
     def __init__(self, settings: Settings) -> None:
@@ -34,23 +34,23 @@ class Vault:
         self.check()
         return MultiFernet(self._keys)
 
-    def seal(self, text: str) -> bytes:
+    def encrypt(self, text: str) -> bytes:
         return self._working().encrypt(text.encode())
 
-    def open(self, sealed: bytes) -> str:
+    def decrypt(self, encrypted: bytes) -> str:
         try:
-            return self._working().decrypt(sealed).decode()
+            return self._working().decrypt(encrypted).decode()
         except InvalidToken:
             raise PomboError(
                 "signing_unavailable",
                 "POMBO_MASTER_KEY lacks the key that this subscription was encrypted under",
             ) from None
 
-    def reseal(self, sealed: bytes) -> bytes:
-        """The same text under the first key: `sealed` itself, if it is so already."""
+    def reencrypt(self, encrypted: bytes) -> bytes:
+        """The same text under the first key: `encrypted` itself, if it is so already."""
         self.check()
         try:
-            self._keys[0].decrypt(sealed)
+            self._keys[0].decrypt(encrypted)
         except InvalidToken:
-            return self.seal(self.open(sealed))
-        return sealed
+            return self.encrypt(self.decrypt(encrypted))
+        return encrypted

@@ -4,12 +4,12 @@ import msgspec
 
 from pombo.errors import PomboError
 from pombo.postgres.pool import Connection, Database
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 
 _BATCH = 100
 
 
-class Resealed(msgspec.Struct):
+class Reencrypted(msgspec.Struct):
     """Counts webhook subscriptions."""
 
     resealed: int = 0
@@ -17,7 +17,9 @@ class Resealed(msgspec.Struct):
     unreadable: list[str] = []  # the ids of those under a key that is not listed
 
 
-async def _reseal_batch(connection: Connection, vault: Vault, after: str, tally: Resealed) -> str | None:
+async def _reencrypt_batch(
+    connection: Connection, cipher: Cipher, after: str, tally: Reencrypted
+) -> str | None:
     # The lock keeps out a rotation or a patch, whose new secret this would otherwise overwrite.
     rows = await connection.fetch(
         """SELECT id, secret, previous_secret, headers FROM pombo.subscriptions
@@ -28,14 +30,14 @@ async def _reseal_batch(connection: Connection, vault: Vault, after: str, tally:
     changes = []
     for id, *stored in rows:
         try:
-            sealed = [value and vault.reseal(value) for value in stored]
+            encrypted = [value and cipher.reencrypt(value) for value in stored]
         except PomboError:
             tally.unreadable.append(id)
             continue
-        if sealed == stored:
+        if encrypted == stored:
             tally.unchanged += 1
         else:
-            changes.append((id, *sealed))
+            changes.append((id, *encrypted))
     await connection.executemany(
         "UPDATE pombo.subscriptions SET secret = $2, previous_secret = $3, headers = $4 WHERE id = $1",
         changes,
@@ -44,12 +46,12 @@ async def _reseal_batch(connection: Connection, vault: Vault, after: str, tally:
     return rows[-1]["id"] if rows else None
 
 
-async def reseal_all(db: Database, vault: Vault) -> Resealed:
+async def reencrypt_all(db: Database, cipher: Cipher) -> Reencrypted:
     """Safe under traffic, to interrupt and to repeat. Raises `signing_unavailable` and `UnavailableError`."""
-    vault.check()
-    tally = Resealed()
+    cipher.check()
+    tally = Reencrypted()
     after: str | None = ""
     while after is not None:
         async with db.transaction() as connection:
-            after = await _reseal_batch(connection, vault, after, tally)
+            after = await _reencrypt_batch(connection, cipher, after, tally)
     return tally

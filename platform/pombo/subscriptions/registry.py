@@ -10,13 +10,12 @@ import msgspec
 from pombo.destinations.webhook.guard import Guard
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError, UnavailableError, subscription_not_found
-from pombo.model import signing, times
-from pombo.model import validation as bodies
+from pombo.model import signing, times, validation
 from pombo.model.ids import ULID_PATTERN, new_id
 from pombo.postgres.pool import Connection, Database
 from pombo.queue.ledger import OLDEST_PENDING_AGE, START_SECONDS
 from pombo.subscriptions import filters, specs, stored
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.specs import NewSpec
 from pombo.subscriptions.stored import Spec
 
@@ -33,7 +32,7 @@ _REROUTE = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE w
 
 class Subscription(Spec, kw_only=True):
     subscription_id: str
-    created_at: bodies.Time
+    created_at: validation.Time
     paused: bool
     rewinding: bool
     depth: int
@@ -55,15 +54,15 @@ def _subscription(row: Any) -> Subscription:
     )
 
 
-def _columns(spec: NewSpec, vault: Vault, replaces: str = "{}") -> tuple[str, bytes | None]:
+def _columns(spec: NewSpec, cipher: Cipher, replaces: str = "{}") -> tuple[str, bytes | None]:
     """The `spec` and `headers` columns."""
     headers = spec.delivery.headers if isinstance(spec.delivery, NewWebhook) else None
-    sealed = vault.seal(msgspec.json.encode(headers).decode()) if headers else None
-    return stored.encode(specs.listed(spec), replaces), sealed
+    encrypted = cipher.encrypt(msgspec.json.encode(headers).decode()) if headers else None
+    return stored.encode(specs.listed(spec), replaces), encrypted
 
 
-def open_headers(vault: Vault, sealed: bytes | None) -> dict[str, str]:
-    return msgspec.json.decode(vault.open(sealed), type=dict[str, str]) if sealed else {}
+def decrypt_headers(cipher: Cipher, encrypted: bytes | None) -> dict[str, str]:
+    return msgspec.json.decode(cipher.decrypt(encrypted), type=dict[str, str]) if encrypted else {}
 
 
 async def lock(connection: Connection, workspace: str, id: str) -> Any:
@@ -114,7 +113,7 @@ async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec
 
 
 async def create(
-    db: Database, vault: Vault, guard: Guard, workspace: str, fields: dict[str, Any], limit: int
+    db: Database, cipher: Cipher, guard: Guard, workspace: str, fields: dict[str, Any], limit: int
 ) -> Subscription:
     spec = specs.parse(fields)
     await _check_filter(spec.filter)
@@ -137,8 +136,8 @@ async def create(
                VALUES ($1, $2, $5 IS NOT NULL, $8, $9)""",
             id,
             workspace,
-            *_columns(spec, vault),
-            secret and vault.seal(secret),
+            *_columns(spec, cipher),
+            secret and cipher.encrypt(secret),
             managed,
             times.now(),  # the clock that also stamps events, to which routing compares it
             delivery.ordered,
@@ -150,7 +149,7 @@ async def create(
 
 
 async def patch(
-    db: Database, vault: Vault, guard: Guard, workspace: str, id: str, change: dict[str, Any]
+    db: Database, cipher: Cipher, guard: Guard, workspace: str, id: str, change: dict[str, Any]
 ) -> Subscription:
     if isinstance(delivery := change.get("delivery"), dict) and isinstance(delivery.get("url"), str):
         await guard.check(delivery["url"])  # may wait for DNS, so before any lock is held
@@ -158,13 +157,13 @@ async def patch(
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await lock(connection, workspace, id)
-        spec = specs.patched(stored.decode(row["spec"]), open_headers(vault, row["headers"]), change)
+        spec = specs.patched(stored.decode(row["spec"]), decrypt_headers(cipher, row["headers"]), change)
         await connection.execute(
             """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2, headers = $3 WHERE id = $1)
                UPDATE pombo.queues q SET max_attempts = $4, revision = revision + 1 WHERE subscription = $1
                RETURNING pombo.wake(q)""",
             id,
-            *_columns(spec, vault, row["spec"]),
+            *_columns(spec, cipher, row["spec"]),
             spec.delivery.retry.max_attempts,
         )
     if row["secret"]:

@@ -67,8 +67,8 @@ def _due(event: Event) -> datetime | None:
     return due if due and due.timestamp() * 1e6 > event.accepted_us else None
 
 
-class _Wish(NamedTuple):
-    """Subscriptions with the same wish get the same events of a batch."""
+class _RoutingKey(NamedTuple):
+    """Subscriptions with the same key get the same events of a batch."""
 
     types: tuple[str, ...]
     from_us: int
@@ -76,34 +76,34 @@ class _Wish(NamedTuple):
     ordered: bool
 
 
-def _wishes(table: Table, events: Sequence[Event]) -> dict[_Wish, list[str]]:
+def _routing_keys(table: Table, events: Sequence[Event]) -> dict[_RoutingKey, list[str]]:
     wanted: dict[str, tuple[Rule, list[str]]] = {}
     for type in {event.type for event in events}:
         for rule in table.rules_for(type):
             wanted.setdefault(rule.subscription, (rule, []))[1].append(type)
     earliest_us = min((event.accepted_us for event in events), default=0)
-    wishes: dict[_Wish, list[str]] = {}
+    by_key: dict[_RoutingKey, list[str]] = {}
     for (subscription, spec, created_us), types in wanted.values():
-        wish = _Wish(tuple(types), max(created_us, earliest_us), spec.filter, spec.delivery.ordered)
-        wishes.setdefault(wish, []).append(subscription)
-    return wishes
+        key = _RoutingKey(tuple(types), max(created_us, earliest_us), spec.filter, spec.delivery.ordered)
+        by_key.setdefault(key, []).append(subscription)
+    return by_key
 
 
-def _matching(wish: _Wish, events: Sequence[Event]) -> list[Event]:
-    types, from_us = set(wish.types), wish.from_us
+def _matching(key: _RoutingKey, events: Sequence[Event]) -> list[Event]:
+    types, from_us = set(key.types), key.from_us
     return [event for event in events if event.type in types and event.accepted_us >= from_us]
 
 
 def _filtered(
-    matched: dict[_Wish, list[Event]], envelope_of: Callable[[Event], bytes]
-) -> dict[_Wish, list[Event]]:
+    matched: dict[_RoutingKey, list[Event]], envelope_of: Callable[[Event], bytes]
+) -> dict[_RoutingKey, list[Event]]:
     """Goes event by event, so that only one is held in parsed form."""
     asked: dict[str, tuple[Event, dict[str, None]]] = {}
-    for wish, events in matched.items():
-        if wish.filter:
+    for key, events in matched.items():
+        if key.filter:
             for event in events:
-                asked.setdefault(event.id, (event, {}))[1][wish.filter] = None
-    passed: dict[str, set[str]] = {wish.filter: set() for wish in matched if wish.filter}
+                asked.setdefault(event.id, (event, {}))[1][key.filter] = None
+    passed: dict[str, set[str]] = {key.filter: set() for key in matched if key.filter}
     programs = {expression: filters.stored_program(expression) for expression in passed}
     judge = filters.Judge()
     for event, expressions in asked.values():
@@ -111,27 +111,27 @@ def _filtered(
         for expression in compress(expressions, verdicts):
             passed[expression].add(event.id)
     return {
-        wish: [event for event in events if event.id in passed[wish.filter]] if wish.filter else events
-        for wish, events in matched.items()
+        key: [event for event in events if event.id in passed[key.filter]] if key.filter else events
+        for key, events in matched.items()
     }
 
 
 async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Event], bytes]) -> list[Route]:
     """An event's data is parsed at most once, and only if a rule that matches it has a filter."""
-    wishes = _wishes(table, events)
-    matched = {wish: _matching(wish, events) for wish in wishes}
-    if any(wish.filter for wish in wishes):
+    by_key = _routing_keys(table, events)
+    matched = {key: _matching(key, events) for key in by_key}
+    if any(key.filter for key in by_key):
         # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
         matched = await asyncio.to_thread(_filtered, matched, envelope_of)
     any_scheduled = any(event.deliver_at for event in events)
     return [
         Route(
-            wishes[wish],
+            by_key[key],
             [event.id for event in chosen],
-            [event.ordering_key for event in chosen] if wish.ordered else None,
+            [event.ordering_key for event in chosen] if key.ordered else None,
             [_due(event) for event in chosen] if any_scheduled else None,
             datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
         )
-        for wish, chosen in matched.items()
+        for key, chosen in matched.items()
         if chosen
     ]

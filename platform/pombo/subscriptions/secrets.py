@@ -5,11 +5,11 @@ from pombo.errors import PomboError
 from pombo.model import signing, times
 from pombo.postgres.pool import Database
 from pombo.subscriptions import stored
-from pombo.subscriptions.cipher import Vault
-from pombo.subscriptions.registry import lock, open_headers, outwait_worker
+from pombo.subscriptions.cipher import Cipher
+from pombo.subscriptions.registry import decrypt_headers, lock, outwait_worker
 
 
-async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, overlap_seconds: int) -> str:
+async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, overlap_seconds: int) -> str:
     secret = signing.new_secret()
     async with db.transaction() as connection:
         row = await lock(connection, workspace, id)
@@ -25,15 +25,15 @@ async def rotate_secret(db: Database, vault: Vault, workspace: str, id: str, ove
                                 WHERE id = $1)
                UPDATE pombo.queues SET revision = revision + 1 WHERE subscription = $1""",
             id,
-            vault.seal(secret),
-            vault.seal(vault.open(row["secret"])),
+            cipher.encrypt(secret),
+            cipher.encrypt(cipher.decrypt(row["secret"])),
             overlap_seconds,
         )
     await outwait_worker(db, id)
     return secret
 
 
-async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:
+async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
     """Raises `signing_unavailable`. None if there is no such webhook."""
     row = await db.row(
         """SELECT s.*, q.revision, extract(epoch FROM previous_secret_until - now())::float8 AS overlap
@@ -46,8 +46,8 @@ async def endpoint(db: Database, vault: Vault, id: str) -> Endpoint | None:
     return Endpoint(
         row["revision"],
         delivery,
-        open_headers(vault, row["headers"]),
-        vault.open(row["secret"]),
-        vault.open(row["previous_secret"]) if overlap > 0 else None,
+        decrypt_headers(cipher, row["headers"]),
+        cipher.decrypt(row["secret"]),
+        cipher.decrypt(row["previous_secret"]) if overlap > 0 else None,
         times.now().timestamp() + overlap,
     )

@@ -8,7 +8,7 @@ from msgspec import Meta
 from pombo.destinations.retry import MaxAttempts
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError
-from pombo.model import validation as bodies
+from pombo.model import validation
 from pombo.model.validation import Part
 from pombo.subscriptions.stored import Spec
 
@@ -35,9 +35,10 @@ class WebSocket(Pull, tag="websocket"):
 class NewSpec(Part, kw_only=True):
     """As sent, with secrets."""
 
-    types: bodies.Selectors
+    types: validation.Selectors
     name: (
-        Annotated[str, bodies.text(bodies.PRINTABLE + "{0,64}", "at most 64 printable characters")] | None
+        Annotated[str, validation.text(validation.PRINTABLE + "{0,64}", "at most 64 printable characters")]
+        | None
     ) = None
     filter: str | None = None
     delivery: NewWebhook | Pull | WebSocket
@@ -58,7 +59,7 @@ def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:
 
 def parse(fields: dict[str, Any]) -> NewSpec:
     """Null counts as absent. The URL and the filter take time to check, and are left to the caller."""
-    spec = bodies.convert(merge_patch({}, fields), NewSpec, _CODES)
+    spec = validation.convert(merge_patch({}, fields), NewSpec, _CODES)
     if isinstance(spec.delivery, NewWebhook):
         spec.delivery.check_rules()
     return spec

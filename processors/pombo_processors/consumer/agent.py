@@ -14,8 +14,8 @@ from pombo.errors import UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.offsets import Offsets
 from pombo.kafka.records import Record
-from pombo.runtime.tasks import beside, persist, wait
-from pombo_processors.consumer import faust_app as apps
+from pombo.runtime.tasks import background, retry_forever, wait_until_set
+from pombo_processors.consumer import faust_app
 from pombo_processors.consumer.loop import Batches
 from pombo_processors.consumer.stage import Services, Stage
 
@@ -36,7 +36,7 @@ class Agent:
 
     def __init__(self, services: Services, stage: Stage) -> None:
         self._services = services
-        self._progress = services.progress
+        self._consumer_offsets = services.consumer_offsets
         self._stage = stage
         self._prefix = services.settings.topic_prefix
         self._app: Any = None
@@ -49,13 +49,13 @@ class Agent:
         while not stop.is_set():
             if trouble := await self._run_app(stop):
                 log.warning("the %s stage starts again: %s", self._stage.name, trouble)
-                await wait(stop, _CHECK_SECONDS)
+                await wait_until_set(stop, _CHECK_SECONDS)
                 while not (stop.is_set() or await self._services.producer.is_up()):
-                    await wait(stop, _CHECK_SECONDS)
+                    await wait_until_set(stop, _CHECK_SECONDS)
 
     async def _run_app(self, stop: asyncio.Event) -> str | None:
         """Returns why the app cannot be trusted to go on; a new one will read from the committed offsets."""
-        self._app = app = apps.create(self._services.settings, self._stage.name)
+        self._app = app = faust_app.create(self._services.settings, self._stage.name)
         self._trouble: str | None = None
         self._revoked_at = time.monotonic()
         bind_to_running_loop(app)
@@ -66,9 +66,9 @@ class Agent:
         app.finalize()
         starting = asyncio.create_task(app.start())
         try:
-            async with beside(self._watch()):
+            async with background(self._watch()):
                 while not (stop.is_set() or self._trouble):
-                    await wait(stop, _CHECK_SECONDS)
+                    await wait_until_set(stop, _CHECK_SECONDS)
                     if self._failure.done():
                         self._failure.result()
                     if crash := app.crash_reason or (starting.done() and starting.exception()):
@@ -78,7 +78,7 @@ class Agent:
             self._app, self.ready = None, False
             await self._end_batches()
             starting.cancel()
-            await apps.stop(app)
+            await faust_app.stop(app)
 
     async def _revoked(self, app: object, *_: object, **__: object) -> None:
         if app is self._app:
@@ -111,19 +111,21 @@ class Agent:
         """The offset that must come next in each partition of this assignment. Raises `UnavailableError`."""
         expected, owned = self._expected, self._owned
         if owned and not expected:
-            for where, offset in (await self._progress.next_offsets(self._stage.name, owned)).items():
+            for where, offset in (await self._consumer_offsets.next_offsets(self._stage.name, owned)).items():
                 expected.setdefault(where, offset)
         return expected
 
     async def _is_next(self, record: Record) -> bool:
         where, batches, expected = (record.topic, record.partition), self._batches, self._expected
         if not expected:
-            await persist(self._places)
+            await retry_forever(self._places)
         if self._trouble or where not in expected or record.offset < expected[where]:
             return False
         # Retention and transactions leave gaps in the log itself, so a reader of our own must find the record.
         if record.offset > expected[where]:
-            found = await persist(partial(self._progress.first_records, {where: expected[where]}))
+            found = await retry_forever(
+                partial(self._consumer_offsets.first_records, {where: expected[where]})
+            )
             if batches is self._batches and found.get(where, record.offset) < record.offset:
                 self._trouble = f"a record of {record.topic} was passed over"
                 return False
@@ -155,8 +157,12 @@ class Agent:
             elif not watched.was_full():
                 with contextlib.suppress(UnavailableError):
                     expected = await self._places()
-                    waiting = await self._progress.unread(dict(expected))
+                    waiting = await self._consumer_offsets.unread(dict(expected))
                     is_well = not waiting
                     stuck = dict(waiting.items() & before.items() & expected.items())
-                    if stuck and await self._progress.first_records(stuck) and watched is self._batches:
+                    if (
+                        stuck
+                        and await self._consumer_offsets.first_records(stuck)
+                        and watched is self._batches
+                    ):
                         self._trouble = "it stopped reading"

@@ -7,7 +7,7 @@ from functools import partial
 
 from pombo.kafka.offsets import Offsets
 from pombo.kafka.records import Record
-from pombo.runtime.tasks import beside, persist
+from pombo.runtime.tasks import background, retry_forever
 from pombo_processors.consumer.stage import Stage
 
 _BATCH_BYTES = 1024 * 1024
@@ -75,7 +75,7 @@ class Batches:
 
     async def _run(self, failure: asyncio.Future[None]) -> None:
         try:
-            async with beside(self._flush_loop(), self._commit_loop()):
+            async with background(self._flush_loop(), self._commit_loop()):
                 await self._apply_loop()
         except Exception as error:
             if not failure.done():
@@ -90,7 +90,7 @@ class Batches:
                 batch, size = self._waiting, self._waiting_bytes
                 self._waiting, self._waiting_bytes = [], 0
                 self._changed.notify_all()
-            await persist(partial(self._stage.apply, batch))
+            await retry_forever(partial(self._stage.apply, batch))
             async with self._changed:
                 self._applied += [record._replace(key=None, value=None) for record in batch]
                 self._unflushed_bytes += size
@@ -109,7 +109,7 @@ class Batches:
             async with self._changed:
                 await self._changed.wait_for(lambda: self._applied)
                 records, size, self._applied = self._applied, self._unflushed_bytes, []
-            await persist(self._stage.flush)
+            await retry_forever(self._stage.flush)
             async with self._changed:
                 self._flushed += records
                 self._unflushed_bytes -= size

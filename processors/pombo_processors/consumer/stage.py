@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pombo.kafka.offsets import Progress
+from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
 from pombo.kafka.records import Record
 from pombo.postgres.pool import Database
@@ -14,7 +14,7 @@ class Services:
     settings: Settings
     db: Database
     producer: Producer
-    progress: Progress
+    consumer_offsets: ConsumerOffsets
 
 
 class Stage:

@@ -12,7 +12,7 @@ _MAX_MESSAGES = 500
 _SHARE_OF_WINDOW = 0.4  # what is leased ahead should be started in this much of `START_SECONDS`
 
 
-class Reserve:
+class Prefetch:
     """Holds one lease's rest, until `START_SECONDS` after that lease was asked for. What is left then is unused."""
 
     def __init__(self, on_unused: Callable[[list[Message]], None]) -> None:

@@ -6,7 +6,7 @@ _REST_SECONDS = 0.02  # after each turn that others wait for
 _REST_SECONDS_AN_ATTEMPT = 0.002  # each may open a connection, and must be settled and retried
 
 
-class Turns:
+class RoundRobin:
     """A line of lanes, each known by the event that wakes it. A lane that is alone never waits."""
 
     def __init__(self) -> None:

@@ -6,20 +6,19 @@ import ssl
 import time
 
 from pombo.destinations.webhook.guard import Guard
-from pombo.errors import UnavailableError, UnreadableError
+from pombo.errors import PoisonError, UnavailableError
 from pombo.kafka import quarantine, topics
-from pombo.kafka import records as frames
-from pombo.kafka.records import Record
-from pombo.postgres import notifications as listener
+from pombo.kafka.records import Record, Wakeup, decode_record
+from pombo.postgres import notifications
 from pombo.queue import ledger
 from pombo.queue.messages import Offer
-from pombo.runtime.tasks import beside, complain
+from pombo.runtime.tasks import background, warn_throttled
 from pombo.store.writer import Queued
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.registry import is_id
 from pombo_processors.consumer.stage import Services, Stage
-from pombo_processors.deliver.worker import Commons, Lane
-from pombo_processors.wakeups import Hints
+from pombo_processors.deliver.worker import Shared, Worker
+from pombo_processors.wakeups import Wakeups
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +32,21 @@ class DeliverStage(Stage):
 
     name = "deliver"
 
-    def __init__(self, services: Services, hints: Hints, partitions: int) -> None:
+    def __init__(self, services: Services, wakeups: Wakeups, partitions: int) -> None:
         settings = services.settings
         self._services = services
         self._partitions = partitions
         self._owned: set[int] = set()
         self._unreported_dead = 0
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, Worker] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._commons = Commons(
+        self._commons = Shared(
             services.db,
-            Vault(settings),
+            Cipher(settings),
             Guard(settings.webhook_allow),
             ssl.create_default_context(),
-            hints,
+            wakeups,
             settings.webhook_sockets,
         )
 
@@ -66,7 +65,7 @@ class DeliverStage(Stage):
             return False
         lane = self._lanes.get(subscription)
         if lane is None or lane.closing:  # one that is closing may wait long for a receiver
-            lane = self._lanes[subscription] = Lane(self._commons, subscription)
+            lane = self._lanes[subscription] = Worker(self._commons, subscription)
             task = asyncio.create_task(self._run_lane(subscription, lane))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
@@ -83,12 +82,12 @@ class DeliverStage(Stage):
         if queued.offer:
             return lane is not None and lane.take(queued.offer, queued.leased, asked_at)
         if not self.wake(queued.subscription):
-            self._commons.hints.queued(queued.subscription, urgent=True)
+            self._commons.wakeups.queued(queued.subscription, urgent=True)
         elif lane is None:
-            self._commons.hints.queued(queued.subscription, urgent=False)
+            self._commons.wakeups.queued(queued.subscription, urgent=False)
         return True
 
-    async def _run_lane(self, subscription: str, lane: Lane) -> None:
+    async def _run_lane(self, subscription: str, lane: Worker) -> None:
         try:
             await lane.run()
         except Exception as error:
@@ -104,10 +103,10 @@ class DeliverStage(Stage):
                 self._unreported_dead += 1
                 continue
             try:
-                due = frames.decode(record.value, frames.Due)
+                due = decode_record(record.value, Wakeup)
                 if not is_id(due.subscription):
-                    raise UnreadableError("the record names no subscription")
-            except UnreadableError as error:
+                    raise PoisonError("the record names no subscription")
+            except PoisonError as error:
                 await quarantine.put(self._services.producer, record, str(error))
             else:
                 self.wake(due.subscription, max(0, (due.at or 0) - time.time()))
@@ -122,7 +121,7 @@ class DeliverStage(Stage):
                 for subscription in await ledger.ready_webhooks(self._services.db):
                     self.wake(subscription)
             except UnavailableError as error:
-                complain(error)
+                warn_throttled(error)
 
     async def _report_dead(self) -> None:
         while True:
@@ -133,8 +132,8 @@ class DeliverStage(Stage):
 
     async def run(self) -> None:
         """Until cancelled; raises what a lane did not expect."""
-        notices = listener.listen(self._services.db, {listener.WEBHOOKS: self.wake})
-        async with beside(self._sweep(), self._report_dead(), notices):
+        notices = notifications.listen(self._services.db, {notifications.WEBHOOKS: self.wake})
+        async with background(self._sweep(), self._report_dead(), notices):
             await self._failure
 
     async def finish(self) -> None:

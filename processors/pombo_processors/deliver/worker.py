@@ -17,13 +17,13 @@ from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt, Message, Offer
-from pombo.runtime.tasks import beside, complain, persist, wait
+from pombo.runtime.tasks import background, retry_forever, wait_until_set, warn_throttled
 from pombo.subscriptions import secrets
-from pombo.subscriptions.cipher import Vault
+from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.metrics import TIMINGS
-from pombo_processors.deliver.prefetch import Reserve
-from pombo_processors.deliver.scheduler import NewestFirst, Turns
-from pombo_processors.wakeups import Hints
+from pombo_processors.deliver.prefetch import Prefetch
+from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
+from pombo_processors.wakeups import Wakeups
 
 _LEASE_MARGIN_SECONDS = 3
 _SETTLE_PAUSE_SECONDS = 0.2
@@ -35,23 +35,23 @@ _BURST_SECONDS = 0.05
 
 
 @dataclass
-class Commons:
+class Shared:
     """What a processor's lanes share."""
 
     db: Database
-    vault: Vault
+    cipher: Cipher
     guard: Guard
     tls: ssl.SSLContext
-    hints: Hints
+    wakeups: Wakeups
     free_sockets: int
     # For the lanes that are not trusted: their turns to lease, and their share of the database's pool.
-    turns: Turns = field(default_factory=Turns)
+    turns: RoundRobin = field(default_factory=RoundRobin)
     leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))
     settling: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
 
 
-class Lane:
-    def __init__(self, commons: Commons, subscription: str) -> None:
+class Worker:
+    def __init__(self, commons: Shared, subscription: str) -> None:
         self._commons = commons
         self._subscription = subscription
         self._transport = WebhookTransport(commons.guard, commons.tls)
@@ -65,7 +65,7 @@ class Lane:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._unsettled: list[Attempt] = []
         self._unused: list[Message] = []
-        self._reserve = Reserve(self._give_back)
+        self._reserve = Prefetch(self._give_back)
         self._changed = asyncio.Event()
         self._any_unsettled = asyncio.Event()
         self.closing = False
@@ -103,7 +103,7 @@ class Lane:
     async def run(self) -> None:
         """Returns when closed, or idle for a while."""
         try:
-            async with beside(self._settle_loop()):
+            async with background(self._settle_loop()):
                 await self._lease_loop()
                 self._commons.turns.leave(self._changed)
                 self._reserve.empty()
@@ -124,7 +124,7 @@ class Lane:
             if wait_seconds <= 0:
                 await self._changed.wait()
             else:
-                await wait(self._changed, min(wait_seconds, _IDLE_SECONDS))
+                await wait_until_set(self._changed, min(wait_seconds, _IDLE_SECONDS))
                 busy = self._changed.is_set() or self._in_flight or self._unsettled or self._budget < 1
                 self.closing |= wait_seconds > _IDLE_SECONDS and not busy
 
@@ -176,13 +176,13 @@ class Lane:
                 await self._load()
         except PomboError as error:
             # Without its key a webhook cannot be signed: nothing is leased, so no attempt is used up.
-            complain(UnavailableError(error.message))
+            warn_throttled(UnavailableError(error.message))
             await asyncio.sleep(0.5)
             self.wake()
         return 0
 
     async def _load(self) -> None:
-        endpoint = await secrets.endpoint(self._commons.db, self._commons.vault, self._subscription)
+        endpoint = await secrets.endpoint(self._commons.db, self._commons.cipher, self._subscription)
         if endpoint is None:
             return self.close()
         self._transport.close_idle(0)
@@ -253,12 +253,12 @@ class Lane:
                 await asyncio.sleep(_FAILURE_PAUSE_SECONDS if failing else _SETTLE_PAUSE_SECONDS)
             self._any_unsettled.clear()
             if unused := self._unused.copy():
-                await persist(partial(ledger.give_back, self._commons.db, self._subscription, unused))
+                await retry_forever(partial(ledger.release, self._commons.db, self._subscription, unused))
                 del self._unused[: len(unused)]
                 self.wake()
             if attempts := self._unsettled.copy():
                 TIMINGS.observe(attempts)
-                await persist(partial(self._settle, attempts))
+                await retry_forever(partial(self._settle, attempts))
 
     async def _settle(self, attempts: list[Attempt]) -> None:
         jitter = random.random()  # one for the batch, so that deliveries that failed together stay one row
@@ -271,6 +271,6 @@ class Lane:
         self._changed.set()
         if soonest := min(filter(None, delays), default=None):
             self.wake(soonest)
-            self._commons.hints.retry(self._subscription, time.time() + soonest)
+            self._commons.wakeups.retry(self._subscription, time.time() + soonest)
         if self._delivery.ordered:
             self.wake()

@@ -9,17 +9,17 @@ from msgspec import Meta
 
 from pombo.destinations.retry import Backoff, WebhookRetry
 from pombo.errors import PomboError
-from pombo.model import signing
-from pombo.model import validation as bodies
+from pombo.model import signing, validation
 from pombo.model.validation import Part
 
 _RESERVED_HEADER = re.compile(
     r"x-event-.*|webhook-(id|timestamp|signature)|content-(type|length|encoding)|host|connection|keep-alive"
     r"|transfer-encoding|te|trailer|upgrade|expect|proxy-.*"
 )
-_HeaderName = Annotated[str, bodies.text(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}", "an HTTP header name")]
+_HeaderName = Annotated[str, validation.text(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}", "an HTTP header name")]
 _HeaderValue = Annotated[
-    str, bodies.text(bodies.PRINTABLE + "{0,4096}", "at most 4096 characters, without control characters")
+    str,
+    validation.text(validation.PRINTABLE + "{0,4096}", "at most 4096 characters, without control characters"),
 ]
 
 

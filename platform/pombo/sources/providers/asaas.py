@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pombo.errors import PomboError
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import Arrival, Document, Provider, Secrets, Translation
+from pombo.sources.providers.interface import Document, InboundRequest, Provider, Secrets, Translation
 from pombo.sources.providers.values import at, identifier
 
 _TOKEN = "ASAAS_WEBHOOK_TOKEN"
@@ -40,7 +40,7 @@ class Asaas(Provider):
         # An id that cannot be read is still some account's, which need not be the holder of `default`.
         return "default" if account_id is None else identifier(account_id)
 
-    def translate(self, event: Document, arrival: Arrival) -> Translation:
+    def translate(self, event: Document, request: InboundRequest) -> Translation:
         event_id, object_name = identifier(event.get("id")), _object_name(event)
         subject = event[object_name] if object_name else None
         fields = {

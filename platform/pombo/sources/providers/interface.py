@@ -11,7 +11,7 @@ Secrets = Mapping[str, bytes]  # by the name of their variable
 Document = dict[str, Any]  # as `values.parse` gives it
 
 
-class Arrival(msgspec.Struct, array_like=True):
+class InboundRequest(msgspec.Struct, array_like=True):
     """On a provider's topic: one event. Stored by position: add fields only at the end, with a default."""
 
     id: str  # a ULID of the request that brought it; a resend has another
@@ -63,8 +63,8 @@ class Provider(ABC):
         """The identity of the event's channel, or None if no channel can have it."""
 
     @abstractmethod
-    def translate(self, event: Document, arrival: Arrival) -> Translation:
-        """Raises `UnreadableError` to have the event set aside."""
+    def translate(self, event: Document, request: InboundRequest) -> Translation:
+        """Raises `PoisonError` to have the event set aside."""
 
 
 class GreetingProvider(Provider):

@@ -4,9 +4,9 @@ import hmac
 import re
 from collections.abc import Iterator, Mapping
 
-from pombo.errors import PomboError, UnreadableError
+from pombo.errors import PoisonError, PomboError
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import Arrival, Document, GreetingProvider, Secrets, Translation
+from pombo.sources.providers.interface import Document, GreetingProvider, InboundRequest, Secrets, Translation
 from pombo.sources.providers.values import at, identifier
 
 _TOKEN = "WABA_VERIFY_TOKEN"
@@ -84,10 +84,10 @@ class Meta(GreetingProvider):
     def identify(self, event: Document) -> str | None:
         return identifier(event["identity"])
 
-    def translate(self, event: Document, arrival: Arrival) -> Translation:
+    def translate(self, event: Document, request: InboundRequest) -> Translation:
         item, listed_in = event["item"], event["list"]
         if not isinstance(item, dict):
-            raise UnreadableError("a change, or an item of one, is not an object")
+            raise PoisonError("a change, or an item of one, is not an object")
         if listed_in in ("messages", "message_echoes"):
             return _message(event)
         # A call has statuses too.

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from pombo.errors import PomboError
 from pombo.model import ids
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import Arrival, Document, Pairing, Provider, Secrets, Translation
+from pombo.sources.providers.interface import (
+    Document,
+    InboundRequest,
+    Pairing,
+    Provider,
+    Secrets,
+    Translation,
+)
 from pombo.sources.providers.values import at, identifier
 
 _KEY = "WAHA_WEBHOOK_HMAC_KEY"
@@ -50,10 +57,10 @@ def _kind(payload: object) -> str | None:
     return "text" if isinstance(at(payload, "body"), str) else None
 
 
-def _status_time(event: Document, arrival: Arrival) -> int | None:
+def _status_time(event: Document, request: InboundRequest) -> int | None:
     """A time far ahead is not believed, as it would make every later status look old."""
     at_ms = event.get("timestamp")
-    latest_ms = ids.milliseconds_of(arrival.id) + _MAX_CLOCK_LEAD_MS
+    latest_ms = ids.milliseconds_of(request.id) + _MAX_CLOCK_LEAD_MS
     return at_ms if type(at_ms) is int and 0 <= at_ms <= latest_ms else None
 
 
@@ -74,16 +81,16 @@ class Waha(Provider):
     def identify(self, event: Document) -> str | None:
         return identifier(event["session"])
 
-    def translate(self, event: Document, arrival: Arrival) -> Translation:
+    def translate(self, event: Document, request: InboundRequest) -> Translation:
         name, payload = event["event"], event.get("payload")
         event_id, subject_id = identifier(event.get("id")), identifier(at(payload, "id"))
-        key: object = (name, event_id) if event_id else (event, arrival.request_id)
+        key: object = (name, event_id) if event_id else (event, request.request_id)
 
         if name == "session.status" and (state := _STATES.get(identifier(at(payload, "status")) or "")):
             # A session that pairs again sends the very same bodies, so a body alone does not show a resend.
-            key = key if event_id or arrival.request_id else arrival.id
+            key = key if event_id or request.request_id else request.id
             return Translation(
-                f"pairing.{state}", {}, key, pairing=Pairing(state, _status_time(event, arrival))
+                f"pairing.{state}", {}, key, pairing=Pairing(state, _status_time(event, request))
             )
 
         if name in ("message", "message.any"):
