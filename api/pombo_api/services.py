@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from pombo.accounts.activity import ActivityLog
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
 from pombo.postgres import notifications
@@ -33,7 +33,7 @@ class Services:
         self.producer = producer
         self.consumer_offsets = consumer_offsets
         self.cipher = Cipher(settings)
-        self.guard = Guard(settings.webhook_allow)
+        self.destinations = Destinations(settings)
         self.publisher = Publisher(settings, db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)

@@ -6,9 +6,10 @@ from ipaddress import ip_address, ip_network
 import pytest
 import trustme
 
+from pombo.destinations.interface import Endpoint
 from pombo.destinations.webhook.guard import Guard
 from pombo.destinations.webhook.sender import Sender
-from pombo.destinations.webhook.spec import Endpoint, ListedWebhook
+from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.destinations.webhook.transport import WebhookTransport
 from pombo.errors import PomboError
 from pombo.model import ids, signing

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.kafka.producer import open_producer
 from pombo.model import ids
 from pombo.model.events import Event
@@ -30,7 +30,7 @@ async def db(deployment):
 
 @pytest.fixture
 def keys(deployment):
-    return Cipher(deployment.settings), Guard(deployment.settings.webhook_allow)
+    return Cipher(deployment.settings), Destinations(deployment.settings)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from standardwebhooks import Webhook
 
 from pombo import settings
 from pombo.accounts import workspaces
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.errors import PomboError
 from pombo.runtime.tasks import wait_until_set
 from pombo.subscriptions import reencryption, registry
@@ -81,8 +81,8 @@ async def test_without_the_key_webhooks_are_refused_and_deliveries_wait_uncounte
         "types": ["*"],
         "delivery": {"mode": "webhook", "url": receiver.url, "retry": {"max_attempts": 1}},
     }
-    guard = Guard(deployment.settings.webhook_allow)
-    made = await registry.create(await deployment.db(), cipher(OLD), guard, tenant.workspace, body, 1)
+    destinations = Destinations(deployment.settings)
+    made = await registry.create(await deployment.db(), cipher(OLD), destinations, tenant.workspace, body, 1)
 
     for path, fields in (
         ("/subscriptions", body),
@@ -105,15 +105,18 @@ async def test_without_the_key_webhooks_are_refused_and_deliveries_wait_uncounte
 async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployment):
     deployment = await new_deployment(POMBO_MASTER_KEY=f"{NEW},{OLD}")
     await deployment.migrate()
-    db, guard = await deployment.db(), Guard(deployment.settings.webhook_allow)
+    db, destinations = await deployment.db(), Destinations(deployment.settings)
     await workspaces.create(db, "shop")
     body = {
         "types": ["*"],
         "delivery": {"mode": "webhook", "url": "http://127.0.0.1/hook", "headers": HEADERS},
     }
-    await registry.create(db, cipher(), guard, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200)
+    await registry.create(
+        db, cipher(), destinations, "shop", {"types": ["*"], "delivery": {"mode": "pull"}}, 200
+    )
     lost, *readable = [
-        await registry.create(db, cipher(key), guard, "shop", body, 200) for key in (LOST, NEW, *[OLD] * 110)
+        await registry.create(db, cipher(key), destinations, "shop", body, 200)
+        for key in (LOST, NEW, *[OLD] * 110)
     ]
 
     partly = await deployment.command("key", "reseal", "--json")

@@ -10,7 +10,7 @@ import pytest
 
 from pombo import retention
 from pombo.accounts.activity import ActivityLog
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.errors import UnavailableError
 from pombo.kafka.producer import open_producer
 from pombo.kafka.records import EventBatch
@@ -63,7 +63,9 @@ async def db(deployment):
 @pytest.fixture
 async def subscription(deployment, db, workspace):
     fields = {"types": ["*"], "delivery": {"mode": "pull"}}
-    made = await registry.create(db, Cipher(deployment.settings), Guard([]), workspace, fields, 1)
+    made = await registry.create(
+        db, Cipher(deployment.settings), Destinations(deployment.settings), workspace, fields, 1
+    )
     return made.subscription_id
 
 

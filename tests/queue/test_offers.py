@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.kafka.records import EventBatch, Record, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
@@ -24,10 +24,11 @@ async def db(deployment):
 
 @pytest.fixture
 async def hooks(deployment, db, workspace, receiver):
-    cipher, guard = Cipher(deployment.settings), Guard(deployment.settings.webhook_allow)
+    cipher, destinations = Cipher(deployment.settings), Destinations(deployment.settings)
     fields = {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url}}
     return [
-        (await registry.create(db, cipher, guard, workspace, fields, 2)).subscription_id for _ in range(2)
+        (await registry.create(db, cipher, destinations, workspace, fields, 2)).subscription_id
+        for _ in range(2)
     ]
 
 

@@ -40,7 +40,7 @@ async def create_subscription(call: Call) -> Subscription:
     return await registry.create(
         call.db,
         services.cipher,
-        services.guard,
+        services.destinations,
         call.workspace,
         await call.fields(),
         services.settings.max_subscriptions,
@@ -65,7 +65,7 @@ async def patch_subscription(call: Call) -> Subscription:
     return await registry.patch(
         call.db,
         call.services.cipher,
-        call.services.guard,
+        call.services.destinations,
         call.workspace,
         call.subscription,
         await call.fields(),

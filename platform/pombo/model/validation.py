@@ -37,6 +37,13 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_defa
     """The base of what users send: a misspelt field is an error, not a silent default."""
 
 
+class InputWarning(msgspec.Struct):
+    """Input that is accepted, but is probably a mistake. `code` is stable, and `message` says what to change."""
+
+    code: str
+    message: str
+
+
 def utf8(body: bytes) -> bytes:
     """The body without a byte-order mark. Raises `invalid_body` unless it is UTF-8."""
     try:

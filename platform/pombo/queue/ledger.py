@@ -11,7 +11,7 @@ import asyncpg
 import msgspec
 
 from pombo.errors import subscription_not_found
-from pombo.model.events import ulid_in
+from pombo.model.events import type_in, ulid_in
 from pombo.postgres import partitions
 from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database
@@ -50,7 +50,7 @@ async def lease(
     bodies = {ulid_in(envelope): envelope for envelope in (envelopes or b"").split(b"\n")}
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
     messages = [
-        Message(id, count, token, waited, bodies[id])
+        Message(id, count, token, waited, bodies[id], type_in(bodies[id]))
         for ids, count, waited in msgspec.json.decode(runs or "[]")
         for id in ids.split()
         if id in bodies

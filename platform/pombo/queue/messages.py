@@ -18,6 +18,7 @@ class Message(msgspec.Struct, gc=False):
     lease: int
     waited_seconds: float  # since it was accepted, or came due, or was queued again
     envelope: bytes
+    type: bytes = b""  # of the event; known only for a pushed delivery
 
     @property
     def receipt(self) -> str:

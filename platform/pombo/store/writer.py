@@ -60,7 +60,7 @@ def _queued(
 ) -> list[Queued]:
     now = time.time()
     parts = {
-        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (prefix, event.data))
+        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (prefix, event.data), event.type.encode())
         for event, prefix in (zip(stored.events, stored.prefixes, strict=True) if taken else ())
     }
     return [

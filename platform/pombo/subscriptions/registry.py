@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.registry import Destinations
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError, UnavailableError, subscription_not_found
 from pombo.model import signing, times, validation
@@ -113,13 +113,18 @@ async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec
 
 
 async def create(
-    db: Database, cipher: Cipher, guard: Guard, workspace: str, fields: dict[str, Any], limit: int
+    db: Database,
+    cipher: Cipher,
+    destinations: Destinations,
+    workspace: str,
+    fields: dict[str, Any],
+    limit: int,
 ) -> Subscription:
     spec = specs.parse(fields)
     await _check_filter(spec.filter)
     delivery, secret, managed = spec.delivery, None, False
+    await destinations.check(fields["delivery"]["mode"], fields["delivery"])
     if isinstance(delivery, NewWebhook):
-        await guard.check(delivery.url)
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
     id = new_id("sub")
     async with db.transaction() as connection:
@@ -149,10 +154,11 @@ async def create(
 
 
 async def patch(
-    db: Database, cipher: Cipher, guard: Guard, workspace: str, id: str, change: dict[str, Any]
+    db: Database, cipher: Cipher, destinations: Destinations, workspace: str, id: str, change: dict[str, Any]
 ) -> Subscription:
-    if isinstance(delivery := change.get("delivery"), dict) and isinstance(delivery.get("url"), str):
-        await guard.check(delivery["url"])  # may wait for DNS, so before any lock is held
+    if isinstance(delivery := change.get("delivery"), dict):
+        _, present = await revised_spec(db, workspace, id)  # for its mode, which cannot change
+        await destinations.check(stored.mode_of(present), delivery)
     await _check_filter(change.get("filter"))
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)

@@ -1,6 +1,7 @@
 """A webhook's signing secrets: rotating them, and decrypting them to send."""
 
-from pombo.destinations.webhook.spec import Endpoint, ListedWebhook
+from pombo.destinations.interface import Endpoint
+from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.errors import PomboError
 from pombo.model import signing, times
 from pombo.postgres.pool import Database

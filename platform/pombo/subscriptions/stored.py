@@ -67,3 +67,7 @@ def encode(spec: Spec, replaces: str = "{}") -> str:
     """The fields of the earlier text that this release does not know are kept."""
     fields = _with_unknown(_without_defaults(spec), msgspec.json.decode(replaces), spec)
     return msgspec.json.encode(fields).decode()
+
+
+def mode_of(spec: Spec) -> str:
+    return str(spec.delivery.__struct_config__.tag)

@@ -1,18 +1,22 @@
-"""One attempt at a webhook: sign, send, and say what became of it."""
+"""The webhook destination. `Sender.attempt` signs a request, sends it, and says what became of it."""
 
 import ssl
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from pombo.destinations.webhook.guard import BlockedError, parse_url
-from pombo.destinations.webhook.spec import Endpoint
-from pombo.model.events import type_in
+from pombo.destinations.interface import Endpoint, Pushed
+from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
+from pombo.destinations.webhook.spec import ListedWebhook
+from pombo.destinations.webhook.transport import WebhookTransport
 from pombo.model.signing import Signer
 from pombo.queue.messages import Attempt, Message
+from pombo.settings import Settings
 
 LOGGED_REPLY_BYTES = 1024
 _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
@@ -29,7 +33,10 @@ def _retry_after_seconds(response: httpx.Response) -> float:
 class Sender:
     """Everything about a subscription's requests that can be worked out once."""
 
-    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport) -> None:
+    max_batch = 1
+
+    def __init__(self, endpoint: Endpoint, transport: WebhookTransport) -> None:
+        assert isinstance(endpoint.delivery, ListedWebhook)
         self.delivery = endpoint.delivery
         self._transport = transport
         self._url = parse_url(self.delivery.url)
@@ -53,7 +60,7 @@ class Sender:
         headers += (
             (b"content-length", b"%d" % len(body)),
             (b"x-event-id", event_id),
-            (b"x-event-type", type_in(body)),
+            (b"x-event-type", message.type),
             (b"x-event-timestamp", timestamp),
             (b"x-event-signature", self._signer.own(timestamp, body)),
             (b"webhook-id", event_id),
@@ -92,3 +99,34 @@ class Sender:
                 attempt.retry_after_seconds = _retry_after_seconds(response)
         attempt.duration_ms = int((time.time() - began) * 1000)
         return attempt
+
+    async def send(self, messages: list[Message]) -> list[Attempt]:
+        (message,) = messages
+        return [await self.attempt(message)]
+
+    def close_idle(self) -> None:
+        self._transport.close_idle()
+
+    def close(self) -> None:
+        self._transport.close_idle(0)
+
+
+class Webhooks:
+    """The `DestinationKind` of the mode `webhook`."""
+
+    spec: type[Pushed] = ListedWebhook
+
+    def __init__(self, settings: Settings) -> None:
+        self._guard = Guard(settings.webhook_allow)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Loading the authorities is slow, and a process that only checks URLs needs none."""
+        return ssl.create_default_context()
+
+    async def check(self, fields: dict[str, Any]) -> None:
+        if isinstance(url := fields.get("url"), str):
+            await self._guard.check(url)
+
+    def open(self, endpoint: Endpoint) -> Sender:
+        return Sender(endpoint, WebhookTransport(self._guard, self._tls))

@@ -1,4 +1,4 @@
-"""A webhook's settings: as sent, as stored, and as used to send."""
+"""A webhook's settings: as sent, and as stored."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from pombo.destinations.retry import Backoff, WebhookRetry
+from pombo.destinations.interface import Pushed
+from pombo.destinations.retry import WebhookRetry
 from pombo.errors import PomboError
 from pombo.model import signing, validation
 from pombo.model.validation import Part
@@ -50,22 +51,6 @@ def _is_secret(text: str) -> bool:
     return False
 
 
-class ListedWebhook(msgspec.Struct, kw_only=True, tag_field="mode", tag="webhook"):
+class ListedWebhook(Pushed, kw_only=True, tag="webhook"):
     url: str
-    ordered: bool = False
-    timeout_seconds: float = 10.0
-    max_in_flight: int = 32
-    rate_per_second: float | None = None
-    retry: Backoff = msgspec.field(default_factory=Backoff)
-    headers: list[str] = []
-
-
-class Endpoint(msgspec.Struct):
-    """A webhook with its secrets in the clear."""
-
-    revision: int
-    delivery: ListedWebhook
-    headers: dict[str, str]
-    secret: str
-    previous_secret: str | None
-    previous_until: float
+    headers: list[str] = []  # noqa: RUF012 - msgspec copies it
