@@ -15,9 +15,9 @@ from fastapi import Request, Response
 from starlette.requests import HTTPConnection
 
 from pombo.accounts.keys import Permission
-from pombo.errors import PomboError, subscription_not_found
+from pombo.errors import MisconfiguredError, PomboError, UnavailableError, subscription_not_found
 from pombo.model import ids, validation
-from pombo.runtime import logs
+from pombo.runtime import failures, logs
 from pombo.subscriptions import registry
 from pombo_api.auth import permissions
 from pombo_api.auth.key_cache import Caller
@@ -131,11 +131,13 @@ class Call:
             raise PomboError("invalid_query", "this route takes no query parameters")
 
     def refuse(self, error: Exception) -> Response:
-        if not isinstance(error, PomboError):
+        if isinstance(error, MisconfiguredError) or not isinstance(error, PomboError):
             log.error("%s %s failed", self.operation.method, self.operation.path, exc_info=error)
-            error = PomboError(
-                "service_unavailable", "Pombo failed; try again, and report the request id if it lasts"
-            )
+        if isinstance(error, UnavailableError):
+            failures.count(error.kind)
+        elif not isinstance(error, PomboError):
+            failures.count("bug")
+            error = PomboError("internal_error", "Pombo has a bug: report this request's id to its operator")
         return error_response(error, self.request_id, self.operation.headers)
 
     def record(self, status: int) -> None:

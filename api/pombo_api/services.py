@@ -34,7 +34,7 @@ class Services:
         self.consumer_offsets = consumer_offsets
         self.cipher = Cipher(settings)
         self.destinations = Destinations(settings)
-        self.publisher = Publisher(settings, db, producer)
+        self.publisher = Publisher(db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)
         self.connections = HeldConnections(settings.max_streams, stop)

@@ -10,10 +10,13 @@ STATUS_OF_CODE = {
         "secret_key_in_browser",
         404: "subscription_not_found dead_event_not_found event_not_found channel_not_found not_found",
         405: "method_not_allowed",
+        408: "request_timeout",
         409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists",
         413: "payload_too_large",
         426: "upgrade_required",
         429: "rate_limited too_many_streams",
+        431: "headers_too_large",
+        500: "internal_error",
         503: "service_unavailable events_disabled signing_unavailable",
     }.items()
     for code in codes.split()
@@ -53,8 +56,18 @@ class PomboError(Exception):
         return f"{self.code}: {self.message}"
 
 
+# The drivers of Kafka and Postgres class each failure once, by what must happen next:
+#
+#   away, busy      wait and try again; the API answers 503
+#   misconfigured   the same, but it lasts until an operator acts, so it is logged as an error and raises an alert
+#   poison          set the record aside and go on; raises an alert
+#   bug             any other exception: the API answers 500, and a processor exits
+
+
 class UnavailableError(PomboError):
     """Kafka or Postgres did not answer in time. A write's outcome is unknown; trying again is safe."""
+
+    kind = "away"
 
     def __init__(self, message: str) -> None:
         super().__init__("service_unavailable", message)
@@ -63,9 +76,17 @@ class UnavailableError(PomboError):
 class BusyError(UnavailableError):
     """The server works, but had no room for this now."""
 
+    kind = "busy"
+
 
 class TooSlowError(BusyError):
     """The server ended a statement at its time limit, and so nothing of it was written. A smaller one may do."""
+
+
+class MisconfiguredError(UnavailableError):
+    """The server works and refuses: a right, a topic or a table is not as Pombo needs it."""
+
+    kind = "misconfigured"
 
 
 class SetupError(Exception):

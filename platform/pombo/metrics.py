@@ -84,8 +84,7 @@ def _of_subscriptions(rows: list[Any]) -> Iterator[Metric]:
     info = GaugeMetricFamily("pombo_subscription_info", "Always 1.", labels=[*labels, "name", "mode"])
     for row in rows:
         spec = stored.decode(row["spec"])
-        mode = str(spec.delivery.__struct_config__.tag)
-        info.add_metric([row["workspace"], row["subscription"], spec.name or "", mode], 1)
+        info.add_metric([row["workspace"], row["subscription"], spec.name or "", stored.mode_of(spec)], 1)
     yield info
 
 

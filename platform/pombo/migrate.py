@@ -1,52 +1,106 @@
-"""Brings tables and topics up to date."""
+"""Brings tables, then functions, then topics up to date."""
 
 import asyncio
+import logging
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
 
 import asyncpg
+import psycopg
 import yoyo
+from yoyo.backends import PostgresqlPsycopgBackend
+from yoyo.connections import DatabaseURI
 
 from pombo.errors import SetupError
 from pombo.kafka import topics
-from pombo.postgres.pool import connect_once
+from pombo.postgres import functions
+from pombo.postgres.pool import Connection, connect_once
 from pombo.settings import Settings
 
+log = logging.getLogger(__name__)
 
-def _apply(url: str) -> None:
-    query = f"{'&' if urlsplit(url).query else '?'}schema=pombo"
-    with yoyo.get_backend("postgresql+psycopg://" + url.partition("://")[2] + query) as backend:
-        backend.apply_migrations(
-            backend.to_apply(yoyo.read_migrations(str(Path(__file__).parent / "migrations")))
-        )
+# A statement that waits for a lock makes all later ones wait behind it, so it soon gives way and tries again.
+_LOCK_TIMEOUT = "SET lock_timeout = '200ms'"
+_LOCK_PAUSE_SECONDS = 1
+_LOCK_TRIES = 60
+_LOCKED = (
+    asyncpg.LockNotAvailableError,
+    asyncpg.DeadlockDetectedError,
+    psycopg.errors.LockNotAvailable,
+    psycopg.errors.DeadlockDetected,
+)
 
 
-async def _migrate_tables(settings: Settings) -> None:
+class _Backend(PostgresqlPsycopgBackend):  # type: ignore[misc]
+    """Leaves the URL to libpq, as yoyo's own reading of it knows only one host."""
+
+    def connect(self, uri: DatabaseURI) -> Any:
+        return psycopg.connect(uri.args["url"], autocommit=True)
+
+    def init_connection(self, connection: Any) -> None:
+        connection.execute(f"SET search_path = pombo; SET statement_timeout = 0; {_LOCK_TIMEOUT}")
+
+
+def _apply_migrations(url: str) -> None:
+    with _Backend(
+        DatabaseURI("postgresql", None, None, None, None, "", {"url": url}), "_yoyo_migration"
+    ) as backend:
+        backend.init_database()
+        migrations = yoyo.read_migrations(str(Path(__file__).parent / "migrations"))
+        backend.apply_migrations(backend.to_apply(migrations))
+
+
+async def _between_locks(step: Callable[[], Awaitable[None]]) -> None:
+    for number in range(_LOCK_TRIES):
+        try:
+            return await step()
+        except _LOCKED:
+            if number == 0:
+                log.warning("another transaction holds a lock that the migration needs; trying for a minute")
+            await asyncio.sleep(_LOCK_PAUSE_SECONDS)
+    raise SetupError(
+        "another transaction holds a lock that the migration needs: "
+        "find it in pg_stat_activity, let it end, and run `pombo migrate` again"
+    )
+
+
+async def _check_server(connection: Connection) -> None:
+    if await connection.fetchval("SHOW server_encoding") != "UTF8":
+        raise SetupError("the database at POMBO_DATABASE_URL must have the encoding UTF8")
+    if connection.get_server_version().major < 15:
+        raise SetupError("Pombo needs Postgres 15 or later")
+
+
+async def _migrate_database(settings: Settings) -> None:
     url = settings.require_database_url()
     connection = await connect_once(url)
     try:
-        if await connection.fetchval("SHOW server_encoding") != "UTF8":
-            raise SetupError("the database at POMBO_DATABASE_URL must have the encoding UTF8")
-        if connection.get_server_version().major < 15:
-            raise SetupError("Pombo needs Postgres 15 or later")
+        await _check_server(connection)
         # In place of yoyo's lock, which is a row and would outlive a killed process.
         await connection.execute("SET lock_timeout = 0; SET statement_timeout = 0")
-        await connection.execute("SELECT pg_advisory_lock(hashtext('pombo.migrate'))")
+        await connection.execute(f"SELECT pg_advisory_lock(hashtext('pombo.migrate')); {_LOCK_TIMEOUT}")
+        if (await functions.installed(connection)).version > functions.VERSION:
+            await functions.check(connection)
+            log.warning("the database was migrated by a newer Pombo, and is left as it is")
+            return
         if await connection.fetchval("SELECT to_regnamespace('pombo')") is None:
             await connection.execute("CREATE SCHEMA pombo")
-        await asyncio.to_thread(_apply, url)
+        await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
+        await _between_locks(lambda: functions.install(connection))
+        await connection.execute("SET lock_timeout = '10s'")
         window = timedelta(hours=settings.idempotency_hours)
         await connection.execute("UPDATE pombo.policy SET idempotency_window = $1", window)
-    except asyncpg.PostgresError as error:
-        raise SetupError(f"Postgres refused the migration: {error}") from error
+    except (asyncpg.PostgresError, psycopg.Error) as error:
+        raise SetupError(f"Postgres refused the migration: {' '.join(str(error).split())}") from error
     finally:
         await connection.close()
 
 
 async def migrate(settings: Settings) -> None:
-    """Safe to repeat, and to run twice at once. Raises `SetupError`."""
+    """Safe to repeat, to run twice at once, and to run under load. Raises `SetupError`."""
     settings.require_kafka()
-    await _migrate_tables(settings)
+    await _migrate_database(settings)
     await topics.create(settings)
     await topics.check(settings)

@@ -1,11 +1,8 @@
 """Removes what has outlived its setting. Any number of processors may run it at once."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-
-import asyncpg
 
 from pombo.errors import UnavailableError
 from pombo.model.ids import floor_at
@@ -52,12 +49,10 @@ async def _expire_deliveries(db: Database, horizon: str, dead_before: datetime) 
         timeout_seconds=_TIMEOUT_SECONDS,
     )
     for (subscription,) in rows:
-        # A late event has no envelope while its day is detached. This pass puts the day back for the next.
-        with suppress(asyncpg.NotNullViolationError):
-            while await db.value(
-                "SELECT pombo.expire($1, $2)", subscription, dead_before, timeout_seconds=_TIMEOUT_SECONDS
-            ):
-                pass
+        while await db.value(
+            "SELECT pombo.expire($1, $2)", subscription, dead_before, timeout_seconds=_TIMEOUT_SECONDS
+        ):
+            pass
 
 
 async def run_once(db: Database, settings: Settings) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 from prometheus_client import Counter
 
 from pombo.errors import PoisonError
-from pombo.kafka import quarantine
 from pombo.kafka.records import Record
 from pombo.runtime.tasks import retry_forever
 from pombo.sources import dedupe, ingest, providers
@@ -24,6 +23,7 @@ class ProvidersStage(Stage):
     name = "providers"
 
     def __init__(self, services: Services) -> None:
+        self._services = services
         self._db = services.db
         self._producer = services.producer
         for provider in providers.BY_NAME:
@@ -58,5 +58,5 @@ class ProvidersStage(Stage):
             _EVENTS.labels(each.event.provider, each.outcome).inc()
 
     async def _set_aside(self, record: Record, error: PoisonError) -> None:
-        await retry_forever(partial(quarantine.put, self._producer, record, str(error)))
+        await self._services.set_aside(record, error)
         _EVENTS.labels(ingest.provider_of(record.topic).name, _SET_ASIDE).inc()

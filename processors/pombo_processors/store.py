@@ -6,7 +6,6 @@ from collections import defaultdict
 from functools import partial
 
 from pombo.errors import PoisonError, TooSlowError
-from pombo.kafka import quarantine
 from pombo.kafka.records import EventBatch, Record, decode_record
 from pombo.model.events import Event
 from pombo.queue import ledger
@@ -37,7 +36,7 @@ class StoreStage(Stage):
                 frame = decode_record(record.value, EventBatch)
                 by_workspace[frame.workspace].append((record, frame))
             except PoisonError as error:
-                await self._set_aside(record, error)
+                await self._services.set_aside(record, error)
         await asyncio.gather(*(self._append(*item) for item in by_workspace.items()))
 
     async def _append(self, workspace: str, framed: list[tuple[Record, EventBatch]]) -> None:
@@ -46,7 +45,7 @@ class StoreStage(Stage):
             await retry_forever(partial(self._write, workspace, events))
         except PoisonError as error:
             if len(framed) == 1:
-                return await self._set_aside(framed[0][0], error)
+                return await self._services.set_aside(framed[0][0], error)
             for one in framed:
                 await self._append(workspace, [one])
         return None
@@ -67,9 +66,6 @@ class StoreStage(Stage):
         refused = [each for each in queued if not self._deliver.take(each, asked_at)]
         for subscription, _, leased in refused:
             await retry_forever(partial(ledger.release, self._services.db, subscription, leased))
-
-    async def _set_aside(self, record: Record, error: PoisonError) -> None:
-        await retry_forever(partial(quarantine.put, self._services.producer, record, str(error)))
 
     async def flush(self) -> None:
         stored, self._unpublished = self._unpublished, defaultdict(list)

@@ -8,7 +8,8 @@ from pombo.errors import UnavailableError
 from pombo.postgres import notifications
 from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, ledger
-from pombo.runtime.tasks import background, wait_until_set, warn_throttled
+from pombo.runtime.failures import warn_throttled
+from pombo.runtime.tasks import background, wait_until_set
 from pombo.store import rewinds
 from pombo_processors.consumer.stage import Services
 

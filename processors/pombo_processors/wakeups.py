@@ -6,7 +6,8 @@ from pombo.errors import UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
 from pombo.kafka.records import Wakeup, encode_record
-from pombo.runtime.tasks import wait_until_set, warn_throttled
+from pombo.runtime.failures import warn_throttled
+from pombo.runtime.tasks import wait_until_set
 
 _LINGER_SECONDS = 1
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pombo.queue.ledger import START_SECONDS
+from pombo.queue.starts import START_SECONDS
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 

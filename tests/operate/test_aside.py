@@ -6,7 +6,7 @@ from pombo.kafka import quarantine
 from pombo.kafka.producer import open_producer
 from pombo.kafka.records import encode_record
 from pombo.model import ids
-from pombo.sources.providers.interface import Arrival
+from pombo.sources.providers.interface import InboundRequest
 from tests.support.senders import Line, waha_message
 from tests.support.stack import eventually
 
@@ -32,7 +32,7 @@ async def test_they_block_nothing_and_can_be_listed_and_run_again(new_deployment
 
         return await eventually(listed)
 
-    not_an_event = encode_record(Arrival(ids.mint(1)[0], None, b'{"%b":1}' % SECRET))
+    not_an_event = encode_record(InboundRequest(ids.mint(1)[0], None, b'{"%b":1}' % SECRET))
     garbage = [None, b"", b"\x09" + SECRET, b"\x01" + SECRET * 400_000, not_an_event]
     async with open_producer(pombo.settings) as producer:
         for value in garbage:

@@ -68,3 +68,16 @@ async def test_a_value_beyond_this_releases_limits_is_read(tenant, pool):
 
     assert len(await tenant.receive(subscription)) == 1
     assert expect(await tenant.http.get(tenant.path(subscription)), 200)["delivery"]["lease_seconds"] == 900
+
+
+async def test_a_mode_of_a_newer_release_is_queued_and_listed_and_stops_nobody(tenant, pool):
+    newer, known = await tenant.subscribe(), await tenant.subscribe()
+    await store_as(pool, newer, {"types": ["*"], "delivery": {"mode": "pigeon", "loft": 7}})
+
+    await tenant.publish()
+
+    assert len(await tenant.receive(known)) == 1
+    listed = expect(await tenant.http.get(tenant.path(newer)), 200)
+    assert (listed["delivery"]["mode"], listed["depth"]) == ("pigeon", 1)
+    refused = expect(await tenant.http.patch(tenant.path(newer), json={"name": "n"}), 503)
+    assert "newer Pombo" in refused["error"]["message"]

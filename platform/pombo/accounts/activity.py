@@ -5,15 +5,14 @@ import logging
 from collections import deque
 from datetime import timedelta
 
-import asyncpg
 import msgspec
 
-from pombo.errors import UnavailableError
+from pombo.errors import MisconfiguredError, PoisonError, UnavailableError
 from pombo.model import pagination, times, validation
 from pombo.model.events import time_text
 from pombo.model.ids import floor_at
 from pombo.postgres import partitions
-from pombo.postgres.pool import Database
+from pombo.postgres.pool import Database, NoPartitionError
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +63,12 @@ class ActivityLog:
                 for _ in range(0, len(self._waiting), _BATCH):
                     await self._write_batch()
                 self._refused = False
-            except UnavailableError as error:
-                log.debug("activity waits: %s", error)
-            except asyncpg.PostgresError as error:
+            except (MisconfiguredError, PoisonError) as error:
                 if not self._refused:
                     log.error("Postgres refuses the activity log: %s", error)
                 self._refused = True
+            except UnavailableError as error:
+                log.debug("activity waits: %s", error)
 
     async def _write_batch(self) -> None:
         entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
@@ -80,13 +79,14 @@ class ActivityLog:
             raise
 
     async def _insert(self, entries: list[Entry]) -> None:
-        sql = """INSERT INTO pombo.activity SELECT * FROM unnest(
+        sql = """INSERT INTO pombo.activity (id, workspace, key_id, method, route, status, duration_ms)
+                 SELECT * FROM unnest(
                      $1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::smallint[], $7::real[])
                  ON CONFLICT DO NOTHING"""
         columns = list(zip(*entries, strict=True))
         try:
             await self._db.fetch(sql, *columns)
-        except asyncpg.CheckViolationError:
+        except NoPartitionError:
             await partitions.ACTIVITY.ensure_ids(self._db, columns[0])
             await self._db.fetch(sql, *columns)
 

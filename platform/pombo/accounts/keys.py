@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
-import asyncpg
 import msgspec
 
 from pombo.accounts import workspaces
@@ -32,6 +31,8 @@ Permission = Literal[
 PERMISSIONS = tuple(f"events:{name}" for name in get_args(Permission))
 DEFAULT_PERMISSIONS = tuple(name for name in PERMISSIONS if name != "events:channel.write")
 PREFIXES: dict[Kind, str] = {"secret": "ask_", "publishable": "apb_", "operator": "aop_"}
+
+_COLUMNS = "id, kind, workspace, application, permissions, origins, rate, created_at, revoked_at"
 
 Rate = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000, description="Calls a minute; 0 means no limit.")]
 _PermissionName = Annotated[
@@ -106,8 +107,8 @@ def _as_browsers_send(origin: str) -> str:
 async def _insert(db: Database, kind: Kind, *columns: object) -> CreatedKey:
     secret = PREFIXES[kind] + secrets.token_hex(32)
     row = await db.row(
-        """INSERT INTO pombo.keys (id, hash, kind, workspace, application, permissions, origins, rate)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *""",
+        f"""INSERT INTO pombo.keys (id, hash, kind, workspace, application, permissions, origins, rate)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING {_COLUMNS}""",
         new_id("key"),
         hash_of(secret),
         kind,
@@ -123,18 +124,16 @@ async def create(db: Database, fields: Mapping[str, object]) -> CreatedKey:
         raise PomboError("invalid_body", "a publishable key needs origins, and no other key takes them")
     named = {"events:" + name.removeprefix("events:") for name in new.permissions or ()}
     default = ["events:subscription.consume"] if new.publishable else list(DEFAULT_PERMISSIONS)
-    try:
-        return await _insert(
-            db,
-            "publishable" if new.publishable else "secret",
-            new.workspace,
-            new.application or "default",
-            default if new.permissions is None else [name for name in PERMISSIONS if name in named],
-            [_as_browsers_send(origin) for origin in new.origins or ()],
-            new.rate,
-        )
-    except asyncpg.ForeignKeyViolationError:
-        raise workspaces.not_found(new.workspace) from None
+    await workspaces.require(db, new.workspace)
+    return await _insert(
+        db,
+        "publishable" if new.publishable else "secret",
+        new.workspace,
+        new.application or "default",
+        default if new.permissions is None else [name for name in PERMISSIONS if name in named],
+        [_as_browsers_send(origin) for origin in new.origins or ()],
+        new.rate,
+    )
 
 
 async def create_operator(db: Database, rate: int | None = None) -> CreatedKey:
@@ -143,14 +142,14 @@ async def create_operator(db: Database, rate: int | None = None) -> CreatedKey:
 
 async def list_all(db: Database, workspace: str | None = None) -> list[Key]:
     rows = await db.fetch(
-        "SELECT * FROM pombo.keys WHERE $1::text IS NULL OR workspace = $1 ORDER BY id", workspace
+        f"SELECT {_COLUMNS} FROM pombo.keys WHERE $1::text IS NULL OR workspace = $1 ORDER BY id", workspace
     )
     return [_key(row) for row in rows]
 
 
 async def _change(db: Database, key_id: str, assignment: str, *args: object) -> Key:
     row = await db.row(
-        f"UPDATE pombo.keys SET {assignment} WHERE id = $1 RETURNING *, pg_notify('pombo_credentials', '')",
+        f"UPDATE pombo.keys SET {assignment} WHERE id = $1 RETURNING {_COLUMNS}, pg_notify('pombo_credentials', '')",
         key_id,
         *args,
     )
@@ -176,9 +175,8 @@ async def newest_hashes(db: Database, most: int) -> list[bytes]:
 async def credentials(db: Database, hashes: list[bytes]) -> dict[bytes, Credential]:
     """Those of the keys that exist and are not revoked."""
     rows = await db.fetch(
-        """SELECT k.*, w.disabled IS TRUE AS disabled
-           FROM pombo.keys k LEFT JOIN pombo.workspaces w ON w.id = k.workspace
-           WHERE k.hash = ANY ($1) AND k.revoked_at IS NULL""",
+        f"""SELECT {_COLUMNS}, hash, (SELECT disabled FROM pombo.workspaces w WHERE w.id = k.workspace) IS TRUE AS disabled
+           FROM pombo.keys k WHERE hash = ANY ($1) AND revoked_at IS NULL""",
         hashes,
     )
     return {row["hash"]: Credential(_key(row), row["disabled"]) for row in rows}

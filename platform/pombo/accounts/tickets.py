@@ -35,7 +35,8 @@ async def create(db: Database, key_id: str, new: NewTicket) -> tuple[str, str]:
     """The ticket, and when it expires. By default a seat must not see what is said about the person."""
     secret = PREFIX + secrets.token_hex(32)
     expires_at = await db.value(
-        "INSERT INTO pombo.tickets VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING expires_at",
+        """INSERT INTO pombo.tickets (hash, key_id, seat, types, expires_at)
+           VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING expires_at""",
         hash_of(secret),
         key_id,
         new.seat,

@@ -9,6 +9,8 @@ from pombo.model import validation
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 
+_COLUMNS = "id, organization, disabled, created_at"
+
 ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,62}"
 WorkspaceId = Annotated[
     str, validation.text(ID_PATTERN, "1 to 63 of a-z, 0-9, _ and -, starting with a letter or digit")
@@ -35,14 +37,20 @@ def not_found(workspace: str) -> PomboError:
     return PomboError("not_found", f"no workspace has the id {workspace[:64]!a}")
 
 
+async def require(db: Database, id: str) -> None:
+    """Raises `not_found`. A workspace is never deleted, so the answer keeps."""
+    if not await db.value("SELECT true FROM pombo.workspaces WHERE id = $1", id):
+        raise not_found(id)
+
+
 async def create(db: Database, id: str, organization: str | None = None) -> Workspace:
     """The organization is named after the workspace unless given."""
     new = validation.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
     row = await db.row(
-        """WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
-                         ON CONFLICT DO NOTHING RETURNING *),
+        f"""WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
+                         ON CONFLICT DO NOTHING RETURNING {_COLUMNS}),
                 head AS (INSERT INTO pombo.heads (workspace) SELECT id FROM made)
-           SELECT * FROM made""",
+           SELECT {_COLUMNS} FROM made""",
         new.id,
         new.organization or new.id,
     )
@@ -52,12 +60,12 @@ async def create(db: Database, id: str, organization: str | None = None) -> Work
 
 
 async def list_all(db: Database) -> list[Workspace]:
-    return [_workspace(row) for row in await db.fetch("SELECT * FROM pombo.workspaces ORDER BY id")]
+    return [_workspace(row) for row in await db.fetch(f"SELECT {_COLUMNS} FROM pombo.workspaces ORDER BY id")]
 
 
 async def set_disabled(db: Database, id: str, disabled: bool) -> Workspace:
     row = await db.row(
-        "UPDATE pombo.workspaces SET disabled = $2 WHERE id = $1 RETURNING *, pg_notify('pombo_credentials', '')",
+        f"UPDATE pombo.workspaces SET disabled = $2 WHERE id = $1 RETURNING {_COLUMNS}, pg_notify('pombo_credentials', '')",
         id,
         disabled,
     )

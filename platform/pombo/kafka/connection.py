@@ -6,14 +6,33 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 
-from pombo.errors import SetupError
+from pombo.errors import MisconfiguredError, SetupError, UnavailableError
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
+
+_REFUSALS = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.SaslAuthenticationFailed,
+    errors.InvalidTopicError,
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.PolicyViolationError,
+)
+
+
+def classify(error: Exception) -> UnavailableError:
+    """For any `KafkaError` or `OSError` of a client that has started."""
+    cause = type(error).__name__
+    if isinstance(error, _REFUSALS):
+        return MisconfiguredError(f"Kafka refuses Pombo ({cause}); check its ACLs and the topics' settings")
+    return UnavailableError(f"Kafka is unavailable ({cause}); try again")
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:
@@ -53,11 +72,11 @@ async def _diagnose(settings: Settings, failure: Exception) -> str:
         (await create_conn(host, port, **options)).close()
     except ssl.SSLCertVerificationError as error:
         return f"its certificate is not trusted ({error.verify_message}); check POMBO_KAFKA_CA_FILE"
-    except SaslAuthenticationFailed:
+    except errors.SaslAuthenticationFailed:
         return "it refused POMBO_KAFKA_USERNAME and POMBO_KAFKA_PASSWORD"
-    except UnsupportedSaslMechanismError:
+    except errors.UnsupportedSaslMechanismError:
         return f"it does not offer {settings.kafka_sasl_mechanism}; check POMBO_KAFKA_SASL_MECHANISM"
-    except (KafkaError, OSError) as error:
+    except (errors.KafkaError, OSError) as error:
         failure = error
     return f"{type(failure).__name__}; check POMBO_KAFKA and POMBO_KAFKA_SECURITY_PROTOCOL"
 
@@ -70,7 +89,7 @@ async def admin(settings: Settings) -> AsyncIterator[Any]:
         async with asyncio.timeout(30):
             await client.start()
             yield client
-    except (KafkaError, OSError) as error:
+    except (errors.KafkaError, OSError) as error:
         cause = await _diagnose(settings, error)
         raise SetupError(f"cannot use Kafka at {settings.kafka}: {cause}") from error
     finally:

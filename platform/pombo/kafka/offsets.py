@@ -10,7 +10,6 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.errors import KafkaError
 
-from pombo.errors import UnavailableError
 from pombo.kafka import connection, topics
 from pombo.settings import Settings
 
@@ -41,7 +40,7 @@ class ConsumerOffsets:
                     yield
             except (KafkaError, OSError) as error:
                 await self.aclose()
-                raise UnavailableError(f"Kafka is unavailable ({type(error).__name__})") from error
+                raise connection.classify(error) from error
             except asyncio.CancelledError:
                 await self.aclose()  # the clients may be half started
                 raise

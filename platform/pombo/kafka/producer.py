@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from pombo.errors import SetupError, UnavailableError
-from pombo.kafka.connection import TIMEOUT_SECONDS, client_options
+from pombo.kafka.connection import TIMEOUT_SECONDS, classify, client_options
 from pombo.kafka.topics import MAX_RECORD_BYTES, partition_of
 from pombo.settings import Settings
 
@@ -40,7 +40,7 @@ class Producer:
         except (KafkaError, OSError) as error:
             if client is self._client and (self._renewal is None or self._renewal.done()):
                 self._renewal = asyncio.create_task(self._renew())
-            raise UnavailableError(f"Kafka is unavailable ({type(error).__name__}); try again") from error
+            raise classify(error) from error
 
     async def _renew(self) -> None:
         """A client asks only the brokers that it last heard of, and never gets over a failure of its sender."""

@@ -13,7 +13,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from pombo.errors import PomboError, UnavailableError
+from pombo.errors import PomboError
 from pombo.kafka import connection, topics
 from pombo.kafka.producer import Producer, open_producer
 from pombo.kafka.records import Record
@@ -59,7 +59,7 @@ async def _scan(settings: Settings) -> AsyncIterator[tuple[str, Any]]:
                     record = await asyncio.wait_for(reader.getone(partition), _SILENCE_SECONDS)
                     yield f"{record.topic.removeprefix(prefix)}:{record.partition}:{record.offset}", record
     except (KafkaError, OSError) as error:
-        raise UnavailableError(f"Kafka is unavailable ({type(error).__name__}); try again") from error
+        raise connection.classify(error) from error
 
 
 async def list_all(settings: Settings, stage: str | None = None) -> list[Waiting]:

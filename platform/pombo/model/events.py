@@ -13,9 +13,7 @@ TYPE_PATTERN = r"[a-z0-9_-]+(\.[a-z0-9_-]+)*"
 SELECTOR_PATTERN = rf"(\*|{TYPE_PATTERN}(\.\*)?)"
 SEAT_PATTERN = r"[A-Za-z0-9_.:-]{1,128}"
 
-# Where the fixed-width start of an envelope puts things: {"event_id":"evt_<ULID>","type":"<type>",…
-_ULID = slice(17, 43)
-_TYPE_START = 53
+_ID_END = len('{"event_id":"evt_') + 26
 
 
 class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -96,16 +94,8 @@ def envelope_prefixes(events: Iterable[Event], workspace: str, organization: str
                 found.append(b'{"event_id":"evt_%b%b' % (event.id.encode(), shared))
             else:
                 found.append(envelope(event, workspace, organization)[: -len(event.data) - 1])
-                shared = found[-1][_ULID.stop :] if plain else shared
+                shared = found[-1][_ID_END:] if plain else shared
     return found
-
-
-def ulid_in(envelope: bytes) -> str:
-    return envelope[_ULID].decode()
-
-
-def type_in(envelope: bytes) -> bytes:
-    return envelope[_TYPE_START : envelope.index(b'"', _TYPE_START)]
 
 
 def matches(patterns: Iterable[str], type: str) -> bool:

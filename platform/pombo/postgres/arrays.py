@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 
+from pombo.errors import PoisonError
 
-def lines(column: list[str] | list[bytes]) -> bytes | None:
-    """A column for the SQL function `lines`: asyncpg takes several times as long for an array. Raises `ValueError`."""
+
+def text_column(column: list[str] | list[bytes]) -> bytes | None:
+    """A column for the SQL function of this name: asyncpg takes several times as long for an array. Raises `PoisonError`."""
     if not any(column):
         return None
     joined = "\n".join(column).encode() if isinstance(column[0], str) else b"\n".join(column)
     if joined.count(b"\n") >= len(column):
-        raise ValueError("a field holds a line break")
+        raise PoisonError("a field holds a line break")
     return joined
 
 

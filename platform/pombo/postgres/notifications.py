@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 
+import asyncpg
+
 from pombo.errors import SetupError
 from pombo.postgres.pool import OUTAGE, Database, connect_once
 
@@ -39,6 +41,6 @@ async def listen(db: Database, handlers: Mapping[str, Callable[[str], object]]) 
                     await connection.execute("SELECT", timeout=PING_SECONDS)
             finally:
                 connection.terminate()
-        except (SetupError, *OUTAGE) as error:
+        except (SetupError, asyncpg.PostgresError, *OUTAGE) as error:
             log.debug("listening again in a second: %r", error)
             await asyncio.sleep(1)

@@ -6,19 +6,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-import asyncpg
-
 from pombo.model.ids import floor_at, time_of
 from pombo.postgres.pool import TIMEOUT_SECONDS, Connection, Database
 
 _IS_ATTACHED = "SELECT relispartition FROM pg_class WHERE oid = to_regclass($1)"
 _IS_HALF_DETACHED = "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = to_regclass($1)"
 _TIMEOUT_SECONDS = 60
-
-
-def is_missing(error: asyncpg.CheckViolationError) -> bool:
-    """Whether a row had no partition to go to; that is the one check without a name."""
-    return getattr(error, "constraint_name", None) is None
 
 
 def _midnight(day: date) -> datetime:
@@ -71,6 +64,9 @@ class Partitioned:
                 await self._detach(connection, day, "FINALIZE")
             if not await connection.fetchval(_IS_ATTACHED, self._name(day)):
                 await self._attach(connection, day)
+
+    async def ensure_today(self, db: Database) -> None:
+        await self.ensure(db, await db.value("SELECT current_date"))
 
     async def ensure_ids(self, db: Database, ulids: Iterable[str]) -> None:
         for day in {time_of(ulid).date() for ulid in ulids}:

@@ -1,4 +1,4 @@
-"""The connection pool. Every call has a deadline, and every passing fault becomes `UnavailableError`."""
+"""The connection pool. Every call has a deadline, and every failure is classed here, as `pombo.errors` says."""
 
 import asyncio
 import time
@@ -8,7 +8,15 @@ from typing import Any
 
 import asyncpg
 
-from pombo.errors import BusyError, SetupError, TooSlowError, UnavailableError
+from pombo.errors import (
+    BusyError,
+    MisconfiguredError,
+    PoisonError,
+    SetupError,
+    TooSlowError,
+    UnavailableError,
+)
+from pombo.postgres import functions
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
@@ -42,13 +50,31 @@ OUTAGE = (
     asyncpg.PostgresSystemError,
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.ObjectNotInPrerequisiteStateError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
 )
+_REFUSED_VALUE = (asyncpg.DataError, asyncpg.ProgramLimitExceededError)
 
 Connection = asyncpg.Connection
+
+
+class NoPartitionError(MisconfiguredError):
+    """A row of this table had no partition to go to. Its writer makes one, and tries again."""
+
+    def __init__(self, table: str) -> None:
+        super().__init__(f"the table {table} lacks a partition; try again")
+        self.table = table
+
+
+def _refusal(error: asyncpg.PostgresError, was_connected: bool) -> Exception:
+    """The server's own message is left out, as it may quote a row."""
+    cause, details = type(error).__name__, error.as_dict()
+    if was_connected and isinstance(error, _REFUSED_VALUE):
+        return PoisonError(f"Postgres refuses a value ({cause})")
+    if isinstance(error, asyncpg.CheckViolationError) and "constraint_name" not in details:
+        return NoPartitionError(details["table_name"])
+    return MisconfiguredError(f"Postgres refuses a statement ({cause}); see its log")
 
 
 class _Pooled(asyncpg.Connection):
@@ -72,10 +98,11 @@ class Database:
     async def connection(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
         """Lend a connection. The deadline covers the wait for it and the whole block."""
         asked_at, waited_seconds = time.monotonic(), timeout_seconds
+        connection: Any = None
         try:
             async with asyncio.timeout(timeout_seconds), self._free:
                 waited_seconds = time.monotonic() - asked_at
-                connection: Any = await self._pool.acquire()
+                connection = await self._pool.acquire()
                 try:
                     await connection.limit_statements(timeout_seconds)
                     yield connection
@@ -90,8 +117,6 @@ class Database:
         except asyncpg.QueryCanceledError as error:
             raise TooSlowError("Postgres took too long over this; try again") from error
         except OUTAGE as error:
-            if isinstance(error, ValueError) and not isinstance(error, OSError):
-                raise  # asyncpg could not encode an argument
             # Silence means an outage only if the server has had the time to end the statement and say so.
             if isinstance(error, TimeoutError) and waited_seconds > _ANSWER_SECONDS / 2:
                 raise BusyError("every connection to Postgres is in use; try again") from error
@@ -100,6 +125,8 @@ class Database:
                 self._next_reconnect = time.monotonic() + _RECONNECT_SECONDS
                 await self._pool.expire_connections()
             raise UnavailableError(f"Postgres is unavailable ({type(error).__name__}); try again") from error
+        except asyncpg.PostgresError as error:
+            raise _refusal(error, connection is not None) from error
 
     @asynccontextmanager
     async def transaction(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
@@ -159,12 +186,11 @@ async def connect_once(url: str) -> Connection:
 
 @asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    """Open the pool. Raises `SetupError` if Postgres is out of reach or has not been migrated."""
+    """Open the pool. Raises `SetupError` if Postgres is out of reach or its schema does not fit this code."""
     url = settings.require_database_url()
     probe = await connect_once(url)
     try:
-        if await probe.fetchval("SELECT to_regclass('pombo.outbox')") is None:
-            raise SetupError("the database has no Pombo tables: run `pombo migrate`")
+        await functions.check(probe)
     finally:
         await probe.close()
     pool = await asyncpg.create_pool(

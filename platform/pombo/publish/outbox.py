@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 # It checks the workspace itself, since an error from the function would abort the caller's transaction.
 _RECORD = """
-    SELECT disabled, CASE WHEN NOT disabled THEN pombo.record_event($1, $2, $3::text::json, $4, $5, $6) END
+    SELECT disabled, CASE WHEN NOT disabled THEN pombo.record_event($1, $2, $3::text::json, $4, $5, $6) END AS id
     FROM pombo.is_disabled($1) AS disabled"""
 # One statement, so that no error can follow the commit and hide that the event exists.
-_PUBLISH = f"SELECT *, pg_notify('pombo_outbox', '') FROM ({_RECORD}) recorded"
+_PUBLISH = f"SELECT disabled, id, pg_notify('pombo_outbox', '') FROM ({_RECORD}) recorded"
 
 
 class _Origin(msgspec.Struct):
@@ -65,7 +65,7 @@ async def _record(
         raise PomboError("not_found", f"no workspace has the id {workspace!a}")
     if row["disabled"]:
         raise PomboError("events_disabled", f"the workspace {workspace} is disabled")
-    return str(row[1])
+    return str(row["id"])
 
 
 async def record_event(

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -15,11 +14,10 @@ from pombo.kafka.producer import Producer
 from pombo.kafka.records import EventBatch, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
-from pombo.postgres.arrays import lines
+from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database
 from pombo.publish.validation import parse_request, validate
 from pombo.runtime.tasks import wait_until_set
-from pombo.settings import Settings
 
 DEADLINE_SECONDS = 4  # the promise is 5, also on a busy machine
 _FRAME_BYTES = 512 * 1024  # a frame takes no further call once it has this much; one call may bring 5 MiB
@@ -77,10 +75,9 @@ def _refuse(written: asyncio.Future[None], reason: str) -> None:
 
 
 class Publisher:
-    def __init__(self, settings: Settings, db: Database, producer: Producer) -> None:
+    def __init__(self, db: Database, producer: Producer) -> None:
         self._db = db
         self._producer = producer
-        self._window = timedelta(hours=settings.idempotency_hours)
         self._waiting: dict[str, _Line] = {}
         self._waiting_bytes = 0
         self._writers: set[asyncio.Task[None]] = set()
@@ -109,11 +106,11 @@ class Publisher:
         """Give repeats their first id, in `answers` too. Returns the events that must be written."""
         first = {event.idempotency_key: event.id for event in reversed(events) if event.idempotency_key}
         taken = await self._db.fetch(
-            "SELECT * FROM pombo.claim_keys($1, pombo.lines($2), pombo.lines($3), $4)",
+            """SELECT taken_key, first_id, stored FROM pombo.claim_keys(
+                   $1, pombo.text_column($2), pombo.text_column($3), (SELECT idempotency_window FROM pombo.policy))""",
             workspace,
-            lines(list(first)),
-            lines(list(first.values())),
-            self._window,
+            text_column(list(first)),
+            text_column(list(first.values())),
         )
         if not taken and len(first) == len(events):
             return events

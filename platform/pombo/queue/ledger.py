@@ -5,19 +5,26 @@ times every lease. All raise `UnavailableError`, and all but `lease` are safe to
 """
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
-import asyncpg
 import msgspec
 
 from pombo.errors import subscription_not_found
-from pombo.model.events import type_in, ulid_in
 from pombo.postgres import partitions
 from pombo.postgres.arrays import array_text
-from pombo.postgres.pool import Database
-from pombo.queue.messages import Attempt, Handles, Message
+from pombo.postgres.pool import Database, NoPartitionError
+from pombo.queue.messages import Attempt, Handles, Message, new_lease_token
 
 T = TypeVar("T")
+
+OLDEST_PENDING_AGE = """
+    coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
+              WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
+              ORDER BY queued_at LIMIT 1), 0)::float8"""
+
+_LEASE = """SELECT current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
+            FROM pombo.lease($1, $2, $3, $4, $5, $6)"""
 
 
 class Leased(NamedTuple):
@@ -29,31 +36,36 @@ class Leased(NamedTuple):
 async def _operate(db: Database, sql: str, *args: object) -> Any:
     try:
         return await db.row(sql, *args)
-    except asyncpg.CheckViolationError as error:
-        if not partitions.is_missing(error):
-            raise
-    await partitions.ATTEMPTS.ensure(db, await db.value("SELECT current_date"))
+    except NoPartitionError:
+        await partitions.ATTEMPTS.ensure_today(db)
     return await db.row(sql, *args)
 
 
 async def lease(
-    db: Database, subscription: str, most: int, seconds: float, revision: int | None = None, ahead: int = 0
+    db: Database,
+    subscription: str,
+    most: int,
+    seconds: float,
+    revision: int | None = None,
+    ahead: int = 0,
+    token: int | None = None,
 ) -> Leased:
     """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`.
 
     `ahead` makes room for that many more, but only for first attempts.
     """
-    row = await _operate(
-        db, "SELECT * FROM pombo.lease($1, $2, $3, $4, $5)", subscription, revision, most, ahead, seconds
+    token = token or new_lease_token()
+    current, chunks, ids, types, envelopes, next_due_seconds = await _operate(
+        db, _LEASE, subscription, revision, most, ahead, seconds, token
     )
-    current, token, runs, envelopes, next_due_seconds = row
-    bodies = {ulid_in(envelope): envelope for envelope in (envelopes or b"").split(b"\n")}
+    columns = (envelopes or b"").split(b"\n"), types.split() if types else repeat(b"")
+    events = dict(zip((ids or "").split(), zip(*columns, strict=False), strict=False))
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
     messages = [
-        Message(id, count, token, waited, bodies[id], type_in(bodies[id]))
-        for ids, count, waited in msgspec.json.decode(runs or "[]")
-        for id in ids.split()
-        if id in bodies
+        Message(id, count, token, waited, *events[id])
+        for members, count, waited in msgspec.json.decode(chunks or "[]")
+        for id in members.split()
+        if id in events
     ]
     return Leased(messages, current, next_due_seconds)
 
@@ -74,8 +86,8 @@ async def ack(db: Database, subscription: str, calls: Sequence[Handles]) -> list
     """How many messages each call finished. The calls must be all by id, or all by receipt."""
     ids = [id for call in calls for id in call.ids]
     leases = [lease for call in calls for lease in call.leases or ()]
-    runs = msgspec.json.decode(_found(await _act(db, "ack", subscription, Handles(ids, leases or None))))
-    ended = {id: lease for lease, members in runs for id in members.split()}
+    chunks = msgspec.json.decode(_found(await _act(db, "ack", subscription, Handles(ids, leases or None))))
+    ended = {id: lease for lease, members in chunks for id in members.split()}
     if len(ended) == len(ids):
         return [len(call.ids) for call in calls]
     counts = []
@@ -99,13 +111,13 @@ async def extend(db: Database, subscription: str, handles: Handles, seconds: flo
 async def release(db: Database, subscription: str, messages: Sequence[Message]) -> None:
     """Undo the lease of first attempts that were never started."""
     handles = Handles([each.id for each in messages], [each.lease for each in messages])
-    await _act(db, "give_back", subscription, handles)
+    await _act(db, "release", subscription, handles)
 
 
 async def settle(
     db: Database, subscription: str, attempts: list[Attempt], delays: list[float | None]
 ) -> None:
-    """Log webhook attempts, and complete, delay or bury their deliveries."""
+    """Log webhook attempts, and complete, delay or dead-letter their deliveries."""
     await _operate(
         db,
         """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
@@ -128,7 +140,7 @@ def _unless_empty(column: list[T | None]) -> list[T | None] | None:
 
 async def promote_due(db: Database, subscription: str) -> None:
     """Act on ended leases, backoffs and schedules. A lease does this too; this is for when nobody asks."""
-    await _operate(db, "SELECT pombo.release_due($1)", subscription)
+    await _operate(db, "SELECT pombo.promote_due($1)", subscription)
 
 
 async def overdue(db: Database) -> list[str]:
@@ -147,12 +159,3 @@ async def ready_webhooks(db: Database) -> list[str]:
                   ORDER BY live DESC, position DESC LIMIT 1)"""
     )
     return [row[0] for row in rows]
-
-
-# A lane starts a webhook within this long of asking for its lease, or gives it back.
-START_SECONDS = 0.5
-
-OLDEST_PENDING_AGE = """
-    coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
-              WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
-              ORDER BY queued_at LIMIT 1), 0)::float8"""

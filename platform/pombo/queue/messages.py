@@ -1,6 +1,7 @@
 """Leased deliveries, their attempts, and the names by which a consumer refers to them."""
 
 import re
+import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -10,6 +11,20 @@ from pombo.errors import PomboError
 from pombo.model.ids import ULID_PATTERN, parse_event_id
 
 _RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
+
+
+class _Tokens:
+    """A lease is named by its caller, who can so release it if the answer is lost: by the microsecond of asking."""
+
+    def __init__(self) -> None:
+        self._last = 0
+
+    def __call__(self) -> int:
+        self._last = max(self._last + 1, time.time_ns() // 1000)
+        return self._last
+
+
+new_lease_token = _Tokens()
 
 
 class Message(msgspec.Struct, gc=False):
@@ -54,7 +69,7 @@ class Handles(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """A lane that can start new deliveries at once has them stored as leased, and so saves a query."""
+    """A worker that can start new deliveries at once has them stored as leased, and so saves a query."""
 
     revision: int
     lease_seconds: float

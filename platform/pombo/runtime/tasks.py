@@ -2,19 +2,13 @@
 
 import asyncio
 import contextlib
-import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from pombo.errors import UnavailableError
-
-log = logging.getLogger(__name__)
+from pombo.runtime.failures import warn_throttled
 
 T = TypeVar("T")
-
-_WARN_EVERY_SECONDS = 10
-_next_warning_at: dict[str, float] = {}
 
 
 async def wait_until_set(event: asyncio.Event, seconds: float | None) -> None:
@@ -35,13 +29,6 @@ async def background(*loops: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
                 task.cancel()
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
-
-
-def warn_throttled(error: UnavailableError) -> None:
-    """Log an outage, but not once for each piece of work that waits for it."""
-    if time.monotonic() >= _next_warning_at.get(error.message, 0):
-        _next_warning_at[error.message] = time.monotonic() + _WARN_EVERY_SECONDS
-        log.warning("work is waiting: %s", error.message)
 
 
 async def retry_forever(work: Callable[[], Awaitable[T]]) -> T:

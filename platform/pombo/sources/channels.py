@@ -11,6 +11,8 @@ from pombo.postgres.pool import Database
 from pombo.sources import providers
 from pombo.sources.providers.values import identifier
 
+_COLUMNS = "provider, identity, workspace, seat, state, created_at"
+
 
 class Assignment(validation.Strict):
     seat: validation.Seat | None = None
@@ -39,8 +41,8 @@ async def put(db: Database, workspace: str, provider: str, identity: str, seat: 
             "invalid_id", "an identity is 1 to 512 characters of UTF-8, without control characters"
         )
     row = await db.row(
-        """INSERT INTO pombo.channels AS c (workspace, provider, identity, seat) VALUES ($1, $2, $3, $4)
-           ON CONFLICT (provider, identity) DO UPDATE SET seat = $4 WHERE c.workspace = $1 RETURNING *""",
+        f"""INSERT INTO pombo.channels AS c (workspace, provider, identity, seat) VALUES ($1, $2, $3, $4)
+           ON CONFLICT (provider, identity) DO UPDATE SET seat = $4 WHERE c.workspace = $1 RETURNING {_COLUMNS}""",
         workspace,
         provider,
         identity,
@@ -60,15 +62,15 @@ async def _one(db: Database, sql: str, workspace: str, provider: str, identity: 
 
 
 async def get(db: Database, workspace: str, provider: str, identity: str) -> Channel:
-    sql = "SELECT * FROM pombo.channels WHERE workspace = $1 AND provider = $2 AND identity = $3"
+    sql = f"SELECT {_COLUMNS} FROM pombo.channels WHERE workspace = $1 AND provider = $2 AND identity = $3"
     return await _one(db, sql, workspace, provider, identity)
 
 
 async def delete(db: Database, workspace: str, provider: str, identity: str) -> None:
-    sql = "DELETE FROM pombo.channels WHERE workspace = $1 AND provider = $2 AND identity = $3 RETURNING *"
+    sql = f"DELETE FROM pombo.channels WHERE workspace = $1 AND provider = $2 AND identity = $3 RETURNING {_COLUMNS}"
     await _one(db, sql, workspace, provider, identity)
 
 
 async def list_all(db: Database, workspace: str) -> list[Channel]:
-    sql = "SELECT * FROM pombo.channels WHERE workspace = $1 ORDER BY provider, identity"
+    sql = f"SELECT {_COLUMNS} FROM pombo.channels WHERE workspace = $1 ORDER BY provider, identity"
     return [_channel(row) for row in await db.fetch(sql, workspace)]

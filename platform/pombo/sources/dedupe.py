@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-import asyncpg
 import msgspec
 
-from pombo.errors import PoisonError, UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.producer import Outgoing, Producer
 from pombo.postgres.pool import Database
@@ -45,13 +43,7 @@ def kept_for(settings: Settings) -> timedelta:
 
 
 async def _fetch(db: Database, sql: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
-    try:
-        return await db.fetch(sql, *zip(*rows, strict=True))
-    except asyncpg.PostgresError as error:
-        cause = type(error).__name__
-        if sql is _APPLY and isinstance(error, asyncpg.DataError):
-            raise PoisonError(f"Postgres refuses the event ({cause})") from None
-        raise UnavailableError(f"Postgres refuses provider events ({cause}); see its log") from None
+    return await db.fetch(sql, *zip(*rows, strict=True))
 
 
 async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[DedupeRecord]:

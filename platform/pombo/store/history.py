@@ -59,7 +59,7 @@ class Usage(msgspec.Struct):
 async def events(db: Database, workspace: str, query: EventQuery) -> EventPage:
     since, until = map(floor_at, query.bounds())
     rows = await db.fetch(
-        "SELECT * FROM pombo.newest_events($1, $2, $3, $4, $5, $6)",
+        "SELECT ulid, envelope FROM pombo.newest_events($1, $2, $3, $4, $5, $6)",
         workspace,
         query.type,
         query.seat,
@@ -86,7 +86,7 @@ async def event(db: Database, workspace: str, ulid: str, log_retention_days: flo
         if envelope is None:
             raise PomboError("event_not_found", "this workspace has no such event, or it is not stored yet")
         states = await connection.fetch(
-            """SELECT q.subscription, (SELECT state::text FROM pombo.run_of(q.subscription, $2)),
+            """SELECT q.subscription, (SELECT state::text FROM pombo.chunk_of(q.subscription, $2)),
                       (SELECT dead_at FROM pombo.dead_letters d WHERE event_id = $2 AND d.subscription = q.subscription)
                FROM pombo.queues q WHERE workspace = $1 ORDER BY q.subscription""",
             workspace,
@@ -96,7 +96,7 @@ async def event(db: Database, workspace: str, ulid: str, log_retention_days: flo
             """SELECT subscription, to_timestamp(coalesce(times_ms[n], times_ms[1]) / 1000.0) AS at, status, error,
                       coalesce(durations_ms[n], durations_ms[1]), response
                FROM pombo.attempts, unnest(array_positions(ids, $1)) AS n
-               WHERE tick = pombo.tick($1) AND logged_at >= now() - $2::interval ORDER BY at, logged_at""",
+               WHERE tick = pombo.id_bucket($1) AND logged_at >= now() - $2::interval ORDER BY at, logged_at""",
             ulid,
             timedelta(log_retention_days),
         )

@@ -82,7 +82,8 @@ async def advance(db: Database, consumer_offsets: ConsumerOffsets) -> bool:
     """Queue one page of each subscription's oldest rewind. Returns whether any moved."""
     moved = False
     for rewind in await db.fetch(
-        """SELECT DISTINCT ON (subscription) r.*, workspace FROM pombo.rewinds r JOIN pombo.queues USING (subscription)
+        """SELECT DISTINCT ON (subscription) id, subscription, after_id, before_id, intake_offset, workspace
+           FROM pombo.rewinds JOIN pombo.queues USING (subscription)
            ORDER BY subscription, id"""
     ):
         if rewind["intake_offset"] == 0 or await _all_stored(db, consumer_offsets, rewind):

@@ -2,30 +2,27 @@
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-import asyncpg
 import msgspec
+from cachetools import LRUCache
 
 from pombo.errors import PoisonError
+from pombo.model import times
 from pombo.model.events import Event, envelope, envelope_prefixes
-from pombo.model.ids import is_ulid, milliseconds_of
+from pombo.model.ids import floor_at, is_ulid, milliseconds_of
 from pombo.postgres import partitions
-from pombo.postgres.arrays import lines
-from pombo.postgres.pool import Database
-from pombo.queue.messages import Message, Offer
+from pombo.postgres.arrays import text_column
+from pombo.postgres.pool import Database, NoPartitionError
+from pombo.queue.messages import Message, Offer, new_lease_token
 from pombo.subscriptions import routing
 
 _MAX_TABLES = 10_000
 _TIMEOUT_SECONDS = 10
-_UNSTORABLE = (
-    asyncpg.DataError,
-    asyncpg.NotNullViolationError,
-    asyncpg.ProgramLimitExceededError,
-    ValueError,
-    OverflowError,
-)
+_LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
+_LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), _LAST_MOMENT.timestamp() * 1e6
 
 
 class Stored(NamedTuple):
@@ -36,7 +33,7 @@ class Stored(NamedTuple):
 
 
 class Queued(NamedTuple):
-    """A webhook subscription has new deliveries."""
+    """A pushed subscription has new deliveries."""
 
     subscription: str
     offer: Offer | None  # if it was taken
@@ -44,6 +41,20 @@ class Queued(NamedTuple):
 
 
 OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count of deliveries
+
+
+def _check(events: list[Event]) -> None:
+    """Raises `PoisonError` for what no publisher of ours writes, so that any later failure is not the events' fault."""
+    for event in events:
+        if not is_ulid(event.id) or event.id >= _LAST_ID:
+            raise PoisonError("an event's id is not a ULID")
+        if not (event.type and event.source and event.data and 0 <= event.accepted_us < _LAST_MICROSECOND):
+            raise PoisonError("an event lacks its type, source, data or time")
+        if event.deliver_at:
+            try:
+                times.parse_time(event.deliver_at)
+            except ValueError:
+                raise PoisonError("an event's deliver_at is not a time") from None
 
 
 def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
@@ -56,7 +67,7 @@ def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
 
 
 def _queued(
-    stored: Stored, routes: list[routing.Route], webhooks: set[str], taken: dict[str, Offer], lease: int
+    stored: Stored, routes: list[routing.Route], pushed: set[str], taken: dict[str, Offer], lease: int
 ) -> list[Queued]:
     now = time.time()
     parts = {
@@ -69,7 +80,7 @@ def _queued(
         else Queued(subscription, None, [])
         for route in routes
         for subscription in route.subscriptions
-        if subscription in webhooks
+        if subscription in pushed
     ]
 
 
@@ -78,14 +89,12 @@ class Store:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tables: dict[str, routing.Table] = {}
+        self._tables: LRUCache[str, routing.Table] = LRUCache(_MAX_TABLES)
 
     async def _table(self, workspace: str) -> routing.Table:
         if (table := self._tables.get(workspace)) is None:
             if (table := await routing.load(self._db, workspace)) is None:
                 raise PoisonError("the frame's workspace does not exist")
-            if len(self._tables) >= _MAX_TABLES:
-                self._tables.clear()
             self._tables[workspace] = table
         return table
 
@@ -99,12 +108,9 @@ class Store:
         unique: dict[str, Event] = {}
         for event in events:
             unique.setdefault(event.id, event)
-        if not all(map(is_ulid, unique)):
-            raise PoisonError("an event's id is not a ULID")
-        try:
-            return await self._append(workspace, list(unique.values()), offer_of)
-        except _UNSTORABLE as error:
-            raise PoisonError(f"an event cannot be stored ({type(error).__name__})") from None
+        events = list(unique.values())
+        _check(events)
+        return await self._append(workspace, events, offer_of)
 
     async def _append(
         self, workspace: str, events: list[Event], offer_of: OfferOf
@@ -118,12 +124,11 @@ class Store:
                 _offers(routes, offer_of),
             )
             try:
-                stale, existing, last_seq, leased, lease = await self._write(
-                    workspace, table.version, events, prefixes, routes, offers
+                lease = new_lease_token()
+                stale, existing, last_seq, leased = await self._write(
+                    workspace, table.version, events, prefixes, routes, offers, lease
                 )
-            except asyncpg.CheckViolationError as error:
-                if not partitions.is_missing(error):
-                    raise
+            except NoPartitionError:
                 await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
                 continue
             if stale:
@@ -134,7 +139,7 @@ class Store:
             else:
                 stored = Stored(events, prefixes, last_seq, table.organization)
                 taken = {subscription: offers[subscription] for subscription in leased or ()}
-                return stored, _queued(stored, routes, table.webhooks, taken, lease)
+                return stored, _queued(stored, routes, table.pushed, taken, lease)
 
     async def _write(
         self,
@@ -144,22 +149,25 @@ class Store:
         prefixes: list[bytes],
         routes: list[routing.Route],
         offers: dict[str, Offer],
+        lease: int,
     ) -> Any:
         return await self._db.row(
-            "SELECT * FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+            """SELECT stale, existing, head_seq, leased
+               FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)""",
             workspace,
             version,
             msgspec.json.encode(routes).decode(),
             msgspec.json.encode(offers).decode(),
-            lines([event.id for event in events]),
-            lines([str(milliseconds_of(event.id)) for event in events]),
-            lines([event.type for event in events]),
-            lines([event.seat or "" for event in events]),
-            lines([event.source for event in events]),
-            lines([event.idempotency_key or "" for event in events]),
-            lines([event.ordering_key or "" for event in events]),
-            lines([event.deliver_at or "" for event in events]),
-            lines([event.data for event in events]),
-            lines(prefixes),
+            lease,
+            text_column([event.id for event in events]),
+            text_column([str(milliseconds_of(event.id)) for event in events]),
+            text_column([event.type for event in events]),
+            text_column([event.seat or "" for event in events]),
+            text_column([event.source for event in events]),
+            text_column([event.idempotency_key or "" for event in events]),
+            text_column([event.ordering_key or "" for event in events]),
+            text_column([event.deliver_at or "" for event in events]),
+            text_column([event.data for event in events]),
+            text_column(prefixes),
             timeout_seconds=_TIMEOUT_SECONDS,
         )

@@ -1,19 +1,20 @@
 """Subscriptions: create, read, change, pause and delete."""
 
 import asyncio
-import contextlib
 import re
 from typing import Any
 
 import msgspec
 
+from pombo.destinations.interface import Pushed
 from pombo.destinations.registry import Destinations
-from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
-from pombo.errors import PomboError, UnavailableError, subscription_not_found
+from pombo.destinations.webhook.spec import NewWebhook
+from pombo.errors import PomboError, subscription_not_found
 from pombo.model import signing, times, validation
 from pombo.model.ids import ULID_PATTERN, new_id
 from pombo.postgres.pool import Connection, Database
-from pombo.queue.ledger import OLDEST_PENDING_AGE, START_SECONDS
+from pombo.queue import starts
+from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import filters, specs, stored
 from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.specs import NewSpec
@@ -67,7 +68,10 @@ def decrypt_headers(cipher: Cipher, encrypted: bytes | None) -> dict[str, str]:
 
 async def lock(connection: Connection, workspace: str, id: str) -> Any:
     row = await connection.fetchrow(
-        "SELECT * FROM pombo.subscriptions WHERE workspace = $1 AND id = $2 FOR NO KEY UPDATE", workspace, id
+        """SELECT spec, headers, secret, secret_managed FROM pombo.subscriptions
+           WHERE workspace = $1 AND id = $2 FOR NO KEY UPDATE""",
+        workspace,
+        id,
     )
     if row is None:
         raise subscription_not_found()
@@ -79,17 +83,6 @@ async def _check_filter(expression: object) -> None:
         await asyncio.to_thread(filters.program, expression)
 
 
-async def outwait_worker(db: Database, id: str) -> None:
-    """After a webhook's change: return when nothing that was leased before it can still be started."""
-    just_leased = """SELECT true FROM pombo.backlog
-                     WHERE subscription = $1 AND due_at BETWEEN now() AND now() + interval '1 minute'
-                       AND state = 'leased' AND lease > 1e6 * (date_part('epoch', now()) - $2) LIMIT 1"""
-    with contextlib.suppress(UnavailableError):  # the change is made, and must not be reported as failed
-        if not await db.value(just_leased, id, START_SECONDS):
-            return
-    await asyncio.sleep(START_SECONDS)
-
-
 async def list_all(db: Database, workspace: str) -> list[Subscription]:
     return [_subscription(row) for row in await db.fetch(_SELECT + " ORDER BY s.id", workspace)]
 
@@ -98,6 +91,11 @@ async def get(db: Database, workspace: str, id: str) -> Subscription:
     if row := await db.row(_SELECT + " AND s.id = $2", workspace, id):
         return _subscription(row)
     raise subscription_not_found()
+
+
+async def _once_obeyed(db: Database, workspace: str, id: str) -> Subscription:
+    await starts.outwait(db, id)
+    return await get(db, workspace, id)
 
 
 async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec]:
@@ -122,8 +120,10 @@ async def create(
 ) -> Subscription:
     spec = specs.parse(fields)
     await _check_filter(spec.filter)
+    listed = specs.listed(spec)
+    if is_pushed := isinstance(listed.delivery, Pushed):
+        await destinations.check(stored.mode_of(listed), fields["delivery"])
     delivery, secret, managed = spec.delivery, None, False
-    await destinations.check(fields["delivery"]["mode"], fields["delivery"])
     if isinstance(delivery, NewWebhook):
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
     id = new_id("sub")
@@ -138,7 +138,7 @@ async def create(
             """WITH made AS (INSERT INTO pombo.subscriptions (id, workspace, spec, headers, secret, secret_managed, created_at)
                              VALUES ($1, $2, $3, $4, $5, $6, $7))
                INSERT INTO pombo.queues (subscription, workspace, webhook, ordered, max_attempts)
-               VALUES ($1, $2, $5 IS NOT NULL, $8, $9)""",
+               VALUES ($1, $2, $10, $8, $9)""",
             id,
             workspace,
             *_columns(spec, cipher),
@@ -147,6 +147,7 @@ async def create(
             times.now(),  # the clock that also stamps events, to which routing compares it
             delivery.ordered,
             delivery.retry.max_attempts,
+            is_pushed,
         )
         created = _subscription(await connection.fetchrow(_SELECT + " AND s.id = $2", workspace, id))
     created.signing_secret = secret or msgspec.UNSET
@@ -172,9 +173,7 @@ async def patch(
             *_columns(spec, cipher, row["spec"]),
             spec.delivery.retry.max_attempts,
         )
-    if row["secret"]:
-        await outwait_worker(db, id)
-    return await get(db, workspace, id)
+    return await _once_obeyed(db, workspace, id)
 
 
 async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Subscription:
@@ -184,25 +183,22 @@ async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Sub
         id,
         paused,
     )
-    subscription = await get(db, workspace, id)
-    if paused and isinstance(subscription.delivery, ListedWebhook):
-        await outwait_worker(db, id)
-    return subscription
+    return await (_once_obeyed if paused else get)(db, workspace, id)
 
 
 async def delete(db: Database, workspace: str, id: str) -> None:
     """Its backlog and dead letters may be huge: they are out of reach from here on, and upkeep removes them."""
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
-        row = await lock(connection, workspace, id)
-        depth = await connection.fetchval(
+        await lock(connection, workspace, id)
+        may_have_leases = await connection.fetchval(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),
-                    noted AS (INSERT INTO pombo.discarded VALUES ($1))
+                    noted AS (INSERT INTO pombo.discarded (subscription) VALUES ($1))
                UPDATE pombo.heads h SET completed = h.completed + q.completed, attempts = h.attempts + q.attempts,
                                         retries = h.retries + q.retries, dlq_inflow = h.dlq_inflow + q.dlq_inflow
-               FROM queue q WHERE h.workspace = q.workspace RETURNING q.depth""",
+               FROM queue q WHERE h.workspace = q.workspace RETURNING q.webhook AND q.depth > 0""",
             id,
         )
         await connection.execute("DELETE FROM pombo.subscriptions WHERE id = $1", id)
-    if row["secret"] and depth:  # not by its leases, which upkeep may have removed by now
-        await asyncio.sleep(START_SECONDS)
+    if may_have_leases:  # not by its leases, which upkeep may have removed by now
+        await asyncio.sleep(starts.START_SECONDS)

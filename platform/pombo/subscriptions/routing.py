@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from itertools import compress
 from typing import NamedTuple
 
 import msgspec
 
-from pombo.destinations.webhook.spec import ListedWebhook
+from pombo.destinations.interface import Pushed
+from pombo.errors import MisconfiguredError
 from pombo.model.events import Event, matches
+from pombo.postgres import functions
 from pombo.postgres.pool import Database
 from pombo.subscriptions import filters, stored
 from pombo.subscriptions.stored import Spec
@@ -23,6 +26,10 @@ class Rule(NamedTuple):
     created_us: int
 
 
+def _rules_for(rules: list[Rule], type: str) -> list[Rule]:
+    return [rule for rule in rules if matches(rule.spec.types, type)]
+
+
 class Table:
     """A workspace's subscriptions, at one version."""
 
@@ -30,15 +37,8 @@ class Table:
         self.version = version
         self.organization = organization
         self.rules = rules
-        self.webhooks = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, ListedWebhook)}
-        self._by_type: dict[str, list[Rule]] = {}
-
-    def rules_for(self, type: str) -> list[Rule]:
-        if type not in self._by_type:
-            if len(self._by_type) >= _MAX_TYPES:
-                self._by_type.clear()
-            self._by_type[type] = [rule for rule in self.rules if matches(rule.spec.types, type)]
-        return self._by_type[type]
+        self.pushed = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, Pushed)}
+        self.rules_for = lru_cache(_MAX_TYPES)(partial(_rules_for, rules))
 
 
 class Route(msgspec.Struct):
@@ -53,13 +53,20 @@ class Route(msgspec.Struct):
 
 async def load(db: Database, workspace: str) -> Table | None:
     rows = await db.fetch(
-        """SELECT routing_version, organization, s.id, spec, (extract(epoch FROM s.created_at) * 1e6)::bigint
+        """SELECT routing_version, organization,
+                  (SELECT coalesce(max(oldest_code_version), 0) FROM pombo.schema_version) AS oldest_code_version,
+                  s.id, spec, (extract(epoch FROM s.created_at) * 1e6)::bigint AS created_us
            FROM pombo.heads h JOIN pombo.workspaces w ON w.id = h.workspace
            LEFT JOIN pombo.subscriptions s ON s.workspace = h.workspace WHERE h.workspace = $1 ORDER BY s.id""",
         workspace,
     )
-    rules = [Rule(id, stored.decode(spec), created_us) for _, _, id, spec, created_us in rows if id]
-    return Table(rows[0][0], rows[0][1], rules) if rows else None
+    if not rows:
+        return None
+    # These subscriptions may have a field that narrows what they get, which this code would ignore.
+    if rows[0]["oldest_code_version"] > functions.VERSION:
+        raise MisconfiguredError(functions.TOO_OLD)
+    rules = [Rule(row["id"], stored.decode(row["spec"]), row["created_us"]) for row in rows if row["id"]]
+    return Table(rows[0]["routing_version"], rows[0]["organization"], rules)
 
 
 def _due(event: Event) -> datetime | None:

@@ -1,13 +1,13 @@
 """A webhook's signing secrets: rotating them, and decrypting them to send."""
 
-from pombo.destinations.interface import Endpoint
-from pombo.destinations.webhook.spec import ListedWebhook
+from pombo.destinations.interface import Endpoint, Pushed
 from pombo.errors import PomboError
 from pombo.model import signing, times
 from pombo.postgres.pool import Database
+from pombo.queue import starts
 from pombo.subscriptions import stored
 from pombo.subscriptions.cipher import Cipher
-from pombo.subscriptions.registry import decrypt_headers, lock, outwait_worker
+from pombo.subscriptions.registry import decrypt_headers, lock
 
 
 async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, overlap_seconds: int) -> str:
@@ -30,18 +30,19 @@ async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, o
             cipher.encrypt(cipher.decrypt(row["secret"])),
             overlap_seconds,
         )
-    await outwait_worker(db, id)
+    await starts.outwait(db, id)
     return secret
 
 
 async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
-    """Raises `signing_unavailable`. None if there is no such webhook."""
+    """Raises `signing_unavailable`. None if there is no such pushed subscription."""
     row = await db.row(
-        """SELECT s.*, q.revision, extract(epoch FROM previous_secret_until - now())::float8 AS overlap
+        """SELECT spec, headers, secret, previous_secret, revision,
+                  extract(epoch FROM previous_secret_until - now())::float8 AS overlap
            FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
         id,
     )
-    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, ListedWebhook):
+    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, Pushed):
         return None
     overlap = row["overlap"] or 0
     return Endpoint(

@@ -10,6 +10,7 @@ from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError
 from pombo.model import validation
 from pombo.model.validation import Part
+from pombo.subscriptions import stored
 from pombo.subscriptions.stored import Spec
 
 _CODES = {"": "invalid_subscription", "delivery": "invalid_delivery"}
@@ -67,6 +68,8 @@ def parse(fields: dict[str, Any]) -> NewSpec:
 
 def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSpec:
     """`headers` are the webhook's present ones, with their values."""
+    if isinstance(spec.delivery, stored.UnknownDelivery):
+        raise stored.needs_newer_release()
     fields = msgspec.to_builtins(spec)
     change = patch.get("delivery")
     change = change if isinstance(change, dict) else {}

@@ -4,12 +4,13 @@ So these types have no limits and allow unknown fields. Defaults are left out of
 part of its format: they never change.
 """
 
+import contextlib
 from typing import Any
 
 import msgspec
 
 from pombo.destinations.webhook.spec import ListedWebhook
-from pombo.errors import UnavailableError
+from pombo.errors import MisconfiguredError
 
 
 class AttemptLimit(msgspec.Struct, kw_only=True):
@@ -33,12 +34,27 @@ class Spec(msgspec.Struct, kw_only=True):
     delivery: ListedWebhook | ListedPull | ListedWebSocket
 
 
+class UnknownDelivery(msgspec.Struct):
+    """Of a mode that only a newer release delivers. This one still queues its events, and lists it."""
+
+    mode: str
+    ordered: bool = False
+
+
+class _NewerSpec(Spec, kw_only=True):
+    delivery: UnknownDelivery  # type: ignore[assignment]
+
+
 def decode(text: str) -> Spec:
-    """Raises `UnavailableError`: whatever is wrong with a stored subscription, it is no event's fault."""
-    try:
-        return msgspec.json.decode(text, type=Spec)
-    except msgspec.ValidationError:
-        raise UnavailableError("a subscription was stored by a newer Pombo: upgrade this process") from None
+    """Raises `MisconfiguredError`: whatever is wrong with a stored subscription, it is no event's fault."""
+    for shape in (Spec, _NewerSpec):
+        with contextlib.suppress(msgspec.ValidationError):
+            return msgspec.json.decode(text, type=shape)
+    raise needs_newer_release()
+
+
+def needs_newer_release() -> MisconfiguredError:
+    return MisconfiguredError("a subscription was stored by a newer Pombo: upgrade this process")
 
 
 def _without_defaults(part: msgspec.Struct) -> dict[str, Any]:
@@ -70,4 +86,6 @@ def encode(spec: Spec, replaces: str = "{}") -> str:
 
 
 def mode_of(spec: Spec) -> str:
+    if isinstance(spec, _NewerSpec):
+        return spec.delivery.mode
     return str(spec.delivery.__struct_config__.tag)

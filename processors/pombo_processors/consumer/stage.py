@@ -1,11 +1,16 @@
 """What a stage is, and what it may use."""
 
 from dataclasses import dataclass
+from functools import partial
 
+from pombo.errors import PoisonError
+from pombo.kafka import quarantine
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
 from pombo.kafka.records import Record
 from pombo.postgres.pool import Database
+from pombo.runtime import failures
+from pombo.runtime.tasks import retry_forever
 from pombo.settings import Settings
 
 
@@ -15,6 +20,11 @@ class Services:
     db: Database
     producer: Producer
     consumer_offsets: ConsumerOffsets
+
+    async def set_aside(self, record: Record, error: PoisonError) -> None:
+        """What every stage does with poison, so that it blocks nothing."""
+        await retry_forever(partial(quarantine.put, self.producer, record, str(error)))
+        failures.count("poison")
 
 
 class Stage:

@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from pombo.queue.ledger import START_SECONDS
 from pombo.queue.messages import Message
+from pombo.queue.starts import START_SECONDS
 
 _MAX_MESSAGES = 500
 _SHARE_OF_WINDOW = 0.4  # what is leased ahead should be started in this much of `START_SECONDS`

@@ -7,12 +7,13 @@ import time
 
 from pombo.destinations.webhook.guard import Guard
 from pombo.errors import PoisonError, UnavailableError
-from pombo.kafka import quarantine, topics
+from pombo.kafka import topics
 from pombo.kafka.records import Record, Wakeup, decode_record
 from pombo.postgres import notifications
 from pombo.queue import ledger
 from pombo.queue.messages import Offer
-from pombo.runtime.tasks import background, warn_throttled
+from pombo.runtime.failures import warn_throttled
+from pombo.runtime.tasks import background
 from pombo.store.writer import Queued
 from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.registry import is_id
@@ -107,7 +108,7 @@ class DeliverStage(Stage):
                 if not is_id(due.subscription):
                     raise PoisonError("the record names no subscription")
             except PoisonError as error:
-                await quarantine.put(self._services.producer, record, str(error))
+                await self._services.set_aside(record, error)
             else:
                 self.wake(due.subscription, max(0, (due.at or 0) - time.time()))
 

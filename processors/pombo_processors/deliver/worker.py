@@ -15,9 +15,10 @@ from pombo.destinations.webhook.sender import Sender
 from pombo.destinations.webhook.transport import WebhookTransport
 from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
-from pombo.queue import ledger
+from pombo.queue import ledger, starts
 from pombo.queue.messages import Attempt, Message, Offer
-from pombo.runtime.tasks import background, retry_forever, wait_until_set, warn_throttled
+from pombo.runtime.failures import warn_throttled
+from pombo.runtime.tasks import background, retry_forever, wait_until_set
 from pombo.subscriptions import secrets
 from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.metrics import TIMINGS
@@ -84,7 +85,7 @@ class Worker:
 
     def take(self, offer: Offer, messages: list[Message], asked_at: float) -> bool:
         """Start what the store has leased under an offer, unless that no longer holds."""
-        in_time = time.monotonic() < asked_at + ledger.START_SECONDS
+        in_time = time.monotonic() < asked_at + starts.START_SECONDS
         if self.closing or not (in_time and self._sender and offer.revision == self._revision):
             return False
         if slots := self._slots():
@@ -210,7 +211,7 @@ class Worker:
             self.wake()
         elif leased.next_due_seconds is not None:
             self.wake(leased.next_due_seconds)
-        if self.closing or time.monotonic() >= asked_at + ledger.START_SECONDS:
+        if self.closing or time.monotonic() >= asked_at + starts.START_SECONDS:
             self._give_back(leased.messages)  # a pause, a patch or a delete may have answered since
             return 0
         messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve

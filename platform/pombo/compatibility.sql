@@ -1,0 +1,45 @@
+-- What processes of schema version 1 call, in terms of today's functions. These go when `OLDEST_CODE_VERSION` rises.
+
+CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT pombo.id_bucket(id) $$;
+
+CREATE OR REPLACE FUNCTION pombo.lines(bytea) RETURNS text[] LANGUAGE sql STABLE AS $$ SELECT pombo.text_column($1) $$;
+
+CREATE OR REPLACE FUNCTION pombo.run_of(subscription_ text, id text) RETURNS SETOF pombo.backlog LANGUAGE sql STABLE AS $$
+    SELECT * FROM pombo.chunk_of(subscription_, id)
+$$;
+
+CREATE OR REPLACE FUNCTION pombo.give_back(subscription_ text, ids_ text[], leases bigint[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pombo.release(subscription_, ids_, leases);
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.release_due(subscription_ text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pombo.promote_due(subscription_);
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.lease(
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8,
+    OUT current_revision integer, OUT token bigint, OUT leased_runs json, OUT envelopes bytea,
+    OUT next_due_seconds float8
+) LANGUAGE plpgsql AS $$
+BEGIN
+    token := extract(epoch FROM clock_timestamp()) * 1e6;
+    SELECT l.current_revision, l.leased_chunks, l.envelopes, l.next_due_seconds
+    INTO current_revision, leased_runs, envelopes, next_due_seconds
+    FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token) l;
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.store(
+    workspace_ text, routed_under bigint, routes jsonb, offers jsonb,
+    id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
+    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea, envelope_heads bytea,
+    OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[], OUT token bigint
+) LANGUAGE plpgsql AS $$
+BEGIN
+    token := extract(epoch FROM clock_timestamp()) * 1e6;
+    SELECT s.stale, s.existing, s.head_seq, s.leased INTO stale, existing, head_seq, leased
+    FROM pombo.store(workspace_, routed_under, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
+                     idempotency_keys, ordering_keys, deliver_ats, payloads, envelope_heads) s;
+END $$;

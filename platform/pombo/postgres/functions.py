@@ -1,0 +1,79 @@
+"""The SQL functions are code: `pombo migrate` installs them from their files, under the schema's version."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+from asyncpg import Connection
+
+from pombo.errors import SetupError
+
+# Rises with each release that changes a table or a function.
+VERSION = 2
+# The oldest `VERSION` whose processes still work with this one's tables, functions and stored subscriptions.
+OLDEST_CODE_VERSION = 1
+
+# In the order of the layers: a file calls only its own folder's functions, and those of the files before it.
+FILES = (
+    "postgres/retired.sql",
+    "model/ids.sql",
+    "model/events.sql",
+    "postgres/arrays.sql",
+    "queue/rows.sql",
+    "queue/enqueue.sql",
+    "queue/lease.sql",
+    "queue/settle.sql",
+    "queue/timers.sql",
+    "queue/dead_letters.sql",
+    "publish/idempotency.sql",
+    "publish/outbox.sql",
+    "store/writer.sql",
+    "store/reader.sql",
+    "store/rewinds.sql",
+    "sources/dedupe.sql",
+    "compatibility.sql",
+)
+
+TOO_OLD = (
+    "the database was migrated by a newer Pombo, which this one cannot work beside: upgrade this process"
+)
+
+
+class SchemaVersion(NamedTuple):
+    version: int
+    oldest_code_version: int
+
+
+async def installed(connection: Connection) -> SchemaVersion:
+    """Version 0 has no tables, and version 1 has no row that says so."""
+    if await connection.fetchval("SELECT to_regclass('pombo.schema_version')") and (
+        row := await connection.fetchrow("SELECT version, oldest_code_version FROM pombo.schema_version")
+    ):
+        return SchemaVersion(*row)
+    return SchemaVersion(1 if await connection.fetchval("SELECT to_regclass('pombo.outbox')") else 0, 0)
+
+
+async def check(connection: Connection) -> None:
+    """Raises `SetupError`, which says what to run, unless this code can use the schema."""
+    schema = await installed(connection)
+    if not schema.version:
+        raise SetupError("the database has no Pombo tables: run `pombo migrate`")
+    if schema.version < VERSION:
+        raise SetupError(
+            f"the database has version {schema.version} of Pombo's schema, and this Pombo needs {VERSION}: "
+            "run its `pombo migrate`"
+        )
+    if schema.oldest_code_version > VERSION:
+        raise SetupError(TOO_OLD)
+
+
+async def install(connection: Connection) -> None:
+    """All in one transaction, so that no statement meets half of them."""
+    async with connection.transaction():
+        for name in FILES:
+            await connection.execute(files("pombo").joinpath(name).read_text("utf-8"))
+        await connection.execute(
+            """INSERT INTO pombo.schema_version (version, oldest_code_version) VALUES ($1, $2)
+               ON CONFLICT (only_row) DO UPDATE SET version = $1, oldest_code_version = $2""",
+            VERSION,
+            OLDEST_CODE_VERSION,
+        )

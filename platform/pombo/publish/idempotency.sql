@@ -1,0 +1,42 @@
+-- Claims each key for its id. Returns the keys that were taken already, with the first id, and whether that
+-- event is sure to be stored: if not, its writer may have died after the claim, and the caller must send it again.
+-- Keys are claimed in sorted order, so that calls with the same keys cannot deadlock.
+CREATE OR REPLACE FUNCTION pombo.claim_keys(
+    workspace_ text, keys text[], ids text[], kept_for interval, recording boolean DEFAULT false
+)
+RETURNS TABLE (taken_key text, first_id text, stored boolean) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
+    claimed integer;
+BEGIN
+    IF NOT recording THEN
+        -- Someone's open transaction may hold a key for long, and waiting for it takes one of the API's connections.
+        SET LOCAL lock_timeout = '1s';
+        -- Most keys are new, and ON CONFLICT would search the index twice for each.
+        BEGIN
+            INSERT INTO pombo.idempotency_keys (account_number, key, event_id, recorded)
+            SELECT account, key, id, false FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C";
+            RETURN;
+        EXCEPTION WHEN unique_violation THEN
+        END;
+    END IF;
+    INSERT INTO pombo.idempotency_keys AS held (account_number, key, event_id, recorded)
+    SELECT account, key, id, recording FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C"
+    ON CONFLICT (account_number, key) DO UPDATE
+    SET event_id = excluded.event_id, recorded = recording, claimed_at = now()
+    WHERE held.claimed_at < now() - kept_for;
+    GET DIAGNOSTICS claimed = ROW_COUNT;
+    IF claimed = cardinality(keys) THEN
+        RETURN;
+    END IF;
+
+    RETURN QUERY
+    SELECT claim.key, held.event_id::text COLLATE "default",
+           held.recorded OR held.event_id < (SELECT horizon FROM pombo.policy)
+           OR EXISTS (SELECT FROM pombo.events e WHERE e.account_id = workspace_ AND e.id = held.event_id OFFSET 0)
+    FROM unnest(keys, ids) AS claim (key, id),
+         LATERAL (SELECT event_id, recorded FROM pombo.idempotency_keys k
+                  WHERE k.account_number = account AND k.key = claim.key OFFSET 0) held
+    WHERE held.event_id <> claim.id;
+END $$;

@@ -1,0 +1,76 @@
+-- Ends taken chunks as dead letters.
+CREATE OR REPLACE FUNCTION pombo.dead_letter(q pombo.queues, chunks pombo.backlog[], error text) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+DECLARE
+    size integer := pombo.size_of(chunks);
+    undue integer := pombo.size_of(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'scheduled'));
+    replaced integer;
+BEGIN
+    IF size = 0 THEN
+        RETURN q;
+    END IF;
+    DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM pombo.dead_letters d WHERE d.event_id = id AND d.subscription = q.subscription)
+        FROM unnest(chunks) chunk, unnest(chunk.ids) id));
+    GET DIAGNOSTICS replaced = ROW_COUNT;
+
+    WITH letter AS (
+        INSERT INTO pombo.dead_letters (dead_at, attempts, subscription, event_id, last_error, ordering_key, envelope)
+        SELECT date_trunc('milliseconds', now()), chunk.attempts, q.subscription, member, error,
+               coalesce(chunk.ordering_key, stored.ordering_key), coalesce(chunk.envelope, stored.envelope)
+        FROM unnest(chunks) chunk CROSS JOIN unnest(chunk.ids) member
+        LEFT JOIN LATERAL (SELECT e.ordering_key, pombo.envelope(e) FROM pombo.events e
+                           WHERE e.account_id = q.workspace AND e.id = member OFFSET 0) stored ON true
+        ORDER BY chunk.position, member
+        RETURNING *
+    )
+    INSERT INTO pombo.dead_outbox
+        (dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, workspace)
+    SELECT dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, q.workspace FROM letter;
+
+    q.depth := q.depth - (size - undue);
+    q.scheduled := q.scheduled - undue;
+    q.dlq_inflow := q.dlq_inflow + size;
+    q.dead_letters := q.dead_letters + size - replaced;
+    RETURN pombo.advance_groups(q, chunks);
+END $$;
+
+-- Moves the oldest matching dead letters back to the queue, and returns how many.
+CREATE OR REPLACE FUNCTION pombo.replay(subscription_ text, only_id text, since timestamptz, until timestamptz, most integer)
+RETURNS integer LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    taken integer;
+    ids_ text[];
+    keys text[];
+    envelopes text[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM pombo.dead_letters WHERE event_id = only_id AND subscription = q.subscription
+            UNION ALL
+            (SELECT ctid FROM pombo.dead_letters
+             WHERE only_id IS NULL AND subscription = q.subscription AND dead_at >= since AND dead_at < until
+             ORDER BY dead_at, number LIMIT most)))
+        RETURNING *
+    ), checked AS (
+        -- Each id bucket is read once: `chunk_of` would cross all of its earlier rows for every letter.
+        SELECT *, event_id NOT IN (SELECT unnest(ARRAY(
+            SELECT id FROM (SELECT DISTINCT pombo.id_bucket(event_id) AS bucket FROM gone) buckets, LATERAL (
+                SELECT unnest(ids) AS id FROM pombo.backlog
+                WHERE subscription = q.subscription AND first_id BETWEEN bucket AND bucket || '~') pending))) AS absent
+        FROM gone
+    )
+    SELECT count(*), array_agg(event_id ORDER BY number) FILTER (WHERE absent),
+           array_agg(ordering_key ORDER BY number) FILTER (WHERE absent),
+           array_agg(envelope ORDER BY number) FILTER (WHERE absent)
+    INTO taken, ids_, keys, envelopes FROM checked;
+
+    q.dead_letters := q.dead_letters - taken;
+    IF ids_ IS NOT NULL THEN
+        q := pombo.enqueue(q, ids_, keys, envelopes, now(), false);
+    END IF;
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+    RETURN taken;
+END $$;

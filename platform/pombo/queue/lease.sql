@@ -1,0 +1,144 @@
+-- The first ready chunks, fresh or not: as few as hold `most` deliveries.
+CREATE OR REPLACE FUNCTION pombo.first_ready(
+    subscription_ text, fresh boolean, from_position bigint, most_chunks integer, most integer
+)
+RETURNS TABLE (address tid, live boolean, "position" bigint, first_id text, size integer) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR address, live, "position", first_id, size IN
+        SELECT ctid, b.live, b.position, b.first_id, cardinality(ids) FROM pombo.backlog b
+        WHERE subscription = subscription_ AND state = 'ready' AND b.live = fresh AND b.position >= from_position
+        ORDER BY b.position, b.first_id LIMIT most_chunks
+    LOOP
+        RETURN NEXT;
+        most := most - size;
+        EXIT WHEN most <= 0;
+    END LOOP;
+END $$;
+
+-- Whether deliveries may go out now, to a caller who knows this revision of the subscription, or any if null.
+CREATE OR REPLACE FUNCTION pombo.may_lease(q pombo.queues, known_revision integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN q.paused IS FALSE AND (known_revision <> q.revision) IS NOT TRUE
+           AND NOT (SELECT disabled FROM pombo.workspaces WHERE id = q.workspace);
+END $$;
+
+-- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
+-- It takes `ahead` more than `most`, but no more than `most` retries. Nothing is leased when the caller's
+-- revision, if given, is not the current one, which is null once the subscription is gone.
+-- Each chunk comes back as its ids, their count of attempts, and how long they have waited.
+-- The events come as columns: ids and types joined by spaces, and envelopes by line breaks.
+CREATE OR REPLACE FUNCTION pombo.lease(
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
+    OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea, OUT envelopes bytea,
+    OUT next_due_seconds float8
+) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    opened pombo.queues := q;
+    deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
+    fresh_first boolean := CASE WHEN q.webhook THEN random() < 0.5 END;
+    chunks pombo.backlog[];
+    lowest text;
+    highest text;
+BEGIN
+    -- A lease that a crash of Postgres forgets is only a repeat, so it does not wait for the disk.
+    SET LOCAL synchronous_commit = off;
+    current_revision := q.revision;
+    IF most < 1 OR NOT pombo.may_lease(q, known_revision) THEN
+        RETURN;
+    END IF;
+    IF q.next_due_at <= now() THEN
+        q := pombo.promote(q);
+    END IF;
+
+    WITH candidate AS MATERIALIZED (
+        SELECT * FROM pombo.first_ready(subscription_, true, q.ready_from, most + ahead, most + ahead)
+        UNION ALL
+        SELECT * FROM pombo.first_ready(subscription_, false, q.again_from, most, most + ahead)
+    ), placed AS (
+        SELECT address,
+               (most + ahead + size
+                - sum(size) OVER (ORDER BY live <> fresh_first, position, first_id COLLATE "C"))::integer AS room
+        FROM candidate
+    ), gone AS (
+        DELETE FROM pombo.backlog b USING placed WHERE b.ctid = address AND room > 0 RETURNING b.*, room
+    ), split AS (
+        INSERT INTO pombo.backlog AS b
+            (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+        SELECT position, queued_at, new.due_at, new.lease, new.state, new.attempts, new.live, subscription,
+               part.ids[1], ordering_key, part.ids, envelope
+        FROM gone, LATERAL (VALUES (deadline, ids[:room]), (NULL, ids[room + 1:])) AS part (until, ids),
+             pombo.under_lease(gone.attempts, gone.live, token, part.until) new
+        WHERE cardinality(part.ids) > 0
+        RETURNING b AS chunk, b.*
+    )
+    SELECT array_agg(chunk),
+           json_agg(json_build_array(array_to_string(ids, ' '), attempts, date_part('epoch', now() - queued_at))
+                    ORDER BY position, first_id),
+           min(first_id), max(ids[cardinality(ids)]),
+           q.attempts + coalesce(sum(cardinality(ids)), 0),
+           q.retries + coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
+           coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1),
+           coalesce((SELECT min(position) FROM candidate WHERE NOT live), q.last_position + 1)
+    INTO chunks, leased_chunks, lowest, highest, q.attempts, q.retries, q.ready_from, q.again_from
+    FROM split WHERE state = 'leased';
+
+    IF chunks IS NOT NULL THEN
+        q.next_due_at := least(q.next_due_at, deadline);
+        -- A chunk's range of ids may hold events that are not in it, which the caller ignores. A replay's own envelope
+        -- may have outlived its event, and is read by pattern because the JSON functions refuse some valid data.
+        SELECT string_agg(CASE WHEN chunk.envelope IS NULL THEN stored.id ELSE chunk.first_id END, ' '),
+               convert_to(string_agg(coalesce(stored.type, substring(chunk.envelope FROM '"type":"([^"]*)')), ' ')
+                          FILTER (WHERE q.webhook), 'UTF8'),
+               convert_to(string_agg(coalesce(chunk.envelope, stored.envelope), E'\n'), 'UTF8')
+        INTO event_ids, types, envelopes
+        FROM unnest(chunks) chunk LEFT JOIN LATERAL (
+            SELECT e.id, e.type, pombo.envelope(e) FROM pombo.events e
+            WHERE chunk.envelope IS NULL AND account_id = q.workspace AND id BETWEEN lowest AND highest
+              AND id BETWEEN chunk.first_id AND chunk.ids[cardinality(chunk.ids)]
+            OFFSET 0) stored ON true;
+    END IF;
+    IF q IS DISTINCT FROM opened THEN
+        PERFORM pombo.save_queue(q);
+    END IF;
+    next_due_seconds := extract(epoch FROM q.next_due_at - clock_timestamp());
+END $$;
+
+-- Returns how many it acted on, or null if the subscription is gone.
+CREATE OR REPLACE FUNCTION pombo.extend(subscription_ text, ids_ text[], leases bigint[], seconds float8)
+RETURNS integer LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => true);
+    deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
+BEGIN
+    INSERT INTO pombo.backlog
+        (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+    SELECT position, queued_at, deadline, lease, 'leased', attempts, false, subscription, first_id, ordering_key, ids, envelope
+    FROM unnest(chunks);
+    q.next_due_at := least(q.next_due_at, deadline);
+    PERFORM pombo.save_queue(q);
+    RETURN pombo.size_of(chunks) WHERE q.subscription IS NOT NULL;
+END $$;
+
+-- Puts back first attempts that were leased ahead and never started, as if they had not been leased.
+CREATE OR REPLACE FUNCTION pombo.release(subscription_ text, ids_ text[], leases bigint[]) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => true);
+BEGIN
+    INSERT INTO pombo.backlog
+        (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+    SELECT position, queued_at, NULL, NULL, 'ready', attempts - 1, false, subscription, first_id, ordering_key, ids, envelope
+    FROM unnest(chunks);
+    q.attempts := q.attempts - pombo.size_of(chunks);
+    q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(chunks)));
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+END $$;

@@ -1,0 +1,131 @@
+CREATE OR REPLACE FUNCTION pombo.log_leases(chunks pombo.backlog[], error_ text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pombo.attempts (tick, subscription, error, ids, times_ms, durations_ms)
+    SELECT pombo.id_bucket(first_id), subscription, error_, ids, ARRAY[began_ms],
+           ARRAY[least(greatest(1000 * date_part('epoch', least(due_at, now())) - began_ms, 0), 2e9)]
+    FROM unnest(chunks), coalesce(lease / 1000, (1000 * date_part('epoch', now()))::bigint) AS began_ms;
+END $$;
+
+-- Lets the next event of each key go, after taken chunks that headed their ordering groups have ended.
+CREATE OR REPLACE FUNCTION pombo.advance_groups(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+DECLARE
+    lowest bigint;
+BEGIN
+    IF q.ordered THEN
+        WITH promoted AS (
+            UPDATE pombo.backlog SET state = 'ready'
+            WHERE ctid = ANY (ARRAY(
+                SELECT (SELECT ctid FROM pombo.backlog b
+                        WHERE b.ordering_key = head.ordering_key AND b.subscription = q.subscription
+                          AND b.state <> 'scheduled' AND b.position > head.position
+                        ORDER BY b.position LIMIT 1)
+                FROM unnest(chunks) head WHERE head.state IN ('ready', 'leased', 'delayed')))
+            RETURNING position
+        )
+        SELECT min(position) INTO lowest FROM promoted;
+        IF lowest IS NOT NULL THEN
+            q.ready_from := least(q.ready_from, lowest);
+            q.again_from := least(q.again_from, lowest);
+            PERFORM pombo.wake(q);
+        END IF;
+    END IF;
+    RETURN q;
+END $$;
+
+-- Ends taken chunks as delivered.
+CREATE OR REPLACE FUNCTION pombo.complete(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+DECLARE
+    size integer := pombo.size_of(chunks);
+BEGIN
+    IF size = 0 THEN
+        RETURN q;
+    END IF;
+    INSERT INTO pombo.usage AS u (workspace, day, subscription, delivered)
+    VALUES (q.workspace, (now() AT TIME ZONE 'UTC')::date, q.subscription, size)
+    ON CONFLICT (workspace, day, subscription) DO UPDATE SET delivered = u.delivered + size;
+    q.depth := q.depth - size;
+    q.completed := q.completed + size;
+    RETURN pombo.advance_groups(q, chunks);
+END $$;
+
+-- Puts taken chunks back after a failed attempt, to be ready after the delay; or dead-letters those with no attempt left.
+-- Each gets a row of its own, so that ready chunks never interleave and a lease can take them from the front.
+CREATE OR REPLACE FUNCTION pombo.fail(q pombo.queues, chunks pombo.backlog[], delay_seconds float8, error text)
+RETURNS pombo.queues LANGUAGE plpgsql AS $$
+DECLARE
+    due timestamptz := CASE WHEN delay_seconds > 0 THEN now() + make_interval(secs => delay_seconds) END;
+BEGIN
+    INSERT INTO pombo.backlog
+        (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+    SELECT position, queued_at, due, CASE WHEN delay_seconds IS NULL THEN lease END, -- no delay given: it ran out
+           CASE WHEN due IS NULL THEN 'ready' ELSE 'delayed' END::pombo.delivery_state,
+           attempts, false, subscription, id, ordering_key, ARRAY[id], envelope
+    FROM unnest(chunks), unnest(ids) id WHERE (attempts >= q.max_attempts) IS NOT TRUE;
+    IF FOUND THEN
+        q.next_due_at := least(q.next_due_at, due);
+        q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(chunks) WHERE due IS NULL));
+    END IF;
+    RETURN pombo.dead_letter(q, ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE attempts >= q.max_attempts), error);
+END $$;
+
+-- Returns the chunks that it ended, each as its lease and its ids; or null if the subscription is gone.
+CREATE OR REPLACE FUNCTION pombo.ack(subscription_ text, ids_ text[], leases bigint[]) RETURNS json LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => false);
+BEGIN
+    PERFORM pombo.log_leases(chunks, NULL);
+    PERFORM pombo.save_queue(pombo.complete(q, chunks));
+    RETURN coalesce(json_agg(json_build_array(lease, array_to_string(ids, ' '))), '[]') FROM unnest(chunks)
+           HAVING q.subscription IS NOT NULL;
+END $$;
+
+-- Returns how many it acted on, or null if the subscription is gone.
+CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
+RETURNS integer LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[] := pombo.take(q.subscription, ids, leases, only_leased => true);
+BEGIN
+    IF chunks IS NOT NULL THEN
+        PERFORM pombo.log_leases(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'leased'), 'nacked');
+        PERFORM pombo.save_queue(pombo.fail(q, chunks, delay_seconds, 'lease_expired')), pombo.wake(q);
+    END IF;
+    RETURN pombo.size_of(chunks) WHERE q.subscription IS NOT NULL;
+END $$;
+
+-- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.
+CREATE OR REPLACE FUNCTION pombo.settle(
+    subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
+    times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
+) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    outcome record;
+    chunks pombo.backlog[];
+BEGIN
+    IF q.subscription IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO pombo.attempts (tick, subscription, status, error, response, ids, times_ms, durations_ms)
+    SELECT pombo.id_bucket(id) COLLATE "C", subscription_, status, error, response, array_agg(id), array_agg(ms),
+           array_agg(duration)
+    FROM unnest(ids, errors, times_ms, durations_ms, statuses, responses) AS a (id, error, ms, duration, status, response)
+    GROUP BY 1, status, error, response;
+
+    FOR outcome IN
+        SELECT error, delay, array_agg(id) AS members, array_agg(lease) AS tokens
+        FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error, delay
+    LOOP
+        chunks := pombo.take(subscription_, outcome.members, outcome.tokens, only_leased => true);
+        q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, chunks)
+                  ELSE pombo.fail(q, chunks, outcome.delay, outcome.error) END;
+    END LOOP;
+    PERFORM pombo.save_queue(q);
+END $$;

@@ -1,0 +1,81 @@
+-- Acts on due times that have come, for a bounded number of chunks: scheduled events, ended leases and backoffs.
+CREATE OR REPLACE FUNCTION pombo.promote(q pombo.queues) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+DECLARE
+    expired pombo.backlog[];
+    ids_ text[];
+    keys text[];
+    since timestamptz;
+BEGIN
+    IF (q.next_due_at <= now()) IS NOT TRUE THEN
+        RETURN q;
+    END IF;
+    WITH due AS MATERIALIZED (
+        SELECT ctid AS address, state, position FROM pombo.backlog
+        WHERE subscription = q.subscription AND due_at BETWEEN q.next_due_at AND now()
+        ORDER BY due_at, position LIMIT 2000
+    ), rested AS (
+        UPDATE pombo.backlog SET state = 'ready', due_at = NULL
+        WHERE ctid = ANY (ARRAY(SELECT address FROM due WHERE state = 'delayed'))
+    ), gone AS (
+        DELETE FROM pombo.backlog b WHERE ctid = ANY (ARRAY(SELECT address FROM due WHERE state <> 'delayed'))
+        RETURNING b AS chunk, b.*
+    )
+    SELECT array_agg(chunk) FILTER (WHERE state = 'leased'),
+           array_agg(first_id ORDER BY due_at, position) FILTER (WHERE state = 'scheduled'),
+           array_agg(ordering_key ORDER BY due_at, position) FILTER (WHERE state = 'scheduled'),
+           min(due_at) FILTER (WHERE state = 'scheduled'),
+           least(q.again_from, (SELECT min(position) FROM due WHERE state = 'delayed'))
+    INTO expired, ids_, keys, since, q.again_from FROM gone;
+
+    IF expired IS NOT NULL THEN
+        PERFORM pombo.log_leases(expired, 'lease_expired');
+        q := pombo.fail(q, expired, NULL, 'lease_expired');
+    END IF;
+    IF ids_ IS NOT NULL THEN
+        q.scheduled := q.scheduled - cardinality(ids_);
+        q := pombo.enqueue(q, ids_, keys, NULL, since, true);
+    END IF;
+    q.next_due_at := (SELECT due_at FROM pombo.backlog WHERE subscription = q.subscription AND due_at >= q.next_due_at
+                      ORDER BY due_at LIMIT 1);
+    RETURN q;
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.promote_due(subscription_ text) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.promote(pombo.open_queue(subscription_));
+BEGIN
+    PERFORM pombo.save_queue(q), pombo.wake(q);
+END $$;
+
+-- Dead-letters some deliveries whose events have expired, and drops some dead letters that died before the given time.
+-- Returns whether there may be more of either.
+CREATE OR REPLACE FUNCTION pombo.expire(subscription_ text, dead_before timestamptz) RETURNS boolean LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[];
+    dropped integer;
+BEGIN
+    DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM pombo.dead_letters WHERE subscription = q.subscription AND dead_at < dead_before
+        ORDER BY dead_at LIMIT 5000));
+    GET DIAGNOSTICS dropped = ROW_COUNT;
+    q.dead_letters := q.dead_letters - dropped;
+
+    WITH gone AS (
+        DELETE FROM pombo.backlog b WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM pombo.backlog
+            WHERE subscription = q.subscription AND first_id < (SELECT horizon FROM pombo.policy) AND envelope IS NULL
+            ORDER BY first_id LIMIT 100))
+        RETURNING b
+    )
+    SELECT array_agg(b) INTO chunks FROM gone;
+    PERFORM pombo.save_queue(pombo.dead_letter(q, chunks, 'expired'));
+    RETURN dropped > 0 OR chunks IS NOT NULL;
+EXCEPTION WHEN not_null_violation THEN
+    -- A late event has no envelope while its day is detached. This pass of retention puts the day back for the next.
+    RETURN false;
+END $$;

@@ -1,0 +1,70 @@
+-- Stores events, given as columns of one line each, and queues their routes; unless the routes are stale or some
+-- of the events exist: then it changes nothing, and says so. Returns the subscriptions whose offers it took, under `token`.
+CREATE OR REPLACE FUNCTION pombo.store(
+    workspace_ text, routed_under bigint, routes jsonb, offers jsonb, token bigint,
+    id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
+    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea, envelope_prefixes bytea,
+    OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[]
+) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    ids_ text[] := pombo.text_column(id_lines);
+    types text[] := pombo.text_column(type_lines);
+    head pombo.heads;
+    account integer;
+    lowest text COLLATE "C";
+    highest text COLLATE "C";
+    route record;
+    subscription_ text;
+    q pombo.queues;
+BEGIN
+    -- Held to commit, so that a reader who has seen sequence n has seen everything before it.
+    SELECT * INTO STRICT head FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE;
+    head_seq := head.last_seq;
+    stale := head.routing_version <> routed_under;
+    SELECT min(id COLLATE "C"), max(id COLLATE "C") INTO lowest, highest FROM unnest(ids_) id;
+    IF lowest <= head.highest_id THEN
+        SELECT array_agg(id) INTO existing FROM pombo.events
+        WHERE account_id = workspace_ AND id BETWEEN lowest AND head.highest_id
+          AND id = ANY (ARRAY(SELECT id FROM unnest(ids_) id WHERE id <= head.highest_id));
+    END IF;
+    IF stale OR existing IS NOT NULL OR lowest IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT number, CASE WHEN NOT disabled THEN offers END INTO account, offers FROM pombo.workspaces WHERE id = workspace_;
+
+    INSERT INTO pombo.events (seq, occurred_at, account_number, id, account_id, type, seat_id,
+                              source, idempotency_key, ordering_key, deliver_at, payload, head)
+    SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
+           source, idempotency_key, ordering_key, deliver_at, payload::json, prefix
+    -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
+    FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
+                 unnest(pombo.text_column(times_ms)), unnest(types), unnest(pombo.text_column(seats)),
+                 unnest(pombo.text_column(sources)), unnest(pombo.text_column(idempotency_keys)),
+                 unnest(pombo.text_column(ordering_keys)), unnest(pombo.text_column(deliver_ats)),
+                 unnest(pombo.text_column(payloads)), unnest(pombo.text_column(envelope_prefixes))
+         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, prefix);
+    INSERT INTO pombo.event_types (workspace, type)
+    SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
+    head_seq := head.last_seq + cardinality(ids_);
+    UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
+
+    FOR route IN
+        SELECT * FROM jsonb_to_recordset(routes)
+            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz)
+    LOOP
+        IF route.keys IS NULL AND route.dues IS NULL THEN
+            leased := leased || pombo.fan_out(route.subscriptions, route.ids, route.since, offers, token);
+            CONTINUE;
+        END IF;
+        FOREACH subscription_ IN ARRAY route.subscriptions LOOP
+            q := pombo.enqueue_or_schedule(pombo.open_queue(subscription_), route.ids, route.keys, route.dues, route.since, true);
+            PERFORM pombo.save_queue(q);
+            IF NOT q.webhook THEN
+                PERFORM pombo.wake(q);
+            END IF;
+        END LOOP;
+    END LOOP;
+    PERFORM pg_notify('pombo_events', workspace_);
+END $$;
