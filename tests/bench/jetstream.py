@@ -19,7 +19,7 @@ async def server(folder):
     """Gives the target."""
     program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
     if not program:
-        raise SetupError("nats-server is not installed: Debian's package has that name")
+        raise SetupError("nats-server is not installed: `make test-tools` installs it")
     child, port = Child("nats-server", folder / "nats.pid", folder / "nats.log"), free_port()
     try:
         await child.spawn([program, "-js", "-sd", folder / "nats", "-a", "127.0.0.1", "-p", str(port)])

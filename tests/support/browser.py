@@ -1,4 +1,4 @@
-"""Real Chromium for the tests: `from tests.browser import chromium, page`, then take `page` as a fixture."""
+"""Real Chromium for the tests: `from tests.support.browser import chromium, page`, then take `page` as a fixture."""
 
 import shutil
 
@@ -20,7 +20,7 @@ _FLAGS = (
 async def chromium():
     """Playwright's `Browser`, for the tests of one file."""
     program = shutil.which("chromium")
-    assert program, "these tests need `chromium` on PATH; on Debian: apt-get install chromium"
+    assert program, "these tests need `chromium` on PATH; `make test` installs it"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS)
         yield browser

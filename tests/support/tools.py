@@ -1,15 +1,20 @@
 """Programs that only the tests need. They are downloaded once, as the launcher downloads its own.
 
-`python -m tests.support.tools` downloads them ahead of time.
+`python -m tests.support.tools` downloads them ahead of time, but for Node.js, which most machines have:
+`python -m tests.support.tools node FOLDER` downloads that, and links its programs into FOLDER.
 """
 
 import asyncio
+import sys
+from pathlib import Path
 
 import platformdirs
 
+from pombo.errors import SetupError
 from pombo_cli.embedded import programs
 
 _CACHE = platformdirs.user_cache_path("pombo")
+_FETCHED_NODE = 22
 
 
 async def docker_compose():
@@ -31,11 +36,23 @@ async def kafka_program(main_class):
     ]
 
 
+async def _link_node(folder):
+    prefix = _CACHE / f"node-{_FETCHED_NODE}"
+    await programs._fetch(f"Node.js {_FETCHED_NODE}", "conda", f"nodejs={_FETCHED_NODE}", prefix)
+    for name in ("node", "npm", "npx"):
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(prefix / "bin" / name)
+
+
 async def _fetch_all():
     await programs.kafka_jars()
+    await programs.postgres()
     await docker_compose()
     await kafka_program("")
 
 
 if __name__ == "__main__":
-    asyncio.run(_fetch_all())
+    try:
+        asyncio.run(_link_node(Path(sys.argv[2])) if sys.argv[1:2] == ["node"] else _fetch_all())
+    except SetupError as error:
+        sys.exit(f"Error: {error}")
