@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import stat
@@ -16,9 +18,10 @@ import pytest
 from standardwebhooks import Webhook
 
 from pombo_cli.embedded.ports import HOST, free_port
-from tests.support.manual import examples
+from tests.support.manual import ROOT, examples, section
 from tests.support.stack import POMBO, PROVIDER_SECRETS, clean_env, eventually, read_topic, run
 from tests.support.tenant import expect
+from tests.support.terminal import shell
 from tests.support.up import Up, pull_one_event
 
 
@@ -110,6 +113,25 @@ async def test_the_readmes_commands_work(up):
     ran = await run("sh", "-ec", script, cwd=up.cwd, env=env)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert '"data":{"order": 7},"delivery_count":1' in ran.stdout and "published" in ran.stdout
+
+
+async def test_the_tutorial_prints_what_it_shows(up):
+    [start] = examples("tutorial.md", language="console")
+    planned = await run(*shlex.split(start.removeprefix("$ ")), "--dry-run", "--silent", cwd=ROOT)
+    assert "exec .venv/bin/pombo up --allow-local" in planned.stdout.splitlines()
+
+    (up.cwd / ".venv/bin").mkdir(parents=True)
+    (up.cwd / ".venv/bin/activate").write_text(f'PATH="{Path(sys.executable).parent}:$PATH"')
+    page = section("tutorial.md").replace("8000", str(free_port()))
+    [receiver] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    (up.cwd / "receiver.py").write_text(receiver)
+    steps = re.findall(r"^```sh\n(.*?)^```\n\n```text\n(.*?)^```", page, re.M | re.S)
+    assert len(steps) == page.count("```sh") > 0
+    async with shell(up.cwd) as type_in:
+        for commands, output in steps:
+            if "dead list" in commands:
+                await eventually(up.tenant.dead)  # the receiver prints before Pombo has its answer
+            await type_in(commands, output)
 
 
 async def test_everything_listens_on_loopback_only(up):
