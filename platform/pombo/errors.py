@@ -68,6 +68,7 @@ class UnavailableError(PomboError):
     """Kafka or Postgres did not answer in time. A write's outcome is unknown; trying again is safe."""
 
     kind = "away"
+    may_have_committed = False  # true if Postgres was sent a statement, and its answer never came
 
     def __init__(self, message: str) -> None:
         super().__init__("service_unavailable", message)

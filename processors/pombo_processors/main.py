@@ -46,7 +46,8 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
         wakeups = Wakeups(producer)
         deliver = DeliverStage(services, wakeups, await producer.partitions(topics.DELIVERIES))
         chosen = stages or STAGES
-        consumers: list[Stage] = [StoreStage(services, deliver), deliver, ProvidersStage(services)]
+        store = StoreStage(services, deliver if "deliver" in chosen else wakeups)
+        consumers: list[Stage] = [store, deliver, ProvidersStage(services)]
         agents = [Agent(services, stage) for stage in consumers if stage.name in chosen]
         loops: list[Coroutine[Any, Any, None]] = [wakeups.run()]
         if "deliver" in chosen:

@@ -1,4 +1,4 @@
-"""The store stage: intake frames become rows, deliveries, and records of the public topic."""
+"""The store stage: batches of events become rows, deliveries, and records of the public topic."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from pombo.runtime.tasks import retry_forever
 from pombo.store import tap
 from pombo.store.writer import Store, Stored
 from pombo_processors.consumer.stage import Services, Stage
-from pombo_processors.deliver.stage import DeliverStage
+from pombo_processors.handoff import Handoff
 
 _PARALLEL_WORKSPACES = 3
 
@@ -21,40 +21,40 @@ _PARALLEL_WORKSPACES = 3
 class StoreStage(Stage):
     name = "store"
 
-    def __init__(self, services: Services, deliver: DeliverStage) -> None:
+    def __init__(self, services: Services, handoff: Handoff) -> None:
         self._services = services
         self._store = Store(services.db)
         self._tap = tap.Tap(services.db, services.producer)
-        self._deliver = deliver
-        self._turns = asyncio.Semaphore(_PARALLEL_WORKSPACES)
+        self._handoff = handoff
+        self._writing = asyncio.Semaphore(_PARALLEL_WORKSPACES)
         self._unpublished: defaultdict[str, list[Stored]] = defaultdict(list)
 
     async def apply(self, records: list[Record]) -> None:
         by_workspace: defaultdict[str, list[tuple[Record, EventBatch]]] = defaultdict(list)
         for record in records:
             try:
-                frame = decode_record(record.value, EventBatch)
-                by_workspace[frame.workspace].append((record, frame))
+                batch = decode_record(record.value, EventBatch)
+                by_workspace[batch.workspace].append((record, batch))
             except PoisonError as error:
                 await self._services.set_aside(record, error)
         await asyncio.gather(*(self._append(*item) for item in by_workspace.items()))
 
-    async def _append(self, workspace: str, framed: list[tuple[Record, EventBatch]]) -> None:
-        events = [event for _, frame in framed for event in frame.events]
+    async def _append(self, workspace: str, batches: list[tuple[Record, EventBatch]]) -> None:
+        events = [event for _, batch in batches for event in batch.events]
         try:
             await retry_forever(partial(self._write, workspace, events))
         except PoisonError as error:
-            if len(framed) == 1:
-                return await self._services.set_aside(framed[0][0], error)
-            for one in framed:
+            if len(batches) == 1:
+                return await self._services.set_aside(batches[0][0], error)
+            for one in batches:
                 await self._append(workspace, [one])
         return None
 
     async def _write(self, workspace: str, events: list[Event]) -> None:
         asked_at = time.monotonic()
         try:
-            async with self._turns:
-                stored, queued = await self._store.append(workspace, events, self._deliver.offer)
+            async with self._writing:
+                stored, queued = await self._store.append(workspace, events, self._handoff.offer)
         except TooSlowError:
             if len(events) < 2:
                 raise
@@ -63,9 +63,9 @@ class StoreStage(Stage):
             return
         # Also when all were repeats: an earlier owner may have died before it published them.
         self._unpublished[workspace].append(stored)
-        refused = [each for each in queued if not self._deliver.take(each, asked_at)]
+        refused = [each for each in queued if not self._handoff.take(each, asked_at)]
         for subscription, _, leased in refused:
-            await retry_forever(partial(ledger.release, self._services.db, subscription, leased))
+            await retry_forever(partial(ledger.release_unstarted, self._services.db, subscription, leased))
 
     async def flush(self) -> None:
         stored, self._unpublished = self._unpublished, defaultdict(list)

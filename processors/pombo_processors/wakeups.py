@@ -1,4 +1,4 @@
-"""Says on `deliveries` and `retries` what is due. Wakeups make delivery prompt; the sweep makes it certain."""
+"""Says on `deliveries` and `retries` what is due. Wake-ups make delivery prompt; the sweep makes it certain."""
 
 import asyncio
 
@@ -8,23 +8,32 @@ from pombo.kafka.producer import Producer
 from pombo.kafka.records import Wakeup, encode_record
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import wait_until_set
+from pombo.store.writer import Queued
 
 _LINGER_SECONDS = 1
 
 
 class Wakeups:
+    """Also the `Handoff` to a worker in another process."""
+
     def __init__(self, producer: Producer) -> None:
         self._producer = producer
         self._due: dict[str, dict[str, float | None]] = {}
         self._any = asyncio.Event()
         self._urgent = asyncio.Event()
 
-    def queued(self, subscription: str, *, urgent: bool) -> None:
-        """A hint that is not urgent, because the lane was woken directly, waits to be merged with later ones."""
+    def offer(self, subscription: str, count: int) -> None:
+        return None
+
+    def take(self, queued: Queued, asked_at: float) -> bool:
+        self.queued(queued.subscription)
+        self._urgent.set()
+        return True
+
+    def queued(self, subscription: str) -> None:
+        """For a worker that has been woken directly, so this may wait to be merged with later ones."""
         self._due.setdefault(topics.DELIVERIES, {})[subscription] = None
         self._any.set()
-        if urgent:
-            self._urgent.set()
 
     def retry(self, subscription: str, at: float) -> None:
         retries = self._due.setdefault(topics.RETRIES, {})

@@ -17,7 +17,7 @@ from pombo.kafka.records import EventBatch
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.postgres import partitions
-from pombo.publish.publisher import send_batch
+from pombo.publish.batcher import send_batch
 from pombo.queue import ledger
 from pombo.queue.messages import Handles
 from pombo.store import history

@@ -195,7 +195,7 @@ class Ledger(RuleBasedStateMachine):
     def give_back(self, picks):
         """As a webhook's lane returns what it leased ahead."""
         messages = [message for message in self.messages(picks) if message.count == 1]
-        self.run(ledger.release(self.db, self.id, messages))
+        self.run(ledger.release_unstarted(self.db, self.id, messages))
         for id in self.model.named(
             Handles.of_receipts([each.receipt for each in messages]), needs_lease=True
         ):

@@ -66,7 +66,7 @@ async def test_a_batch_that_is_too_slow_to_store_is_stored_in_parts(deployment, 
         def offer(self, subscription, count):
             return None
 
-    monkeypatch.setattr(writer, "_TIMEOUT_SECONDS", 1.5)
+    monkeypatch.setattr(writer, "TIMEOUT_SECONDS", 1.5)
     await db.fetch("ALTER TABLE pombo.events ADD CHECK (pg_sleep(0.3) IS NOT NULL) NOT VALID")
     events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(4)]
     record = Record("intake", 0, 0, None, encode_record(EventBatch(workspace, events)))

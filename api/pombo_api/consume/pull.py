@@ -1,20 +1,25 @@
 """Leasing for pulls and sockets, and waiting until there is something to lease."""
 
+import asyncio
+import contextlib
 import time
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from pombo.errors import PomboError
+from cachetools import LRUCache
+
+from pombo.errors import PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
 from pombo.queue.messages import Handles, Message
+from pombo.runtime.coalescer import Coalescer
 from pombo.subscriptions import registry
 from pombo.subscriptions.stored import ListedPull
-from pombo_api.consume.coalescer import Convoys
 from pombo_api.consume.connections import HeldConnection
 
 _POLL_SECONDS = 2  # behind the notifications, which a dropped connection loses
+_MESSAGES_A_QUERY = 1000
 _MAX_KNOWN = 50_000
 
 
@@ -28,8 +33,9 @@ class PullConsumer(NamedTuple):
 class PullConsumers:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._convoys = Convoys()
-        self._known: dict[tuple[str, str], PullConsumer] = {}
+        # Calls on one subscription take turns at its lock anyway.
+        self._coalescer = Coalescer(_MESSAGES_A_QUERY, fail_together=True)
+        self._known: LRUCache[tuple[str, str], PullConsumer] = LRUCache(_MAX_KNOWN)
         # Only the first who waits looks for messages, so a notification costs one query however many wait.
         self._waiting: dict[str, dict[HeldConnection, None]] = {}
 
@@ -40,17 +46,15 @@ class PullConsumers:
     async def find(self, workspace: str, subscription: str, *, afresh: bool = False) -> PullConsumer:
         """May be out of date, unless `afresh`; the ledger says so when it is used."""
         key = workspace, subscription
-        if afresh or key not in self._known:
+        if afresh or (consumer := self._known.get(key)) is None:
             self._known.pop(key, None)
             revision, spec = await registry.revised_spec(self._db, workspace, subscription)
             if not isinstance(spec.delivery, ListedPull):
                 raise PomboError(
                     "wrong_delivery_mode", "this subscription is a webhook: its events are sent to its url"
                 )
-            if len(self._known) >= _MAX_KNOWN:
-                self._known.clear()
-            self._known[key] = PullConsumer(workspace, subscription, revision, spec.delivery)
-        return self._known[key]
+            consumer = self._known[key] = PullConsumer(workspace, subscription, revision, spec.delivery)
+        return consumer
 
     async def lease(self, consumer: PullConsumer, most: int, seconds: int | None) -> ledger.Leased:
         """Without `seconds`, for as long as the subscription says."""
@@ -59,9 +63,8 @@ class PullConsumers:
             consumer = await self.find(consumer.workspace, consumer.subscription, afresh=afresh)
             lease_seconds = seconds or consumer.delivery.lease_seconds
             work = partial(self._lease_for_all, consumer, lease_seconds)
-            leased = await self._convoys.join(
-                consumer.subscription, (consumer.revision, lease_seconds), work, most
-            )
+            kind = consumer.revision, lease_seconds
+            leased = await self._coalescer.submit(consumer.subscription, work, most, most, kind)
             if leased.revision == consumer.revision:
                 return leased
             afresh = True
@@ -73,11 +76,16 @@ class PullConsumers:
         messages = iter(leased.messages)
         return [leased._replace(messages=list(islice(messages, most))) for most in counts]
 
-    async def ack(self, consumer: PullConsumer, handles: Handles) -> int:
+    def ack(self, consumer: PullConsumer, handles: Handles) -> asyncio.Future[int]:
         work = partial(ledger.ack, self._db, consumer.subscription)
-        return await self._convoys.join(
-            consumer.subscription, "receipts" if handles.leases else "ids", work, handles
-        )
+        kind = "receipts" if handles.leases else "ids"
+        return self._coalescer.submit(consumer.subscription, work, handles, len(handles.ids), kind)
+
+    async def release(self, consumer: PullConsumer, messages: list[Message]) -> None:
+        """For messages whose client left before they could be sent. If this fails, their leases run out."""
+        if messages:
+            with contextlib.suppress(UnavailableError):
+                await ledger.release_unstarted(self._db, consumer.subscription, messages)
 
     async def wait_for(
         self,

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
 from typing import NoReturn
 
 from fastapi import WebSocket, WebSocketDisconnect
@@ -22,7 +23,7 @@ route = Router("sockets")
 
 SUBPROTOCOL = "inovacc.v1"
 MAX_UNACKNOWLEDGED = 100
-_MAX_WAITING_ACKS = 5000
+_MAX_WAITING_ACKS = 200  # frames
 _BEARER = "bearer."
 
 _GOING_AWAY, _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1001, 1008, 1013
@@ -78,19 +79,19 @@ class _Session:
     def __init__(self, services: Services, consumer: PullConsumer, socket: WebSocket, held: Stream) -> None:
         self._services, self._consumer, self._socket, self._held = services, consumer, socket, held
         self._lease_ends: dict[str, float] = {}  # of the frames that are not acknowledged
-        self._acks: asyncio.Queue[str] = asyncio.Queue(_MAX_WAITING_ACKS)
+        self._acks: set[asyncio.Future[int]] = set()  # on their way to the ledger
         self._verdict: PomboError | None = None
 
     async def run(self) -> None:
-        async with background(self._read(), self._acknowledge()):
+        async with background(self._read()):
             try:
                 await self._send()
             except PomboError as error:
                 self._verdict = error
             except _CLOSED:
                 pass
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._acks.join(), 2)
+            if self._acks:
+                await asyncio.wait(self._acks, timeout=2)
         with contextlib.suppress(*_CLOSED):
             self._held.end()
             await self._held.send(self._socket.close(*self._farewell()))
@@ -126,23 +127,29 @@ class _Session:
             while (frame := await self._socket.receive())["type"] == "websocket.receive":
                 fields = validation.parse_object(frame.get("bytes") or (frame.get("text") or "").encode())
                 event_ids = validation.convert(fields, AckFrame, {"": "invalid_body"}).ack
-                for id in Handles.of_ids(event_ids).ids:
-                    await self._acks.put(id)
+                await self._acknowledge(Handles.of_ids(event_ids))
         except PomboError as error:
             self._verdict = error
         self._held.end()
 
-    async def _acknowledge(self) -> None:
-        """Acks that arrive during one call to the ledger share the next."""
-        while True:
-            ids = [await self._acks.get(), *(self._acks.get_nowait() for _ in range(self._acks.qsize()))]
-            try:
-                await self._services.consumers.ack(self._consumer, Handles(ids))
-            except PomboError as error:
-                self._verdict = error
+    async def _acknowledge(self, handles: Handles) -> None:
+        """Does not wait for the ledger, so that the frames that arrive during one query share the next."""
+        if len(self._acks) >= _MAX_WAITING_ACKS:
+            await asyncio.wait(self._acks, return_when=asyncio.FIRST_COMPLETED)
+        ack = self._services.consumers.ack(self._consumer, handles)
+        self._acks.add(ack)
+        ack.add_done_callback(partial(self._acknowledged, handles.ids))
+
+    def _acknowledged(self, ids: list[str], ack: asyncio.Future[int]) -> None:
+        self._acks.discard(ack)
+        if len(self._lease_ends) >= MAX_UNACKNOWLEDGED:
+            self._held.woken.set()
+        for id in ids:
+            self._lease_ends.pop(id, None)
+        try:
+            ack.result()
+        except PomboError as error:
+            self._verdict = error
+        finally:
+            if ack.exception():
                 self._held.end()
-            if len(self._lease_ends) >= MAX_UNACKNOWLEDGED:
-                self._held.woken.set()
-            for id in ids:
-                self._lease_ends.pop(id, None)
-                self._acks.task_done()

@@ -14,10 +14,14 @@ def new_secret() -> str:
     return PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
+def padded(secret: str) -> str:
+    encoded = secret.removeprefix(PREFIX).rstrip("=")
+    return PREFIX + encoded + "=" * (-len(encoded) % 4)
+
+
 def standard_key(secret: str) -> bytes:
     """The key that Standard Webhooks takes from a secret. Raises `ValueError`."""
-    encoded = secret.removeprefix(PREFIX).rstrip("=")
-    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    return base64.b64decode(padded(secret).removeprefix(PREFIX), validate=True)
 
 
 class Signer:

@@ -20,9 +20,8 @@ from pombo.postgres import functions
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
-_ANSWER_SECONDS = (
-    0.5  # the server ends a statement this long before its deadline, and has that time to say so
-)
+# The server ends a statement this long before its deadline, and has that time to say so.
+_ANSWER_SECONDS = 0.5
 _RECONNECT_SECONDS = 1
 _ABANDONED_SECONDS = 8
 
@@ -117,16 +116,21 @@ class Database:
         except asyncpg.QueryCanceledError as error:
             raise TooSlowError("Postgres took too long over this; try again") from error
         except OUTAGE as error:
-            # Silence means an outage only if the server has had the time to end the statement and say so.
-            if isinstance(error, TimeoutError) and waited_seconds > _ANSWER_SECONDS / 2:
-                raise BusyError("every connection to Postgres is in use; try again") from error
-            # The others may be dead too, or lead to a demoted primary; but connecting is dear for a weak server.
-            if time.monotonic() >= self._next_reconnect:
-                self._next_reconnect = time.monotonic() + _RECONNECT_SECONDS
-                await self._pool.expire_connections()
-            raise UnavailableError(f"Postgres is unavailable ({type(error).__name__}); try again") from error
+            failure = await self._unanswered(error, waited_seconds)
+            failure.may_have_committed = connection is not None
+            raise failure from error
         except asyncpg.PostgresError as error:
             raise _refusal(error, connection is not None) from error
+
+    async def _unanswered(self, error: Exception, waited_seconds: float) -> UnavailableError:
+        # Silence means an outage only if the server has had the time to end the statement and say so.
+        if isinstance(error, TimeoutError) and waited_seconds > _ANSWER_SECONDS / 2:
+            return BusyError("every connection to Postgres is in use; try again")
+        # The others may be dead too, or lead to a demoted primary; but connecting is dear for a weak server.
+        if time.monotonic() >= self._next_reconnect:
+            self._next_reconnect = time.monotonic() + _RECONNECT_SECONDS
+            await self._pool.expire_connections()
+        return UnavailableError(f"Postgres is unavailable ({type(error).__name__}); try again")
 
     @asynccontextmanager
     async def transaction(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:

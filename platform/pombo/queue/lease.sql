@@ -126,19 +126,49 @@ BEGIN
     RETURN pombo.size_of(chunks) WHERE q.subscription IS NOT NULL;
 END $$;
 
--- Puts back first attempts that were leased ahead and never started, as if they had not been leased.
-CREATE OR REPLACE FUNCTION pombo.release(subscription_ text, ids_ text[], leases bigint[]) RETURNS void LANGUAGE plpgsql
+-- Puts back deliveries that nobody has started, as if they had not been leased. Returns as `extend` does.
+CREATE OR REPLACE FUNCTION pombo.release(subscription_ text, ids_ text[], leases bigint[])
+RETURNS integer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => true);
+    size integer := pombo.size_of(chunks);
 BEGIN
+    -- A worker releases the end of a chunk. A consumer may name any, and ready chunks of a pull must not interleave.
     INSERT INTO pombo.backlog
         (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
-    SELECT position, queued_at, NULL, NULL, 'ready', attempts - 1, false, subscription, first_id, ordering_key, ids, envelope
-    FROM unnest(chunks);
-    q.attempts := q.attempts - pombo.size_of(chunks);
-    q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(chunks)));
+    SELECT position, queued_at, NULL, NULL, 'ready', attempts - 1, false, subscription, part[1], ordering_key, part, envelope
+    FROM unnest(chunks),
+         LATERAL (SELECT ids WHERE q.webhook UNION ALL SELECT ARRAY[unnest(ids)] WHERE NOT q.webhook) AS parts (part);
+    SELECT q.attempts - size, q.retries - coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
+           least(q.again_from, min(position))
+    INTO q.attempts, q.retries, q.again_from FROM unnest(chunks);
     PERFORM pombo.save_queue(q), pombo.wake(q);
+
+    -- An outage can keep a worker from saying this until its leases have run out, and used last attempts.
+    IF q.webhook AND size < cardinality(ids_) THEN
+        PERFORM pombo.replay(subscription_, event_id, NULL, NULL, 1) FROM pombo.dead_letters
+        WHERE event_id = ANY (ids_) AND subscription = subscription_ AND last_error = 'lease_expired';
+    END IF;
+    RETURN size WHERE q.subscription IS NOT NULL;
+END $$;
+
+-- Releases whatever was leased under a token, for a caller who never learned what that was.
+CREATE OR REPLACE FUNCTION pombo.release_token(subscription_ text, token bigint) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues;
+    ids_ text[];
+BEGIN
+    -- The statement that leases may still be running: as `store` it holds the first lock, and as `lease` the second.
+    PERFORM FROM pombo.heads
+    WHERE workspace = (SELECT workspace FROM pombo.queues WHERE subscription = subscription_) FOR SHARE;
+    q := pombo.open_queue(subscription_);
+    ids_ := ARRAY(SELECT unnest(ids) FROM pombo.backlog
+                  WHERE subscription = subscription_ AND due_at BETWEEN q.next_due_at AND now() + interval '6 minutes'
+                    AND lease = token);
+    PERFORM pombo.release(subscription_, ids_, array_fill(token, ARRAY[cardinality(ids_)]));
 END $$;

@@ -14,7 +14,8 @@ from pombo.errors import subscription_not_found
 from pombo.postgres import partitions
 from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database, NoPartitionError
-from pombo.queue.messages import Attempt, Handles, Message, new_lease_token
+from pombo.queue.lost_leases import leasing
+from pombo.queue.messages import Attempt, Handles, Message
 
 T = TypeVar("T")
 
@@ -48,16 +49,14 @@ async def lease(
     seconds: float,
     revision: int | None = None,
     ahead: int = 0,
-    token: int | None = None,
 ) -> Leased:
     """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`.
 
     `ahead` makes room for that many more, but only for first attempts.
     """
-    token = token or new_lease_token()
-    current, chunks, ids, types, envelopes, next_due_seconds = await _operate(
-        db, _LEASE, subscription, revision, most, ahead, seconds, token
-    )
+    with leasing(db, [subscription]) as token:
+        row = await _operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
+    current, chunks, ids, types, envelopes, next_due_seconds = row
     columns = (envelopes or b"").split(b"\n"), types.split() if types else repeat(b"")
     events = dict(zip((ids or "").split(), zip(*columns, strict=False), strict=False))
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
@@ -108,8 +107,13 @@ async def extend(db: Database, subscription: str, handles: Handles, seconds: flo
     return int(_found(await _act(db, "extend", subscription, handles, seconds)))
 
 
-async def release(db: Database, subscription: str, messages: Sequence[Message]) -> None:
-    """Undo the lease of first attempts that were never started."""
+async def release(db: Database, subscription: str, handles: Handles) -> int:
+    """Undo leases, so that they count as no attempt."""
+    return int(_found(await _act(db, "release", subscription, handles)))
+
+
+async def release_unstarted(db: Database, subscription: str, messages: Sequence[Message]) -> None:
+    """The same, for a caller who does not mind if the subscription has gone."""
     handles = Handles([each.id for each in messages], [each.lease for each in messages])
     await _act(db, "release", subscription, handles)
 
@@ -150,12 +154,12 @@ async def overdue(db: Database) -> list[str]:
     ]
 
 
-async def ready_webhooks(db: Database) -> list[str]:
-    """The webhook subscriptions that have something to send now."""
+async def ready_to_push(db: Database) -> dict[str, int]:
+    """The pushed subscriptions that have something to send now, each with its revision."""
     rows = await db.fetch(
-        """SELECT subscription FROM pombo.queues q JOIN pombo.workspaces w ON w.id = q.workspace
+        """SELECT subscription, revision FROM pombo.queues q JOIN pombo.workspaces w ON w.id = q.workspace
            WHERE webhook AND depth > 0 AND NOT paused AND NOT disabled
              AND (SELECT true FROM pombo.backlog b WHERE b.subscription = q.subscription AND state = 'ready'
                   ORDER BY live DESC, position DESC LIMIT 1)"""
     )
-    return [row[0] for row in rows]
+    return {row["subscription"]: row["revision"] for row in rows}

@@ -1,7 +1,6 @@
 """Leased deliveries, their attempts, and the names by which a consumer refers to them."""
 
 import re
-import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -11,20 +10,6 @@ from pombo.errors import PomboError
 from pombo.model.ids import ULID_PATTERN, parse_event_id
 
 _RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
-
-
-class _Tokens:
-    """A lease is named by its caller, who can so release it if the answer is lost: by the microsecond of asking."""
-
-    def __init__(self) -> None:
-        self._last = 0
-
-    def __call__(self) -> int:
-        self._last = max(self._last + 1, time.time_ns() // 1000)
-        return self._last
-
-
-new_lease_token = _Tokens()
 
 
 class Message(msgspec.Struct, gc=False):

@@ -1,4 +1,4 @@
-"""Writing events to the table, with their deliveries."""
+"""Storing events, and queueing their deliveries. A worker of the deliver stage pushes those, or a consumer pulls them."""
 
 import time
 from collections.abc import Callable
@@ -16,11 +16,12 @@ from pombo.model.ids import floor_at, is_ulid, milliseconds_of
 from pombo.postgres import partitions
 from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database, NoPartitionError
-from pombo.queue.messages import Message, Offer, new_lease_token
+from pombo.queue.lost_leases import leasing
+from pombo.queue.messages import Message, Offer
 from pombo.subscriptions import routing
 
 _MAX_TABLES = 10_000
-_TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
 _LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), _LAST_MOMENT.timestamp() * 1e6
 
@@ -41,6 +42,13 @@ class Queued(NamedTuple):
 
 
 OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count of deliveries
+
+
+def _without_repeats(events: list[Event]) -> list[Event]:
+    first: dict[str, Event] = {}
+    for event in events:
+        first.setdefault(event.id, event)
+    return list(first.values())
 
 
 def _check(events: list[Event]) -> None:
@@ -101,45 +109,33 @@ class Store:
     async def append(
         self, workspace: str, events: list[Event], offer_of: OfferOf = lambda *_: None
     ) -> tuple[Stored, list[Queued]]:
-        """Store and route, in one transaction, the events that are not stored yet; of repeats, the first.
+        """Check and route the events, then store them and queue their deliveries in one statement.
 
-        Raises `UnavailableError`, or `PoisonError` if these events can never be stored together.
+        Those that are stored already are left out. Raises `UnavailableError`, or `PoisonError` if these events can
+        never be stored together.
         """
-        unique: dict[str, Event] = {}
-        for event in events:
-            unique.setdefault(event.id, event)
-        events = list(unique.values())
+        events = _without_repeats(events)
         _check(events)
-        return await self._append(workspace, events, offer_of)
-
-    async def _append(
-        self, workspace: str, events: list[Event], offer_of: OfferOf
-    ) -> tuple[Stored, list[Queued]]:
         while True:
             table = await self._table(workspace)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             routes = await routing.route(table, events, envelope_of)
-            prefixes, offers = (
-                envelope_prefixes(events, workspace, table.organization),
-                _offers(routes, offer_of),
-            )
+            prefixes = envelope_prefixes(events, workspace, table.organization)
+            offers = _offers(routes, offer_of)
             try:
-                lease = new_lease_token()
-                stale, existing, last_seq, leased = await self._write(
-                    workspace, table.version, events, prefixes, routes, offers, lease
-                )
+                with leasing(self._db, offers) as token:
+                    row = await self._write(workspace, table.version, events, prefixes, routes, offers, token)
             except NoPartitionError:
                 await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
                 continue
-            if stale:
+            if row["stale"]:
                 self._tables.pop(workspace, None)
-            elif existing:
-                known = set(existing)
-                events = [event for event in events if event.id not in known]
+            elif existing := set(row["existing"] or ()):
+                events = [event for event in events if event.id not in existing]
             else:
-                stored = Stored(events, prefixes, last_seq, table.organization)
-                taken = {subscription: offers[subscription] for subscription in leased or ()}
-                return stored, _queued(stored, routes, table.pushed, taken, lease)
+                stored = Stored(events, prefixes, row["head_seq"], table.organization)
+                taken = {subscription: offers[subscription] for subscription in row["leased"] or ()}
+                return stored, _queued(stored, routes, table.pushed, taken, token)
 
     async def _write(
         self,
@@ -169,5 +165,5 @@ class Store:
             text_column([event.deliver_at or "" for event in events]),
             text_column([event.data for event in events]),
             text_column(prefixes),
-            timeout_seconds=_TIMEOUT_SECONDS,
+            timeout_seconds=TIMEOUT_SECONDS,
         )

@@ -40,6 +40,7 @@ class Subscription(Spec, kw_only=True):
     scheduled: int
     oldest_pending_age_seconds: float
     signing_secret: str | msgspec.UnsetType = msgspec.UNSET  # shown once, at creation
+    warnings: list[validation.InputWarning] | msgspec.UnsetType = msgspec.UNSET  # only if there are any
 
 
 def _subscription(row: Any) -> Subscription:
@@ -119,6 +120,7 @@ async def create(
     limit: int,
 ) -> Subscription:
     spec = specs.parse(fields)
+    warnings: list[validation.InputWarning] = []
     await _check_filter(spec.filter)
     listed = specs.listed(spec)
     if is_pushed := isinstance(listed.delivery, Pushed):
@@ -126,6 +128,7 @@ async def create(
     delivery, secret, managed = spec.delivery, None, False
     if isinstance(delivery, NewWebhook):
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
+        warnings += delivery.warnings()
     id = new_id("sub")
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
@@ -151,6 +154,7 @@ async def create(
         )
         created = _subscription(await connection.fetchrow(_SELECT + " AND s.id = $2", workspace, id))
     created.signing_secret = secret or msgspec.UNSET
+    created.warnings = warnings or msgspec.UNSET
     return created
 
 

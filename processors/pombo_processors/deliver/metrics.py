@@ -1,10 +1,10 @@
-"""The histograms of webhooks. They count a batch at a time: `Histogram.observe` would be a twentieth of a delivery."""
+"""The metrics of pushed deliveries. They count a batch at a time: `Histogram.observe` would be a twentieth of a delivery."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
 from math import inf
 
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, Counter
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -55,3 +55,10 @@ class _Timings(Collector):
 
 TIMINGS = _Timings()
 REGISTRY.register(TIMINGS)
+
+_LEASES = Counter(
+    "pombo_worker_leases", "Deliveries that workers leased or released, by the way taken.", ["way"]
+)
+ON_DEMAND, PREFETCHED, ON_INSERT, RELEASED = map(
+    _LEASES.labels, ("on_demand", "prefetched", "on_insert", "released")
+)

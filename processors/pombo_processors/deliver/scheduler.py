@@ -1,4 +1,4 @@
-"""Lanes whose receivers are not known to work take turns, and so leave most of the process to the healthy."""
+"""Workers whose receivers are not known to work take turns, and so leave most of the process to the healthy."""
 
 import asyncio
 
@@ -7,26 +7,26 @@ _REST_SECONDS_AN_ATTEMPT = 0.002  # each may open a connection, and must be sett
 
 
 class RoundRobin:
-    """A line of lanes, each known by the event that wakes it. A lane that is alone never waits."""
+    """A queue of workers, each known by the event that wakes it. A worker that is alone never waits."""
 
     def __init__(self) -> None:
-        self._line: dict[asyncio.Event, None] = {}
+        self._queue: dict[asyncio.Event, None] = {}
         self._resting = False
 
-    def ask(self, lane: asyncio.Event) -> bool:
-        """Whether it is this lane's turn. If not, it keeps its place, and is woken when it is."""
-        self._line[lane] = None
-        return not self._resting and next(iter(self._line)) is lane
+    def ask(self, worker: asyncio.Event) -> bool:
+        """Whether it is this worker's turn. If not, it keeps its place, and is woken when it is."""
+        self._queue[worker] = None
+        return not self._resting and next(iter(self._queue)) is worker
 
-    def leave(self, lane: asyncio.Event) -> None:
-        if lane in self._line:
-            del self._line[lane]
+    def leave(self, worker: asyncio.Event) -> None:
+        if worker in self._queue:
+            del self._queue[worker]
             self._wake_first()
 
-    def end(self, lane: asyncio.Event, attempts: int) -> None:
-        """The lane has had its turn, and started so many attempts."""
-        del self._line[lane]
-        if self._line:
+    def end(self, worker: asyncio.Event, attempts: int) -> None:
+        """The worker has had its turn, and started so many attempts."""
+        del self._queue[worker]
+        if self._queue:
             self._resting = True
             seconds = _REST_SECONDS + attempts * _REST_SECONDS_AN_ATTEMPT
             asyncio.get_running_loop().call_later(seconds, self._end_rest)
@@ -36,8 +36,8 @@ class RoundRobin:
         self._wake_first()
 
     def _wake_first(self) -> None:
-        if self._line and not self._resting:
-            next(iter(self._line)).set()
+        if self._queue and not self._resting:
+            next(iter(self._queue)).set()
 
 
 class NewestFirst:
@@ -52,7 +52,7 @@ class NewestFirst:
             self._free -= 1
         else:
             self._waiting.append(place := asyncio.get_running_loop().create_future())
-            await asyncio.shield(place)  # lanes are cancelled only as the process ends
+            await asyncio.shield(place)  # workers are cancelled only as the process ends
 
     async def __aexit__(self, *error: object) -> None:
         if self._waiting:

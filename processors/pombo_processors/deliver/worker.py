@@ -1,277 +1,260 @@
-"""A lane sends one subscription's webhooks. It leases only what it can start in a moment, so its backlog is rows."""
+"""A worker pushes one subscription's deliveries: it leases them, and sends them to its destination.
+
+It leases only what it can start in a moment, so the backlog of a slow receiver is rows, not memory.
+"""
 
 import asyncio
 import contextlib
 import math
-import random
-import ssl
 import time
-from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple
 
-from pombo.destinations.retry import backoff_seconds
-from pombo.destinations.webhook.guard import Guard
-from pombo.destinations.webhook.sender import Sender
-from pombo.destinations.webhook.transport import WebhookTransport
-from pombo.errors import PomboError, UnavailableError
-from pombo.postgres.pool import Database
+from pombo.destinations.interface import Destination, Pushed
+from pombo.errors import MisconfiguredError, PomboError, UnavailableError
+from pombo.postgres import pool
 from pombo.queue import ledger, starts
-from pombo.queue.messages import Attempt, Message, Offer
+from pombo.queue.messages import Message, Offer
+from pombo.queue.starts import Grant
 from pombo.runtime.failures import warn_throttled
-from pombo.runtime.tasks import background, retry_forever, wait_until_set
+from pombo.runtime.tasks import background, wait_until_set
+from pombo.store import writer
 from pombo.subscriptions import secrets
-from pombo.subscriptions.cipher import Cipher
-from pombo_processors.deliver.metrics import TIMINGS
+from pombo_processors.deliver import metrics
+from pombo_processors.deliver.completer import Completer
+from pombo_processors.deliver.health import Health
+from pombo_processors.deliver.limits import RateLimit, free_slots
 from pombo_processors.deliver.prefetch import Prefetch
-from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
-from pombo_processors.wakeups import Wakeups
+from pombo_processors.deliver.shared import Shared
 
 _LEASE_MARGIN_SECONDS = 3
-_SETTLE_PAUSE_SECONDS = 0.2
-_FAILURE_PAUSE_SECONDS = 0.05
-_MAX_UNSETTLED = 2000
+_RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
 _IDLE_SECONDS = 30
-_TRUSTED_FOR_FAILURES = 2  # in a row
-_BURST_SECONDS = 0.05
 
 
-@dataclass
-class Shared:
-    """What a processor's lanes share."""
+class _Target(NamedTuple):
+    """One revision of the subscription, open for sending."""
 
-    db: Database
-    cipher: Cipher
-    guard: Guard
-    tls: ssl.SSLContext
-    wakeups: Wakeups
-    free_sockets: int
-    # For the lanes that are not trusted: their turns to lease, and their share of the database's pool.
-    turns: RoundRobin = field(default_factory=RoundRobin)
-    leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))
-    settling: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
+    revision: int
+    delivery: Pushed
+    destination: Destination
+
+    def lease_seconds(self, call_seconds: float) -> float:
+        """Outlasts an attempt, and also the call that leases, so that one whose answer is lost can be released."""
+        return max(self.delivery.timeout_seconds, call_seconds + 1) + _LEASE_MARGIN_SECONDS
 
 
 class Worker:
-    def __init__(self, commons: Shared, subscription: str) -> None:
-        self._commons = commons
+    def __init__(self, shared: Shared, subscription: str) -> None:
+        self._shared = shared
         self._subscription = subscription
-        self._transport = WebhookTransport(commons.guard, commons.tls)
-        self._sender: Sender | None = None
-        self._revision = -1
-        self._due_at = 0.0  # monotonic; when there may next be something to lease
-        self._budget, self._budget_at = 1.0, time.monotonic()  # attempts that the rate limit allows
-        self._failures_in_a_row = 0
-        self._is_leasing = False
-        self._trusted = False  # from a success until some failures in a row
+        self._target: _Target | None = None
+        self._rate = RateLimit(time.monotonic())
+        self._health = Health()
+        self._prefetch = Prefetch()
+        self._completer = Completer(shared, subscription, self._health, self.wake)
         self._in_flight: set[asyncio.Task[None]] = set()
-        self._unsettled: list[Attempt] = []
-        self._unused: list[Message] = []
-        self._reserve = Prefetch(self._give_back)
+        self._is_leasing = False
+        self._due_at = 0.0  # when there may next be something to lease
         self._changed = asyncio.Event()
-        self._any_unsettled = asyncio.Event()
         self.closing = False
 
-    def wake(self, after_seconds: float = 0) -> None:
-        self._due_at = min(self._due_at, time.monotonic() + after_seconds)
-        self._changed.set()
-
-    def offer(self, count: int) -> Offer | None:
-        """For so many new deliveries, if nothing older is waiting and the receiver can take them now."""
-        if not (self._trusted and self._may_lease_ahead() and not self._delivery.ordered) or self.closing:
-            return None
-        slots = self._slots()
-        fits = slots and count <= slots + self._reserve.room() and self._due_at > time.monotonic()
-        return Offer(self._revision, self._lease_seconds()) if fits else None
-
-    def take(self, offer: Offer, messages: list[Message], asked_at: float) -> bool:
-        """Start what the store has leased under an offer, unless that no longer holds."""
-        in_time = time.monotonic() < asked_at + starts.START_SECONDS
-        if self.closing or not (in_time and self._sender and offer.revision == self._revision):
-            return False
-        if slots := self._slots():
-            self._start(self._sender, messages, slots, asked_at)
-        return slots > 0
-
-    def close(self) -> None:
-        """Start nothing more; `run` returns once the attempts under way are settled."""
-        self.closing = True
-        self._reserve.empty()
-        self._changed.set()
-
-    def close_idle_connections(self) -> None:
-        self._transport.close_idle()
-
     async def run(self) -> None:
-        """Returns when closed, or idle for a while."""
+        """Wait until something is due and may start, lease it, and start its attempts; the completer settles them.
+
+        Returns when closed, or idle for a while, once all that it leased is settled.
+        """
         try:
-            async with background(self._settle_loop()):
-                await self._lease_loop()
-                self._commons.turns.leave(self._changed)
-                self._reserve.empty()
-                while self._in_flight or self._unsettled or self._unused:
+            async with background(self._completer.run()):
+                while await self._wait_for_work():
+                    await self._take_turn()
+                self._shared.turns.leave(self._changed)
+                while self._in_flight or self._completer:
                     self._changed.clear()
                     await self._changed.wait()
         finally:
-            self._transport.close_idle(0)
+            self._drop_target()
 
-    async def _lease_loop(self) -> None:
+    def wake(self, at: float = 0) -> None:
+        """There may be something to lease at this monotonic time, or now."""
+        self._due_at = min(self._due_at, at)
+        self._changed.set()
+
+    def expect_revision(self, revision: int) -> None:
+        """A lease tells of new settings too, but a worker that is held back by its old limits makes none."""
+        if self._target and self._target.revision < revision:
+            self._drop_target()
+            self.wake()
+
+    def offer(self, count: int) -> Offer | None:
+        """For so many new deliveries, if nothing older is waiting and the receiver can take them now."""
+        target, now = self._target, time.monotonic()
+        if self.closing or not target or target.delivery.ordered or not self._health.is_healthy:
+            return None
+        if self._due_at <= now or not self._may_prefetch(target) or not (slots := self._slots()):
+            return None
+        fits = count <= slots + self._prefetch.room(now)
+        return Offer(target.revision, target.lease_seconds(writer.TIMEOUT_SECONDS)) if fits else None
+
+    def take(self, messages: list[Message], grant: Grant) -> bool:
+        """Start what the store has leased under an offer, unless that no longer holds."""
+        if (target := self._may_start(grant)) and (slots := self._slots()):
+            metrics.ON_INSERT.inc(len(messages))
+            self._start(target, messages, slots, grant)
+            return True
+        return False
+
+    def close(self) -> None:
+        """Start nothing more."""
+        self.closing = True
+        self._release_prefetched()
+        self._changed.set()
+
+    def close_idle_connections(self) -> None:
+        if self._target:
+            self._target.destination.close_idle()
+
+    async def _wait_for_work(self) -> bool:
+        """Returns false once closing."""
         while not self.closing:
             self._changed.clear()
-            wait_seconds = max(self._due_at - time.monotonic(), self._seconds_until_allowed())
-            if wait_seconds <= 0 and (slots := self._slots()):
-                await self._lease_in_turn(slots)
-                continue
-            self._commons.turns.leave(self._changed)
-            if wait_seconds <= 0:
-                await self._changed.wait()
-            else:
-                await wait_until_set(self._changed, min(wait_seconds, _IDLE_SECONDS))
-                busy = self._changed.is_set() or self._in_flight or self._unsettled or self._budget < 1
-                self.closing |= wait_seconds > _IDLE_SECONDS and not busy
+            now, wait_seconds = time.monotonic(), 0.0
+            if self._target:
+                wait_seconds = self._rate.seconds_until_allowed(self._target.delivery.rate_per_second, now)
+            wait_seconds = max(wait_seconds, self._due_at - now)
+            if wait_seconds <= 0 and self._slots():
+                return True
+            self._shared.turns.leave(self._changed)
+            await wait_until_set(
+                self._changed, min(wait_seconds, _IDLE_SECONDS) if wait_seconds > 0 else None
+            )
+            is_busy = self._changed.is_set() or self._in_flight or self._completer or self._rate.tokens < 1
+            if wait_seconds > _IDLE_SECONDS and not is_busy:
+                self.close()
+        return False
 
-    def _seconds_until_allowed(self) -> float:
-        if not (rate := self._sender and self._sender.delivery.rate_per_second):
-            self._budget = math.inf
-            return 0
-        now = time.monotonic()
-        self._budget = min(self._budget + (now - self._budget_at) * rate, max(1, rate * _BURST_SECONDS))
-        self._budget_at = now
-        return (1 - self._budget) / rate
-
-    def _slots(self) -> int:
-        if self._sender is None:
-            return 1
-        held = len(self._in_flight)
-        # A lane grows only while it holds fewer sockets than are free, so hanging ones always leave some.
-        share = (self._commons.free_sockets - held + 1) // 2
-        slots = min(self._sender.delivery.max_in_flight - held, share, self._budget)
-        is_full = self._is_leasing or self._reserve or len(self._unsettled) >= _MAX_UNSETTLED
-        return 0 if is_full else max(0, int(slots))
-
-    def _may_lease_ahead(self) -> bool:
-        return not (self._sender is None or self._delivery.rate_per_second or self._failures_in_a_row)
-
-    def _lease_seconds(self) -> float:
-        return self._delivery.timeout_seconds + _LEASE_MARGIN_SECONDS
-
-    async def _lease_in_turn(self, slots: int) -> None:
-        turns = self._commons.turns
-        if self._trusted or self._sender is None:
+    async def _take_turn(self) -> None:
+        turns = self._shared.turns
+        if self._health.is_healthy or self._target is None:
             turns.leave(self._changed)
-            await self._lease(slots)
+            await self._load_or_lease()
         elif turns.ask(self._changed):
-            turns.end(self._changed, await self._lease(slots))
-        elif self._in_flight or self._failures_in_a_row:
+            turns.end(self._changed, await self._load_or_lease())
+        elif self._in_flight or self._health.failures_in_a_row:
             await self._changed.wait()
         else:
             turns.leave(self._changed)
-            await self._lease(1)  # a receiver that has not been tried gets one request at once
+            await self._load_or_lease(
+                most_slots=1
+            )  # a receiver that has not been tried gets one request at once
 
-    async def _lease(self, slots: int) -> int:
-        """Returns how many attempts it started."""
+    async def _load_or_lease(self, most_slots: float = math.inf) -> int:
+        """Returns how many requests it started."""
         self._due_at = math.inf  # a wake during the call lowers it again
         try:
-            async with contextlib.nullcontext() if self._trusted else self._commons.leasing:
-                if self._sender is not None:
-                    return await self._start_attempts(self._sender, min(slots, self._slots()))
-                await self._load()
+            async with contextlib.nullcontext() if self._health.is_healthy else self._shared.leasing:
+                if self._target is None:
+                    await self._load()
+                elif not self.closing:
+                    return await self._lease(self._target, int(min(most_slots, self._slots())))
         except PomboError as error:
-            # Without its key a webhook cannot be signed: nothing is leased, so no attempt is used up.
-            warn_throttled(UnavailableError(error.message))
+            # Also without the master key: nothing is leased then, so no attempt is used up.
+            warn_throttled(
+                error if isinstance(error, UnavailableError) else MisconfiguredError(error.message)
+            )
             await asyncio.sleep(0.5)
             self.wake()
         return 0
 
     async def _load(self) -> None:
-        endpoint = await secrets.endpoint(self._commons.db, self._commons.cipher, self._subscription)
+        endpoint = await secrets.endpoint(self._shared.db, self._shared.cipher, self._subscription)
         if endpoint is None:
             return self.close()
-        self._transport.close_idle(0)
-        self._transport = WebhookTransport(self._commons.guard, self._commons.tls)
-        self._sender, self._revision = Sender(endpoint, self._transport), endpoint.revision
-        self._delivery = endpoint.delivery
+        self._target = _Target(endpoint.revision, endpoint.delivery, self._shared.destinations.open(endpoint))
+        self._completer.delivery = endpoint.delivery
         return self.wake()
 
-    async def _start_attempts(self, sender: Sender, slots: int) -> int:
-        if self.closing:
-            return 0
-        asked_at, ahead = time.monotonic(), self._reserve.room() if self._may_lease_ahead() else 0
-        self._commons.free_sockets -= slots
+    def _drop_target(self) -> None:
+        if self._target:
+            self._target.destination.close()
+        self._target = None
+        self._release_prefetched()
+
+    async def _lease(self, target: _Target, slots: int) -> int:
+        db, grant = self._shared.db, Grant(target.revision, time.monotonic())
+        most, seconds = slots * target.destination.max_batch, target.lease_seconds(pool.TIMEOUT_SECONDS)
+        ahead = self._prefetch.room(grant.asked_at) if self._may_prefetch(target) else 0
+        self._shared.free_sockets -= slots
         self._is_leasing = True
         try:
-            leased = await ledger.lease(
-                self._commons.db, self._subscription, slots, self._lease_seconds(), self._revision, ahead
-            )
+            leased = await ledger.lease(db, self._subscription, most, seconds, target.revision, ahead)
+            if leased.messages and not self._may_start(grant):
+                renewed = await starts.renew(db, self._subscription, grant)
+                grant = renewed if renewed.asked_at < grant.asked_at + _RENEWABLE_SECONDS else grant
         finally:
-            self._commons.free_sockets += slots
+            self._shared.free_sockets += slots
             self._is_leasing = False
-        if leased.revision != self._revision:
-            self._sender = None
-        if self._sender is None or len(leased.messages) >= slots:
+
+        if leased.revision != target.revision:
+            self._drop_target()
+        if self._target is None or len(leased.messages) >= most:
             self.wake()
         elif leased.next_due_seconds is not None:
-            self.wake(leased.next_due_seconds)
-        if self.closing or time.monotonic() >= asked_at + starts.START_SECONDS:
-            self._give_back(leased.messages)  # a pause, a patch or a delete may have answered since
+            self.wake(time.monotonic() + leased.next_due_seconds)
+        if not self._may_start(grant):
+            self._completer.release(leased.messages)
             return 0
-        messages = sorted(leased.messages, key=lambda each: each.count == 1)  # a retry never waits in reserve
-        return self._start(sender, messages, max(slots, self._slots()), asked_at)
+        metrics.ON_DEMAND.inc(min(len(leased.messages), most))
+        metrics.PREFETCHED.inc(max(len(leased.messages) - most, 0))
+        retries_first = sorted(
+            leased.messages, key=lambda each: each.count == 1
+        )  # so that none is prefetched
+        return self._start(target, retries_first, max(slots, self._slots()), grant)
 
-    def _start(self, sender: Sender, messages: list[Message], slots: int, asked_at: float) -> int:
-        started = messages[:slots]
-        self._reserve.fill(messages[slots:], asked_at)
-        self._budget -= len(started)
-        self._commons.free_sockets -= len(started)
-        self._in_flight.update(asyncio.create_task(self._send(sender, each)) for each in started)
-        return len(started)
+    def _start(self, target: _Target, messages: list[Message], slots: int, grant: Grant) -> int:
+        """Start up to `slots` requests, and keep the other messages for when those end."""
+        size, now = target.destination.max_batch, time.monotonic()
+        batches = [messages[at : at + size] for at in range(0, min(len(messages), slots * size), size)]
+        if rest := messages[slots * size :]:
+            self._prefetch.fill(rest, grant, now)
+            asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
+        self._rate.spend(len(batches))
+        self._shared.free_sockets -= len(batches)
+        self._in_flight.update(asyncio.create_task(self._send(target, batch)) for batch in batches)
+        return len(batches)
 
-    async def _send(self, sender: Sender, message: Message | None) -> None:
-        """On one socket, for as long as the reserve lasts and is meant for this sender's URL and secrets."""
+    async def _send(self, target: _Target, batch: list[Message]) -> None:
+        """On one socket: this batch, and then prefetched ones for as long as they may start."""
         try:
-            while message:
-                attempt = await sender.attempt(message)
-                self._failures_in_a_row = self._failures_in_a_row + 1 if attempt.error else 0
-                self._trusted = not attempt.error or (
-                    self._trusted and self._failures_in_a_row <= _TRUSTED_FOR_FAILURES
-                )
-                self._unsettled.append(attempt)
-                self._any_unsettled.set()
-                message = self._reserve.next_after_attempt() if sender is self._sender else None
+            while batch:
+                attempts = await target.destination.send(batch)
+                self._health.record(not attempts[0].error)
+                self._completer.settle(attempts)
+                self._prefetch.count_request(now := time.monotonic())
+                may_go_on = starts.may_start(self._prefetch.grant, target.revision, now)
+                batch = self._prefetch.take(target.destination.max_batch, now) if may_go_on else []
         finally:
             self._in_flight.discard(asyncio.current_task())
-            self._commons.free_sockets += 1
+            self._shared.free_sockets += 1
             self._changed.set()
 
-    def _give_back(self, messages: list[Message]) -> None:
-        self._unused += messages
-        self._any_unsettled.set()
+    def _may_start(self, grant: Grant) -> _Target | None:
+        target = None if self.closing else self._target
+        return target if target and starts.may_start(grant, target.revision, time.monotonic()) else None
 
-    async def _settle_loop(self) -> None:
-        while True:
-            await self._any_unsettled.wait()
-            if not self._delivery.ordered:  # there, the next of a key waits for this
-                failing = self._failures_in_a_row  # a retry's wait begins when it is settled
-                await asyncio.sleep(_FAILURE_PAUSE_SECONDS if failing else _SETTLE_PAUSE_SECONDS)
-            self._any_unsettled.clear()
-            if unused := self._unused.copy():
-                await retry_forever(partial(ledger.release, self._commons.db, self._subscription, unused))
-                del self._unused[: len(unused)]
-                self.wake()
-            if attempts := self._unsettled.copy():
-                TIMINGS.observe(attempts)
-                await retry_forever(partial(self._settle, attempts))
+    def _may_prefetch(self, target: _Target) -> bool:
+        return not (target.delivery.rate_per_second or self._health.failures_in_a_row)
 
-    async def _settle(self, attempts: list[Attempt]) -> None:
-        jitter = random.random()  # one for the batch, so that deliveries that failed together stay one row
-        delays = [
-            backoff_seconds(self._delivery.retry, each, jitter) if each.error else None for each in attempts
-        ]
-        async with contextlib.nullcontext() if self._trusted else self._commons.settling:
-            await ledger.settle(self._commons.db, self._subscription, attempts, delays)
-        del self._unsettled[: len(attempts)]
-        self._changed.set()
-        if soonest := min(filter(None, delays), default=None):
-            self.wake(soonest)
-            self._commons.wakeups.retry(self._subscription, time.time() + soonest)
-        if self._delivery.ordered:
-            self.wake()
+    def _slots(self) -> int:
+        if self._target is None:
+            return 1
+        if self._is_leasing or self._prefetch or self._completer.is_full():
+            return 0
+        most, sockets = self._target.delivery.max_in_flight, self._shared.free_sockets
+        return free_slots(most, len(self._in_flight), sockets, self._rate.tokens)
+
+    def _lapse(self, grant: Grant) -> None:
+        if self._prefetch.grant is grant:
+            self._release_prefetched()
+
+    def _release_prefetched(self) -> None:
+        self._completer.release(self._prefetch.take(len(self._prefetch), time.monotonic()))

@@ -44,6 +44,15 @@ class NewWebhook(Part, tag_field="mode", tag="webhook"):
         if len(set(names)) < len(names):
             raise PomboError("invalid_delivery", "two headers differ only in case: keep one")
 
+    def warnings(self) -> list[validation.InputWarning]:
+        if not self.secret or self.secret == signing.padded(self.secret):
+            return []
+        message = (
+            "secret lacks the right = padding of base64, so some libraries, such as npm's standardwebhooks, refuse it: "
+            "give them the secret padded with = to a multiple of four characters after whsec_"
+        )
+        return [validation.InputWarning("secret_not_padded", message)]
+
 
 def _is_secret(text: str) -> bool:
     with suppress(ValueError):

@@ -1,0 +1,48 @@
+"""Writes accepted events to the topic `intake`. A workspace's calls share batches, and a call is never split."""
+
+import asyncio
+from functools import partial
+
+from pombo.errors import BusyError, UnavailableError
+from pombo.kafka import topics
+from pombo.kafka.producer import Producer
+from pombo.kafka.records import EventBatch, encode_record
+from pombo.model.events import Event
+from pombo.runtime.coalescer import Coalescer, Linger
+
+_BATCH_BYTES = 512 * 1024  # a batch takes no further call once it has this much; one call may bring 5 MiB
+_MAX_WAITING_BYTES = 64 * 1024 * 1024
+_LINGER = Linger(seconds=0.012, below_size=64 * 1024)  # every batch costs each later stage a round
+
+
+def _give_up(written: asyncio.Future[None]) -> None:
+    if not written.done():
+        written.set_exception(UnavailableError("Kafka did not answer in time; try again"))
+
+
+class Batcher:
+    def __init__(self, producer: Producer) -> None:
+        self._producer = producer
+        self._coalescer = Coalescer(_BATCH_BYTES, linger=_LINGER)
+        self._waiting_bytes = 0
+
+    async def write(self, workspace: str, events: list[Event], size_bytes: int, deadline: float) -> None:
+        """Returns once Kafka holds the events. Raises `UnavailableError`, by the loop's time `deadline` at the latest."""
+        if self._waiting_bytes + size_bytes > _MAX_WAITING_BYTES:
+            raise BusyError("too much is waiting for Kafka; try again")
+        written = self._coalescer.submit(workspace, partial(self._send, workspace), events, size_bytes)
+        timer = asyncio.get_running_loop().call_at(deadline, _give_up, written)
+        self._waiting_bytes += size_bytes
+        try:
+            await written
+        finally:
+            timer.cancel()
+            self._waiting_bytes -= size_bytes
+
+    async def _send(self, workspace: str, calls: list[list[Event]]) -> list[None]:
+        await send_batch(self._producer, EventBatch(workspace, [event for call in calls for event in call]))
+        return [None] * len(calls)
+
+
+async def send_batch(producer: Producer, batch: EventBatch) -> None:
+    await producer.send(topics.INTAKE, batch.workspace.encode(), encode_record(batch))

@@ -1,0 +1,24 @@
+"""What the workers of one processor share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from pombo.destinations.registry import Destinations
+from pombo.postgres.pool import Database
+from pombo.subscriptions.cipher import Cipher
+from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
+from pombo_processors.wakeups import Wakeups
+
+
+@dataclass
+class Shared:
+    db: Database
+    cipher: Cipher
+    destinations: Destinations
+    wakeups: Wakeups
+    free_sockets: int
+    # For the workers that are not healthy: their turns to lease, and their share of the database's pool.
+    turns: RoundRobin = field(default_factory=RoundRobin)
+    leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))
+    settling: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
