@@ -6,7 +6,7 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import httpx
 
@@ -18,7 +18,33 @@ Resolver = Callable[[str], Awaitable[list[Address]]]
 MAX_URL_CHARACTERS = 2048
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
-_IETF_ASSIGNMENTS = IPv4Network("192.0.0.0/24")  # older Pythons take most of it for global
+# From IANA's special-purpose registries. `is_global` is not used, because its answer depends on Python's version.
+_NOT_PUBLIC = [
+    ip_network(network)
+    for network in (
+        "0.0.0.0/8",  # this network
+        "10.0.0.0/8",  # private
+        "100.64.0.0/10",  # carrier-grade NAT
+        "127.0.0.0/8",  # loopback
+        "169.254.0.0/16",  # link-local, where most clouds keep their metadata service
+        "172.16.0.0/12",  # private
+        "192.0.0.0/24",  # IETF protocols
+        "192.0.2.0/24",  # documentation
+        "192.88.99.0/24",  # 6to4 and 6a44 relays
+        "192.168.0.0/16",  # private
+        "198.18.0.0/15",  # benchmarks
+        "198.51.100.0/24",  # documentation
+        "203.0.113.0/24",  # documentation
+        "224.0.0.0/3",  # multicast, reserved and broadcast
+        "2001::/23",  # IETF protocols, Teredo among them
+        "2001:db8::/32",  # documentation
+        "3fff::/20",  # documentation
+        # These look public, but lead to a cloud's own services from inside it.
+        "168.63.129.16/32",  # Azure
+        "161.26.0.0/16",  # IBM Cloud
+        "166.9.0.0/16",  # IBM Cloud
+    )
+]
 _HOST = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]+", re.IGNORECASE)
 
 # Its own threads, so that names whose servers hang cannot delay the lookup of Kafka or Postgres.
@@ -46,11 +72,12 @@ def _literal(host: str) -> Address | None:
 
 
 def _is_public(address: Address) -> bool:
-    if isinstance(address, IPv4Address):
-        return address.is_global and not address.is_multicast and address not in _IETF_ASSIGNMENTS
-    if carried := IPv4Address(address.packed[-4:]) if address in _NAT64 else address.sixtofour:
-        return _is_public(carried)
-    return address in _GLOBAL_UNICAST and address.is_global
+    if isinstance(address, IPv6Address):
+        if carried := IPv4Address(address.packed[-4:]) if address in _NAT64 else address.sixtofour:
+            return _is_public(carried)
+        if address not in _GLOBAL_UNICAST:
+            return False
+    return not any(address in network for network in _NOT_PUBLIC)
 
 
 class Guard:
