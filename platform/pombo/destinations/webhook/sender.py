@@ -2,8 +2,6 @@
 
 import ssl
 import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -11,23 +9,16 @@ from urllib.parse import quote
 import httpx
 
 from pombo.destinations.interface import Endpoint, Pushed
+from pombo.destinations.webhook.answer import retry_after_seconds
 from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
 from pombo.destinations.webhook.spec import ListedWebhook
-from pombo.destinations.webhook.transport import WebhookTransport
+from pombo.destinations.webhook.transport import WebhookTransport, opening
 from pombo.model.signing import Signer
 from pombo.queue.messages import Attempt, Message
 from pombo.settings import Settings
 
 LOGGED_REPLY_BYTES = 1024
 _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
-
-
-def _retry_after_seconds(response: httpx.Response) -> float:
-    value = response.headers.get("retry-after", "").strip()
-    if response.status_code in (429, 503):
-        with suppress(ValueError, OverflowError):
-            return float(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-    return 0
 
 
 class Sender:
@@ -42,10 +33,10 @@ class Sender:
         self._url = parse_url(self.delivery.url)
         # Taken from the text as given, because httpx would encode some characters of a query.
         query = "".join(self.delivery.url.partition("#")[0].partition("?")[1:])
-        self._target = self._url.raw_path.partition(b"?")[0] + quote(query, safe=_PRINTABLE_ASCII).encode()
+        target = self._url.raw_path.partition(b"?")[0] + quote(query, safe=_PRINTABLE_ASCII).encode()
         custom = {name.lower().encode(): value.encode() for name, value in endpoint.headers.items()}
         fixed = {b"host": self._url.netloc, b"user-agent": b"Pombo", b"content-type": b"application/json"}
-        self._headers = list((fixed | custom).items())
+        self._opening = opening(target, fixed | custom)
         self._signer = Signer(endpoint.secret)
         self._previous = Signer(endpoint.previous_secret) if endpoint.previous_secret else None
         self._previous_until = endpoint.previous_until
@@ -53,7 +44,7 @@ class Sender:
     def _request(self, message: Message, now: float) -> httpx.Request:
         body, event_id, timestamp = message.envelope, b"evt_" + message.id.encode(), b"%d" % now
         standard = self._signer.standard(event_id, timestamp, body)
-        headers = self._headers.copy()
+        headers = []
         if self._previous and now < self._previous_until:
             standard += b" " + self._previous.standard(event_id, timestamp, body)
             headers.append((b"x-event-signature-previous", self._previous.own(timestamp, body)))
@@ -73,7 +64,7 @@ class Sender:
             self._url,
             headers=headers,
             stream=httpx.ByteStream(body),
-            extensions={"target": self._target, "deadline": deadline},
+            extensions={"opening": self._opening, "deadline": deadline},
         )
 
     async def attempt(self, message: Message) -> Attempt:
@@ -96,7 +87,8 @@ class Sender:
             attempt.response = reply.decode(errors="replace").replace("\0", "\ufffd")
             if not 200 <= attempt.status < 300:
                 attempt.error = f"webhook_status_{attempt.status}"
-                attempt.retry_after_seconds = _retry_after_seconds(response)
+            if attempt.status in (429, 503):
+                attempt.retry_after_seconds = retry_after_seconds(response.extensions["head"])
         attempt.duration_ms = int((time.time() - began) * 1000)
         return attempt
 
@@ -108,7 +100,7 @@ class Sender:
         self._transport.close_idle()
 
     def close(self) -> None:
-        self._transport.close_idle(0)
+        self._transport.close()
 
 
 class Webhooks:

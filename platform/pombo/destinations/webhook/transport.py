@@ -1,64 +1,69 @@
-"""An httpx transport for webhooks: HTTP/1.1 on kept-alive connections, parsed by llhttp.
+"""An httpx transport for webhooks: HTTP/1.1 on kept-alive connections.
 
 It does only what a webhook needs, and so cannot follow a redirect, keep a cookie or obey a proxy variable.
 """
 
 import asyncio
+import socket
 import ssl
 import time
+from ipaddress import ip_address
 from typing import cast
 
-import httptools
+import aiohappyeyeballs
 import httpx
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.webhook.answer import AnswerReader
+from pombo.destinations.webhook.guard import Address, Guard
 
-MAX_REPLY_BYTES = 4096
-_MAX_HEAD_BYTES = 64 * 1024
 _TIMER_SECONDS = 0.001  # the event loop rounds to this
 _MAX_IDLE_SECONDS = 4  # common servers close an idle connection after 5
+_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305's delay between connection attempts
+_HANDSHAKE_SECONDS = 3  # while another address is left to try
 
 
-class _StaleError(ConnectionError):
-    """The receiver closed the connection without a byte of answer."""
+def opening(target: bytes, headers: dict[bytes, bytes]) -> bytes:
+    """The request line, and the headers that all of a sender's requests share."""
+    return b"POST %b HTTP/1.1\r\n%b" % (target, b"".join(b"%b: %b\r\n" % each for each in headers.items()))
 
 
 class _Connection(asyncio.Protocol):
-    """One exchange at a time. The `on_*` methods are the parser's callbacks."""
+    """One exchange at a time."""
 
     def __init__(self) -> None:
-        self._parser = httptools.HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # as RFC 9112 allows
-        self._answer: asyncio.Future[None] | None = None
-        self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
+        self.answer = AnswerReader()
         self.reusable = False
         self.idle_since = 0.0
+        self._ended: asyncio.Future[None] | None = None
+        self._written = False
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
 
     def send(self, request: bytes, deadline: float) -> asyncio.Future[None]:
         """The future ends with the answer, or with as much of it as will be read. Deadlines must not go back."""
-        self.status, self.body, self._received, self.reusable = 0, b"", 0, False
-        self.headers: list[tuple[bytes, bytes]] = []
-        self._answer, self._deadline = self._loop.create_future(), deadline
+        self.answer.begin()
+        self.reusable = self._written = False
+        self._ended, self._deadline = self._loop.create_future(), deadline
         if self._timer is None:
             self._check_deadline()
         # Put off, so that all the requests of this turn of the loop are signed in a row, and then sent in a row.
         self._loop.call_soon(self._write, request)
-        return self._answer
+        return self._ended
 
     def _write(self, request: bytes) -> None:
         if self._socket.is_closing():
-            self.close(_StaleError())
+            self.close()
         else:
+            self._written = True
             self._socket.write(request)
 
     def _check_deadline(self) -> None:
         """One timer serves all the exchanges that end before it does."""
         self._timer = None
-        if self._answer and not self._answer.done():
+        if self._ended and not self._ended.done():
             if (left_seconds := self._deadline - time.monotonic()) > 0:
                 self._timer = self._loop.call_later(left_seconds + _TIMER_SECONDS, self._check_deadline)
             else:
@@ -70,56 +75,38 @@ class _Connection(asyncio.Protocol):
         self._socket.abort()
         if self._timer:
             self._timer.cancel()
-        if self._answer and not self._answer.done():
-            if error and not self.status:
-                self._answer.set_exception(error)
+        if self._ended and not self._ended.done():
+            if self.answer.status:
+                self._ended.set_result(None)
             else:
-                self._answer.set_result(None)
+                self._ended.set_exception(error or ConnectionError("the connection ended before an answer"))
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self._answer:
-            self.close(
-                error
-                if isinstance(error, ssl.SSLError)
-                else ConnectionError()
-                if self._received
-                else _StaleError()
-            )
+        if self._ended:
+            self.close(error if isinstance(error, ssl.SSLError) else None)
 
     def data_received(self, data: bytes) -> None:
-        if not self._answer or self._answer.done():
-            return self.close()
-        self._received += len(data)
+        if not self._written or not self._ended or self._ended.done():
+            return self.close()  # it answers no request of ours
         try:
-            self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            return self.close(ConnectionError("the answer is not HTTP"))
-        if not self._answer.done() and (
-            len(self.body) >= MAX_REPLY_BYTES or self._received > _MAX_HEAD_BYTES
-        ):
-            self.close(ConnectionError("the answer's head is too long"))
+            self.answer.feed(data)
+        except ConnectionError as error:
+            return self.close(error)
+        if self.answer.done:
+            # A receiver that answered before it had the whole request would take the rest for the next one.
+            self.reusable = (
+                self.answer.reusable
+                and self.answer.status != 408
+                and not self._socket.get_write_buffer_size()
+            )
+            self._ended.set_result(None)
         return None
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
-            self.headers.append((name, value))
-
-    def on_headers_complete(self) -> None:
-        if not self.status and (status := self._parser.get_status_code()) >= 200:
-            self.status = status
-
-    def on_body(self, body: bytes) -> None:
-        self.body += body[: MAX_REPLY_BYTES - len(self.body)]
-
-    def on_message_complete(self) -> None:
-        if self.status and self._answer and not self._answer.done():
-            self.reusable = self._parser.should_keep_alive()
-            self._answer.set_result(None)
 
 
 class WebhookTransport(httpx.AsyncBaseTransport):
-    """Sends to one origin. Requests carry the extensions `target` and `deadline`, the latter in monotonic time.
+    """Sends to one origin. Requests carry the extensions `opening` and `deadline`, the latter in monotonic time.
 
+    A response has no parsed headers: the extension `head` holds them as they came.
     Raises `BlockedError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
     """
 
@@ -127,64 +114,95 @@ class WebhookTransport(httpx.AsyncBaseTransport):
         self._guard = guard
         self._tls = tls
         self._idle: list[_Connection] = []
+        self._closed = False
+        self._stand_in: Address | None = None  # answered last time, when the resolver's first choice did not
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         head = b"\r\n".join(map(b": ".join, request.headers.raw))
         body = b"".join(cast(httpx.ByteStream, request.stream))
-        message = b"%b %b HTTP/1.1\r\n%b\r\n\r\n%b" % (
-            request.method.encode(),
-            request.extensions["target"],
-            head,
-            body,
-        )
+        message = b"%b%b\r\n\r\n%b" % (request.extensions["opening"], head, body)
         deadline = request.extensions["deadline"]
         while self._idle:
             connection = self._idle.pop()
             if connection.reusable:
+                # A receiver may end a kept connection, in silence or with a 408, while a request is on its way.
+                # That is no verdict on the request, which goes again on a new connection.
                 try:
-                    return await self._exchange(connection, message, deadline)
-                except _StaleError:
-                    break  # closed while the request was on its way: not the receiver's verdict
+                    response = await self._exchange(connection, message, deadline)
+                except OSError as error:
+                    if connection.answer.received or isinstance(error, TimeoutError):
+                        raise
+                else:
+                    if response.status_code != 408:
+                        return response
+                break
         async with asyncio.timeout(deadline - time.monotonic()):
             connection = await self._connect(request.url)
         return await self._exchange(connection, message, deadline)
 
     async def _connect(self, url: httpx.URL) -> _Connection:
         secure = url.scheme == "https"
-        *others, last = await self._guard.addresses(url)
-
-        async def reach(address: object) -> _Connection:
-            _, connection = await asyncio.get_running_loop().create_connection(
-                _Connection,
-                str(address),
-                url.port or (443 if secure else 80),
-                ssl=self._tls if secure else None,
-                server_hostname=url.raw_host.decode() if secure else None,
-            )
-            return connection
-
-        for address in others:
+        found = await self._guard.addresses(url)
+        untried = sorted(found, key=lambda address: address != self._stand_in)
+        while True:
+            address, connected = await _first_to_accept(untried, url.port or (443 if secure else 80))
+            untried = [other for other in untried if other != address]
             try:
-                return await asyncio.wait_for(reach(address), 3)
+                async with asyncio.timeout(_HANDSHAKE_SECONDS if untried else None):
+                    _, connection = await asyncio.get_running_loop().create_connection(
+                        _Connection,
+                        sock=connected,
+                        ssl=self._tls if secure else None,
+                        # A trailing dot is for DNS alone: neither certificates nor SNI have it.
+                        server_hostname=url.raw_host.decode().removesuffix(".") if secure else None,
+                    )
             except OSError as error:
-                if isinstance(error, ssl.SSLError):
+                if isinstance(error, ssl.SSLError) or not untried:
                     raise
-        return await reach(last)
+            else:
+                self._stand_in = None if address == found[0] else address
+                return connection
 
     async def _exchange(self, connection: _Connection, message: bytes, deadline: float) -> httpx.Response:
         try:
             await connection.send(message, deadline)
         finally:
-            if connection.reusable:
+            if connection.reusable and not self._closed:
                 connection.idle_since = time.monotonic()
                 self._idle.append(connection)
             else:
                 connection.close()
+        answer = connection.answer
         return httpx.Response(
-            connection.status, headers=connection.headers or None, stream=httpx.ByteStream(connection.body)
+            answer.status, stream=httpx.ByteStream(answer.body), extensions={"head": answer.head}
         )
 
     def close_idle(self, seconds: float = _MAX_IDLE_SECONDS) -> None:
         """Close the connections that have been unused for this long."""
         while self._idle and self._idle[0].idle_since <= time.monotonic() - seconds:
             self._idle.pop(0).close()
+
+    def close(self) -> None:
+        """Close the idle connections now, and each of the others when its exchange ends."""
+        self._closed = True
+        self.close_idle(0)
+
+
+async def _first_to_accept(addresses: list[Address], port: int) -> tuple[Address, socket.socket]:
+    """Race the addresses, each a little after the one before. Raises `OSError`."""
+    families = {4: socket.AF_INET, 6: socket.AF_INET6}
+    targets: dict[socket.socket, Address] = {}
+
+    def new_socket(info: aiohappyeyeballs.AddrInfoType) -> socket.socket:
+        targets[created := socket.socket(*info[:3])] = ip_address(info[4][0])
+        return created
+
+    connected = await aiohappyeyeballs.start_connection(
+        [
+            (families[each.version], socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(each), port))
+            for each in addresses
+        ],
+        happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS,
+        socket_factory=new_socket,
+    )
+    return targets[connected], connected
