@@ -1,0 +1,74 @@
+"""Compiles filters, and runs them on envelopes. A filter that has been accepted never raises, whatever the event."""
+
+import json
+import logging
+from functools import lru_cache
+from typing import Any
+
+from pombo.errors import PomboError
+from pombo.model.validation import SURROGATE_ESCAPE
+from pombo.subscriptions.filters import cost, functions, inference, library, syntax
+from pombo.subscriptions.filters.rewriter import rewrite
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 1024
+_INTEGER_DIGITS = 20
+
+
+@lru_cache(maxsize=4096)
+def program(expression: str) -> Any:
+    """Blocks for a moment. Raises `invalid_subscription`."""
+    if len(expression.encode(errors="replace")) > MAX_BYTES:
+        raise library.refusal(f"must be at most {MAX_BYTES} bytes")
+    tree = syntax.parse(expression)
+    shapes = inference.infer(tree)
+    cost.check(tree)
+    try:
+        return library.compile(rewrite(tree, shapes))
+    except PomboError:
+        # Corrections add levels, and the library takes 96. A filter with none to spare runs, and has a warning.
+        return library.compile(rewrite(tree, shapes, corrected=False))
+
+
+def stored_program(expression: str) -> Any:
+    """Never raises: a filter that a newer library refuses passes nothing, and other tenants' events go on."""
+    try:
+        return program(expression)
+    except PomboError as error:
+        log.error("a subscription gets nothing until it is patched and rewound: its %s", error.message)
+        return program("false")
+
+
+def _integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= _INTEGER_DIGITS else float(digits)
+
+
+_decode = json.JSONDecoder(parse_int=_integer).decode
+
+
+def _parse(envelope: bytes) -> Any:
+    """Makes room for all JSON: a number out of range is rounded, and half a surrogate pair becomes U+FFFD."""
+    return _decode(
+        SURROGATE_ESCAPE.sub(lambda match: b"\\ufffd" if match[1] else match[0], envelope).decode()
+    )
+
+
+class Judge:
+    """Runs filters on one event after another, in one thread."""
+
+    def __init__(self) -> None:
+        self._kept: list[Any] = []
+        self._context = library.context(functions.by_name(self._kept))
+
+    def verdicts(self, envelope: bytes, programs: list[Any]) -> list[bool]:
+        """Converts the envelope once for all the programs."""
+        try:
+            self._context.add_variable("event", _parse(envelope))
+        except (ValueError, RecursionError):
+            return [False] * len(programs)
+        return [self._passes(each) for each in programs]
+
+    def _passes(self, compiled: Any) -> bool:
+        self._kept.clear()
+        return library.execute(compiled, self._context) is True
