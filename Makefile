@@ -58,7 +58,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable .
+	@echo 'Installing Pombo into .venv, which takes a minute or two.'
+	@$(BIN)/pip install --quiet --editable .
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip

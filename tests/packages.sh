@@ -79,5 +79,12 @@ begin)
     [ -z "$venv" ] || install $venv
     ;;
 python) [ -e .venv/bin/pip ] || chosen_python ;;
-install) [ -z "$missing" ] || install $missing ;;
+install)
+    [ -z "$missing" ] || install $missing
+    for service in nats-server prometheus; do
+        case $missing in *$service*)
+            echo "Debian may run $service as a service, which the tests do not need: sudo systemctl disable --now $service"
+        esac
+    done
+    ;;
 esac
