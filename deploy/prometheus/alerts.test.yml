@@ -111,3 +111,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, dependency: postgres}
             exp_annotations: {summary: The API cannot reach postgres}
+
+  - name: a refusal and a poison record alert, and an outage or a busy server does not
+    interval: 1m
+    input_series:
+      - {series: 'pombo_errors_total{job="pombo-api", instance="a", kind="away"}', values: 0+50x10}
+      - {series: 'pombo_errors_total{job="pombo-api", instance="a", kind="misconfigured"}', values: 0x10}
+      - {series: 'pombo_errors_total{job="pombo-processors", instance="b", kind="misconfigured"}', values: 0x3 9x6}
+      - {series: 'pombo_errors_total{job="pombo-processors", instance="b", kind="poison"}', values: 0x3 1x6}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: PomboMisconfigured}
+      - {eval_time: 3m, alertname: PomboPoisonRecord}
+      - eval_time: 5m
+        alertname: PomboMisconfigured
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pombo-processors}
+            exp_annotations: {summary: "Work of pombo-processors waits for an operator: its log names the cause"}
+      - eval_time: 5m
+        alertname: PomboPoisonRecord
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A record was set aside: see pombo aside list"}

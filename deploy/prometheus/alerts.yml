@@ -1,4 +1,4 @@
-# Every API process reports the same shared state, so each rule takes `max` over them, never `sum`.
+# Every API process reports the same shared state, so a rule on that takes `max` over them, never `sum`.
 # docs/monitoring.md says what to do for each alert.
 groups:
   - name: pombo
@@ -59,3 +59,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The API cannot reach {{ $labels.dependency }}"
+
+      # These two count in each process, and so are added up.
+      - alert: PomboMisconfigured
+        expr: sum by (job) (increase(pombo_errors_total{kind="misconfigured"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Work of {{ $labels.job }} waits for an operator: its log names the cause"
+
+      - alert: PomboPoisonRecord
+        expr: sum(increase(pombo_errors_total{kind="poison"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A record was set aside: see pombo aside list"

@@ -43,3 +43,20 @@ BEGIN
     FROM pombo.store(workspace_, routed_under, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
                      idempotency_keys, ordering_keys, deliver_ats, payloads, envelope_heads) s;
 END $$;
+
+CREATE OR REPLACE FUNCTION pombo.rewind_step(
+    rewind bigint, subscription_ text, from_id text, to_id text, ids_ text[], keys text[], dues timestamptz[]
+) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+BEGIN
+    -- Once `rewind_page` has begun with a rewind, this one would queue its events twice.
+    UPDATE pombo.rewinds SET after_id = coalesce(to_id, after_id)
+    WHERE id = rewind_step.rewind AND after_id = from_id AND NOT EXISTS (SELECT FROM pombo.rewind_cursors c WHERE c.rewind = id);
+    IF FOUND THEN
+        DELETE FROM pombo.rewinds WHERE id = rewind_step.rewind AND to_id IS NULL;
+        PERFORM pombo.enqueue_again(q, ids_, keys, dues);
+    END IF;
+END $$;

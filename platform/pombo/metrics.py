@@ -38,6 +38,8 @@ _OF_SUBSCRIPTION = (
     ("dlq_inflow", CounterMetricFamily, "pombo_dlq_inflow_total", "Deliveries that became dead letters."),
 )
 
+_shown_retries: dict[str, int] = {}  # by subscription, at this process's last scrape
+
 
 @dataclass(frozen=True)
 class SharedState(Collector):
@@ -88,9 +90,19 @@ def _of_subscriptions(rows: list[Any]) -> Iterator[Metric]:
     yield info
 
 
+def _never_falling(rows: list[Any]) -> list[Any]:
+    """A release takes a retry back, and Prometheus would read a counter that falls as one that began again at 0."""
+    shown = [dict(row) for row in rows]
+    for row in shown:
+        row["retries"] = max(row["retries"] or 0, _shown_retries.get(row["subscription"], 0))
+    _shown_retries.clear()
+    _shown_retries.update((row["subscription"], row["retries"]) for row in shown)
+    return shown
+
+
 async def _read_rows(db: Database) -> list[Any] | None:
     with suppress(UnavailableError):
-        return await db.fetch(_SELECT, timeout_seconds=_TIMEOUT_SECONDS)
+        return _never_falling(await db.fetch(_SELECT, timeout_seconds=_TIMEOUT_SECONDS))
     return None
 
 

@@ -11,6 +11,7 @@ from pombo.model.events import Event
 from pombo.queue import ledger
 from pombo.runtime.tasks import retry_forever
 from pombo.store import tap
+from pombo.store.intake_offsets import IntakeOffsets
 from pombo.store.writer import Store, Stored
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.handoff import Handoff
@@ -25,6 +26,7 @@ class StoreStage(Stage):
         self._services = services
         self._store = Store(services.db)
         self._tap = tap.Tap(services.db, services.producer)
+        self._offsets = IntakeOffsets(services.db)
         self._handoff = handoff
         self._writing = asyncio.Semaphore(_PARALLEL_WORKSPACES)
         self._unpublished: defaultdict[str, list[Stored]] = defaultdict(list)
@@ -40,15 +42,22 @@ class StoreStage(Stage):
         await asyncio.gather(*(self._append(*item) for item in by_workspace.items()))
 
     async def _append(self, workspace: str, batches: list[tuple[Record, EventBatch]]) -> None:
-        events = [event for _, batch in batches for event in batch.events]
         try:
+            events = await retry_forever(partial(self._events_of, workspace, batches))
             await retry_forever(partial(self._write, workspace, events))
+            self._offsets.note(workspace, batches[-1][0])
         except PoisonError as error:
             if len(batches) == 1:
                 return await self._services.set_aside(batches[0][0], error)
             for one in batches:
                 await self._append(workspace, [one])
         return None
+
+    async def _events_of(self, workspace: str, batches: list[tuple[Record, EventBatch]]) -> list[Event]:
+        events = []
+        for record, batch in batches:
+            events += await self._offsets.without_expired_repeats(workspace, record, batch.events)
+        return events
 
     async def _write(self, workspace: str, events: list[Event]) -> None:
         asked_at = time.monotonic()
@@ -71,3 +80,4 @@ class StoreStage(Stage):
         stored, self._unpublished = self._unpublished, defaultdict(list)
         if stored:
             await retry_forever(partial(self._tap.publish, stored))
+        await retry_forever(self._offsets.save)

@@ -10,11 +10,12 @@ from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, ledger
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
-from pombo.store import rewinds
+from pombo.store import holds, rewinds
 from pombo_processors.consumer.stage import Services
 
-_TICK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _ABANDONED_CHECK_SECONDS = 2
+_HOLDS_SECONDS = 1
 _TRIM_SECONDS = 600
 
 
@@ -36,7 +37,7 @@ async def _repeat(
 async def run(services: Services) -> None:
     db, recorded = services.db, asyncio.Event()
 
-    async def release_overdue() -> bool:
+    async def promote_overdue() -> bool:
         overdue = await ledger.overdue(db)
         for subscription in overdue:
             await ledger.promote_due(db, subscription)
@@ -44,13 +45,14 @@ async def run(services: Services) -> None:
         return bool(overdue)
 
     async with background(
-        _repeat(release_overdue, _TICK_SECONDS),
-        _repeat(lambda: relay_events(db, services.producer), _TICK_SECONDS, recorded),
-        _repeat(lambda: dead_letters.relay(db, services.producer), _TICK_SECONDS),
-        _repeat(lambda: rewinds.advance(db, services.consumer_offsets), _TICK_SECONDS),
+        _repeat(promote_overdue, _POLL_SECONDS),
+        _repeat(lambda: relay_events(db, services.producer), _POLL_SECONDS, recorded),
+        _repeat(lambda: dead_letters.relay(db, services.producer), _POLL_SECONDS),
+        _repeat(lambda: rewinds.advance(db, services.consumer_offsets), _POLL_SECONDS),
         _repeat(
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
         ),
+        _repeat(lambda: holds.advance(db), _HOLDS_SECONDS),
         _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
         _repeat(services.consumer_offsets.trim_intake, _TRIM_SECONDS),
     ):

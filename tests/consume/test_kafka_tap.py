@@ -7,6 +7,7 @@ from datetime import datetime
 from subprocess import PIPE
 
 import pytest
+from aiokafka.partitioner import DefaultPartitioner
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary_event
 
 from tests.support import manual
@@ -100,3 +101,19 @@ async def test_the_python_example(pombo, tenant):
         process.kill()
         await process.communicate()
     assert line == f"{tenant.workspace} 1 {event_id} order.paid {{'order': 7}}\n"
+
+
+async def test_every_record_is_on_its_keys_partition(pombo, tenant):
+    await tenant.publish_all([{"type": "t", "data": n} for n in range(150)])
+
+    for record in await tap(pombo, tenant, "events", 150):
+        assert record.partition == DefaultPartitioner()(record.key, [0, 1], [0, 1])
+
+
+async def test_a_source_that_is_not_a_uri_reference_is_escaped_in_its_header_only(pombo, new_tenant):
+    tenant = await new_tenant(application="Loja São João")
+    await tenant.publish()
+
+    [record] = await tap(pombo, tenant, "events", 1)
+    assert dict(record.headers)["ce_source"] == b"Loja%20S%C3%A3o%20Jo%C3%A3o"
+    assert json.loads(record.value)["source"] == "Loja São João"

@@ -1,10 +1,12 @@
-"""A lane leases ahead for a quick receiver. Nobody may be able to tell."""
+"""A worker prefetches for a quick receiver. Nobody may be able to tell."""
 
 import asyncio
+import itertools
 
 import pytest
 
 from pombo.queue.starts import START_SECONDS
+from tests.support.prometheus import scrape
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
@@ -66,7 +68,7 @@ async def test_a_request_that_outlasts_a_patch_is_the_last_to_the_old_url(tenant
     old_gate, new_gate = asyncio.Event(), asyncio.Event()
 
     async def release_the_old_one(request):
-        old_gate.set()  # while the lane holds what it has leased ahead for the new URL
+        old_gate.set()  # while the worker holds what it has prefetched for the new URL
         return await _opened(new_gate)
 
     old = await new_receiver(answer=lambda request: _opened(old_gate))
@@ -82,3 +84,18 @@ async def test_a_request_that_outlasts_a_patch_is_the_last_to_the_old_url(tenant
 
     await tenant.stats_reach(completed=COUNT + 1, depth=0)
     assert (len(old.requests), len(new.requests)) == (1, COUNT)
+
+
+async def test_a_running_processor_takes_both_shortcuts(pombo, tenant, receiver):
+    async def counted():
+        return (await scrape(pombo.role("process").url)).by("pombo_worker_leases_total", "way")
+
+    async def both_have_risen():
+        await tenant.publish_all([{"type": "t", "data": n} for n in range(next(sizes))])
+        await tenant.stats_reach(depth=0, intake_lag_seconds=0)
+        now = await counted()
+        return now["prefetched"] > before["prefetched"] and now["on_insert"] > before["on_insert"]
+
+    before, sizes = await counted(), itertools.cycle([100, 1])
+    await tenant.subscribe(url=receiver.url, max_in_flight=SOCKETS)
+    await eventually(both_have_risen)

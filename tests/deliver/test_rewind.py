@@ -73,8 +73,8 @@ async def test_a_rewind_waits_for_a_lagging_store_and_survives_a_kill(new_deploy
         await connection.execute(
             """CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
                    $$ BEGIN PERFORM pg_advisory_xact_lock(6); RETURN NEW; END $$;
-               CREATE TRIGGER stall BEFORE UPDATE OF after_id ON pombo.rewinds
-                   FOR EACH ROW WHEN (length(OLD.after_id) = 26) EXECUTE FUNCTION stall();
+               CREATE TRIGGER stall BEFORE UPDATE OF after_seq ON pombo.rewind_cursors
+                   FOR EACH ROW WHEN (OLD.after_seq > 0) EXECUTE FUNCTION stall();
                SELECT pg_advisory_lock(6)"""
         )
         await deployment.start("process", "store")

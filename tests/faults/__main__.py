@@ -3,7 +3,10 @@
 import gc
 import json
 import logging
+import os
+import secrets
 import shutil
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -17,11 +20,21 @@ from tests.faults.run import run
 from tests.faults.schedule import FAULTS
 
 _SHOWN_VIOLATIONS = 20
+_MODEL_TEST = Path(__file__).parents[1] / "queue/test_ledger_model.py"
 
 
 async def _run_in(folder, *options):
     async with Cluster(folder) as cluster:
         return await run(cluster, *options)
+
+
+def _model_agrees(report):
+    """On histories that the test suite does not play."""
+    seed = secrets.randbelow(10**9)
+    report(f"playing the ledger's model with LEDGER_MODEL_SEED={seed}")
+    command = sys.executable, "-m", "pytest", "--quiet", str(_MODEL_TEST)
+    env = os.environ | {"LEDGER_MODEL_SEED": str(seed)}
+    return subprocess.run(command, env=env, stdout=sys.stderr).returncode == 0
 
 
 @click.command(context_settings={"show_default": True})
@@ -35,6 +48,8 @@ def main(seed, events, faults, only, keep):
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     gc.set_threshold(50_000, 20, 1000)  # a full collection walks the whole history, and stalls every consumer
     report = partial(click.echo, err=True)
+    if not (only or _model_agrees(report)):
+        sys.exit(1)
     folder = Path(tempfile.mkdtemp(prefix="pombo-faults-"))
     report(f"logs and data are in {folder}")
     figures, violations = uvloop.run(_run_in(folder, seed, events, faults, only or tuple(FAULTS), report))

@@ -1,103 +1,45 @@
 """Random histories, played on the real ledger and on a model that holds one record a delivery.
 
-No processor runs, and every wait is either over at once or outlasts the test, so a history has one outcome.
+No processor runs, and every wait is either over at once or outlasts the test, so a history has one outcome; but
+for a webhook, whose leases toss a coin. `LEDGER_MODEL_SEED` gives other histories than the usual ones.
 """
 
 import asyncio
 import itertools
+import os
 import time
 from collections import Counter
 from contextlib import aclosing
-from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from pombo import stats
 from pombo.accounts import workspaces
+from pombo.destinations.registry import Destinations
 from pombo.errors import PomboError
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.queue import dead_letters, ledger
-from pombo.queue.messages import Attempt, Handles
+from pombo.queue.messages import Attempt, Handles, Offer
 from pombo.runtime.tasks import retry_forever
 from pombo.store import rewinds
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
+from pombo.subscriptions.cipher import Cipher
+from tests.support.queue_model import INSTANT, LONG, Queue
 from tests.support.stack import eventually
-
-INSTANT, LONG = 1e-6, 300  # seconds
-
-
-@dataclass
-class Delivery:
-    key: str | None
-    attempts: int = 0
-    lease: int | None = None
-    hidden_for: float = 0
-
-
-class Queue:
-    """The contract, for one subscription."""
-
-    def __init__(self, ordered, max_attempts):
-        self.ordered, self.max_attempts = ordered, max_attempts
-        self.paused = False
-        self.pending = {}  # by id, oldest first
-        self.scheduled = set()
-        self.dead = {}  # by id, oldest first
-        self.counts = Counter()
-
-    def add(self, id, key):
-        self.pending.setdefault(id, Delivery(key if self.ordered else None))
-
-    def release(self):
-        for id, delivery in list(self.pending.items()):
-            if delivery.hidden_for == INSTANT and delivery.lease:
-                self.fail(id, 0)
-            elif delivery.hidden_for == INSTANT:
-                delivery.hidden_for = 0
-
-    def available(self):
-        heads = {each.key or id: id for id, each in reversed(self.pending.items())}.values()
-        return [id for id, each in self.pending.items() if id in heads and not each.hidden_for]
-
-    def lease(self, id, lease, seconds):
-        delivery = self.pending[id]
-        self.counts.update(attempts=1, retries=int(delivery.attempts > 0))
-        delivery.attempts, delivery.lease, delivery.hidden_for = delivery.attempts + 1, lease, seconds
-        return delivery.attempts
-
-    def named(self, handles, *, needs_lease):
-        wanted = set(zip(handles.ids, handles.leases or itertools.repeat(None), strict=False))
-        return [
-            id
-            for id, each in self.pending.items()
-            if (each.lease if needs_lease else each.attempts) and wanted & {(id, None), (id, each.lease)}
-        ]
-
-    def complete(self, id):
-        del self.pending[id]
-        self.counts["completed"] += 1
-
-    def fail(self, id, delay_seconds):
-        self.pending[id].hidden_for = delay_seconds
-        if self.max_attempts and self.pending[id].attempts >= self.max_attempts:
-            self.dead.pop(id, None)
-            self.dead[id] = self.pending.pop(id)
-            self.counts["dlq_inflow"] += 1
-
-    def give_back(self, id, delay_seconds):
-        self.pending[id].lease = None
-        self.fail(id, delay_seconds)
-
-    def replay(self, id):
-        self.add(id, self.dead.pop(id).key)
-
 
 keys = st.sampled_from(["a", "a", "b", None])
 waits = st.sampled_from([INSTANT, LONG])
@@ -107,11 +49,12 @@ picks = st.lists(st.integers(0, 2) | st.integers(0, 30), min_size=1, max_size=5)
 
 
 class Ledger(RuleBasedStateMachine):
-    def __init__(self, run, db, progress, workspace, ordered, seen):
+    def __init__(self, run, db, progress, workspace, kind, settings, seen):
         super().__init__()
         self.run, self.db, self.progress, self.workspace, self.seen = run, db, progress, workspace, seen
         self.store = Store(db)
-        self.ordered = ordered
+        self.ordered, self.pushed = kind == "ordered", kind == "pushed"
+        self.keys = Cipher(settings), Destinations(settings)
         self.events = []
         self.handed_out = []
         self.moment = times.now().replace(microsecond=0) - timedelta(minutes=1)
@@ -119,12 +62,22 @@ class Ledger(RuleBasedStateMachine):
     @initialize(max_attempts=st.sampled_from([2, 1, 3, None]), first=st.lists(keys, min_size=3, max_size=8))
     def subscribe(self, max_attempts, first):
         delivery = {"mode": "pull", "ordered": self.ordered, "retry": {"max_attempts": max_attempts}}
+        if self.pushed:
+            max_attempts = max_attempts or 100
+            delivery = {
+                "mode": "webhook",
+                "url": "http://127.0.0.1:9",
+                "retry": {"max_attempts": max_attempts},
+            }
         self.run(workspaces.create(self.db, self.workspace))
         fields = {"types": ["*"], "delivery": delivery}
-        self.id = self.run(registry.create(self.db, None, None, self.workspace, fields, 1)).subscription_id
-        self.model = Queue(self.ordered, max_attempts)
+        self.id = self.run(registry.create(self.db, *self.keys, self.workspace, fields, 1)).subscription_id
+        self.model = Queue(self.ordered, self.pushed, max_attempts)
         self.publish(first, same_moment=False)
-        self.pull(2, LONG)
+        self.pull(2, LONG, ahead=1)
+        if self.pushed:
+            self.release([0], by_receipt=True)
+            self.publish_under_offer(2, LONG, revision=0)
 
     def event(self, key, due_in_seconds=None):
         id = f"{ids.floor_at(self.moment)}{int(self.workspace[1:]):08}{len(self.events):08}"
@@ -144,11 +97,23 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(batch=st.lists(keys, min_size=1, max_size=6), same_moment=st.booleans())
     def publish(self, batch, same_moment):
-        self.moment += timedelta(milliseconds=0 if same_moment else 20)  # a run spans up to 32
+        self.moment += timedelta(milliseconds=0 if same_moment else 20)  # a chunk spans up to 32
         repeat, fresh = self.events[-1:], [self.event(key) for key in batch]
         self.run(self.store.append(self.workspace, repeat + fresh))
         for event in fresh:
             self.model.add(event.id, event.ordering_key)
+
+    @precondition(lambda self: self.pushed)
+    @rule(count=st.integers(1, 4), seconds=waits, revision=st.sampled_from([0, 0, 1]))
+    def publish_under_offer(self, count, seconds, revision):
+        fresh = [self.event(None) for _ in range(count)]
+        _, [queued] = self.run(self.store.append(self.workspace, fresh, lambda *_: Offer(revision, seconds)))
+        for event in fresh:
+            self.model.add(event.id, None)
+        is_taken = revision == 0 and not self.model.paused
+        assert [each.id for each in queued.leased] == [each.id for each in fresh if is_taken]
+        self.hand_out(queued.leased, seconds)
+        self.seen["offered"] += len(queued.leased)
 
     @rule(key=keys, soon=st.booleans())
     def schedule(self, key, soon):
@@ -160,14 +125,26 @@ class Ledger(RuleBasedStateMachine):
             self.tick()
             self.model.add(event.id, key)
         else:
-            self.model.scheduled.add(event.id)
+            self.model.scheduled[event.id] = key
 
-    @rule(most=st.sampled_from([1, 2, 3, 100, 0]), seconds=waits)
-    def pull(self, most, seconds):
-        messages = self.run(ledger.lease(self.db, self.id, most, seconds)).messages
-        if most and not self.model.paused:
-            self.model.release()
-        assert [each.id for each in messages] == ([] if self.model.paused else self.model.available()[:most])
+    @rule(most=st.sampled_from([1, 2, 3, 100, 0]), seconds=waits, ahead=st.sampled_from([0, 2, 100]))
+    def pull(self, most, seconds, ahead=0):
+        ahead *= self.pushed
+        messages = self.run(ledger.lease(self.db, self.id, most, seconds, ahead=ahead)).messages
+        may_lease = most and not self.model.paused
+        if may_lease:
+            self.model.promote_due()
+        leased, available = [each.id for each in messages], self.model.available() if may_lease else []
+        if self.pushed:
+            assert set(leased) <= set(available) and min(most, len(available)) <= len(leased) <= most + ahead
+            assert {each.type for each in messages} <= {b"t"}
+            self.seen["prefetched"] += len(leased) > most
+        else:
+            has_moved = any(each.count > 2 for each in messages)
+            assert leased == (sorted if has_moved else list)(available[:most])
+        self.hand_out(messages, seconds)
+
+    def hand_out(self, messages, seconds):
         for message in messages:
             assert message.count == self.model.lease(message.id, message.lease, seconds)
             assert message.envelope.startswith(b'{"event_id":"evt_%b"' % message.id.encode())
@@ -191,22 +168,38 @@ class Ledger(RuleBasedStateMachine):
             for id in named:
                 self.model.complete(id)
 
-    @rule(picks=picks)
-    def give_back(self, picks):
-        """As a webhook's lane returns what it leased ahead."""
-        messages = [message for message in self.messages(picks) if message.count == 1]
-        self.run(ledger.release_unstarted(self.db, self.id, messages))
-        for id in self.model.named(
-            Handles.of_receipts([each.receipt for each in messages]), needs_lease=True
-        ):
-            self.model.pending[id] = Delivery(self.model.pending[id].key)
-            self.model.counts["attempts"] -= 1
+    @rule(picks=picks, by_receipt=st.booleans())
+    def release(self, picks, by_receipt):
+        handles = self.handles(picks, by_receipt)
+        named = self.model.named(handles, needs_lease=True)
+        assert self.run(ledger.release(self.db, self.id, handles)) == len(named)
+        for id in named:
+            self.model.release(id)
+        if self.pushed and len(named) < len(handles.ids):
+            for id, delivery in list(self.model.dead.items()):
+                if id in handles.ids and delivery.last_error == "lease_expired":
+                    self.model.replay(id)
+        self.seen["released"] += len(named)
+
+    @rule(pick=st.integers(0, 30))
+    def expire(self, pick):
+        """What retention does to the deliveries of events up to an id bucket."""
+        horizon = self.events[pick % len(self.events)].id[:9] + "~"
+        self.run(self.db.fetch("UPDATE pombo.policy SET horizon = $1", horizon))
+        while self.run(self.db.value("SELECT pombo.expire($1, '-infinity')", self.id)):
+            pass
+        self.run(self.db.fetch("UPDATE pombo.policy SET horizon = ''"))
+        self.seen["expired"] += self.model.expire(horizon)
+        sql = "SELECT event_id FROM pombo.dead_letters WHERE subscription = $1 ORDER BY number"
+        oldest_first = [id for (id,) in self.run(self.db.fetch(sql, self.id))]
+        assert set(oldest_first) == self.model.dead.keys()
+        self.model.dead = {id: self.model.dead[id] for id in oldest_first}
 
     @rule(rewound=st.booleans())
     def kill_and_replay(self, rewound):
         """Left to chance, few histories would get this far."""
         self.pause(False)
-        for _ in range(self.model.max_attempts or 0):
+        for _ in range(min(self.model.max_attempts or 0, 3)):
             self.consume(2, "nack")
         if rewound:
             self.rewind(4, None)
@@ -218,7 +211,7 @@ class Ledger(RuleBasedStateMachine):
         named = self.model.named(handles, needs_lease=True)
         assert self.run(ledger.nack(self.db, self.id, handles, delay)) == len(named)
         for id in named:
-            self.model.give_back(id, delay)
+            self.model.end_lease(id, delay, "lease_expired")
 
     @rule(picks=picks, by_receipt=st.booleans(), seconds=waits)
     def extend(self, picks, by_receipt, seconds):
@@ -231,7 +224,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(picks=picks, failures=st.lists(st.booleans(), min_size=5, max_size=5), delay=waits)
     def settle(self, picks, failures, delay):
-        """As a webhook's lane reports its attempts, some of them too late."""
+        """As a worker reports its attempts, some of them too late."""
         messages = {message.receipt: message for message in self.messages(picks)}.values()
         attempts = [
             Attempt(message, int(time.time() * 1000), error="webhook_timeout" if failed else None)
@@ -242,7 +235,7 @@ class Ledger(RuleBasedStateMachine):
             receipts = [each.message.receipt for each in attempts if bool(each.error) == failed]
             for id in self.model.named(Handles.of_receipts(receipts), needs_lease=True):
                 if failed:
-                    self.model.give_back(id, delay)
+                    self.model.end_lease(id, delay, "webhook_timeout")
                 else:
                     self.model.complete(id)
 
@@ -251,7 +244,7 @@ class Ledger(RuleBasedStateMachine):
         """What upkeep does when nobody pulls."""
         for subscription in self.run(ledger.overdue(self.db)):
             self.run(ledger.promote_due(self.db, subscription))
-        self.model.release()
+        self.model.promote_due()
 
     @rule(paused=st.sampled_from([False, False, True]))
     def pause(self, paused):
@@ -324,8 +317,8 @@ class Ledger(RuleBasedStateMachine):
             self.ack(range(len(self.handed_out) - before), by_receipt=True)
 
 
-@pytest.mark.parametrize("ordered", [False, True], ids=["unordered", "ordered"])
-async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ordered):
+@pytest.mark.parametrize("kind", ["unordered", "ordered", "pushed"])
+async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, kind):
     monkeypatch.setattr(rewinds, "_PAGE", 5)
     monkeypatch.setattr(dead_letters, "_REPLAY_BATCH", 3)
     deployment = await new_deployment()
@@ -335,11 +328,15 @@ async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ord
     def run(work):
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
+    def machine():
+        return Ledger(run, db, progress, f"w{next(numbers)}", kind, its_settings, seen)
+
+    its_settings = deployment.settings
     async with aclosing(ConsumerOffsets(deployment.settings)) as progress:
         await retry_forever(lambda: progress.intake_stored("w0"))  # a new broker has no group coordinator yet
         await asyncio.to_thread(
             run_state_machine_as_test,
-            lambda: Ledger(run, db, progress, f"w{next(numbers)}", ordered, seen),
+            seed(int(chosen))(machine) if (chosen := os.environ.get("LEDGER_MODEL_SEED")) else machine,
             settings=settings(
                 max_examples=20,
                 stateful_step_count=40,
@@ -348,4 +345,8 @@ async def test_the_ledger_agrees_with_the_model(new_deployment, monkeypatch, ord
             ),
         )
 
-    assert all(seen[what] for what in ("extended", "rewound", "replayed", "merged")), seen
+    if kind == "pushed":
+        assert all(seen[what] for what in ("offered", "prefetched", "released")), seen
+    elif not chosen:  # other histories need not reach every path
+        assert all(seen[what] for what in ("extended", "rewound", "replayed", "merged")), seen
+        assert seen["released"] and seen["expired"], seen

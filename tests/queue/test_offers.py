@@ -1,4 +1,4 @@
-"""The store leases new deliveries to a lane that has offered to start them."""
+"""The store leases new deliveries to a worker that has offered to start them."""
 
 import time
 
@@ -58,7 +58,7 @@ async def test_an_offer_gets_what_a_lease_would_have(db, workspace, hooks):
     assert await counts(db, offering) == (0, 250, 250)
 
 
-async def test_what_a_dead_lane_took_returns_when_its_lease_ends(db, workspace, hooks):
+async def test_what_a_dead_worker_took_returns_when_its_lease_ends(db, workspace, hooks):
     await Store(db).append(workspace, new_events(3), lambda *_: Offer(0, 1e-6))
 
     assert [each.count for each in (await ledger.lease(db, hooks[0], 10, 30)).messages] == [2, 2, 2]
@@ -82,7 +82,7 @@ async def test_an_offer_that_no_longer_holds_is_not_taken(db, workspace, hooks, 
     assert await counts(db, hooks[0]) == (3, 0, 0)
 
 
-async def test_what_a_lane_can_no_longer_start_goes_back_uncounted(deployment, db, workspace, hooks):
+async def test_what_a_worker_can_no_longer_start_goes_back_uncounted(deployment, db, workspace, hooks):
     class Closing:
         def offer(self, subscription, count):
             return Offer(0, 30)

@@ -5,16 +5,16 @@ import asyncio
 from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
 
 
-def test_a_lane_that_is_alone_never_waits():
-    turns, lane = RoundRobin(), asyncio.Event()
+def test_a_worker_that_is_alone_never_waits():
+    turns, worker = RoundRobin(), asyncio.Event()
     for _ in range(3):
-        assert turns.ask(lane)
-        turns.end(lane, attempts=256)
+        assert turns.ask(worker)
+        turns.end(worker, attempts=256)
 
 
-async def test_lanes_go_in_order_with_a_rest_between():
+async def test_workers_go_in_order_with_a_rest_between():
     turns, (first, second, third) = RoundRobin(), (asyncio.Event() for _ in range(3))
-    assert [turns.ask(lane) for lane in (first, second, third)] == [True, False, False]
+    assert [turns.ask(worker) for worker in (first, second, third)] == [True, False, False]
 
     turns.end(first, attempts=1)
     assert not turns.ask(second) and not turns.ask(first)

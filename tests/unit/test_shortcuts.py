@@ -1,9 +1,11 @@
 """The shortcuts for ids and envelopes give what the plain way gives."""
 
+from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
 from ulid import ULID
 
+from pombo.kafka.partitioner import partition_of
 from pombo.model import events, ids
 
 
@@ -47,3 +49,9 @@ def test_shared_heads_give_each_event_its_own_envelope(batch):
         for head, each in zip(events.envelope_prefixes(batch, "w", "o"), batch, strict=True)
     ]
     assert spliced == [events.envelope(each, "w", "o") for each in batch]
+
+
+@given(st.binary(max_size=40), st.integers(1, 1000))
+def test_a_key_goes_where_kafkas_default_partitioner_puts_it(key, partitions):
+    every = list(range(partitions))
+    assert partition_of(key, partitions) == DefaultPartitioner()(key, every, every)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -13,7 +12,8 @@ from aiokafka.errors import KafkaError
 
 from pombo.errors import SetupError, UnavailableError
 from pombo.kafka.connection import TIMEOUT_SECONDS, classify, client_options
-from pombo.kafka.topics import MAX_RECORD_BYTES, partition_of
+from pombo.kafka.partitioner import partition_of
+from pombo.kafka.topics import MAX_RECORD_BYTES
 from pombo.settings import Settings
 
 _BATCH_BYTES = 512 * 1024
@@ -64,18 +64,15 @@ class Producer:
         async with self._deadline():
             await self._client.send_and_wait(self._prefix + topic, value, key, headers=headers)
 
-    async def send_many(
-        self, topic: str, keyed: Iterable[Outgoing], anywhere: Iterable[Outgoing] = ()
-    ) -> None:
-        """Write `keyed` records in order to their keys' partitions, and those of `anywhere` together to any one."""
+    async def send_many(self, topic: str, records: Iterable[Outgoing]) -> None:
+        """Write records, in order, to their keys' partitions."""
         name = self._prefix + topic
         async with self._deadline():
             count = len(await self._client.partitions_for(name))
             partitions: defaultdict[int, list[Outgoing]] = defaultdict(list)
-            for record in keyed:
+            for record in records:
                 partitions[partition_of(record[0], count)].append(record)
             writes = [self._send_batches(name, *item) for item in partitions.items()]
-            writes.append(self._send_batches(name, random.randrange(count), anywhere))
             for outcome in await asyncio.gather(*writes, return_exceptions=True):
                 if outcome is not None:
                     raise outcome

@@ -29,6 +29,7 @@ FILES = (
     "store/writer.sql",
     "store/reader.sql",
     "store/rewinds.sql",
+    "store/holds.sql",
     "sources/dedupe.sql",
     "compatibility.sql",
 )

@@ -53,13 +53,9 @@ BEGIN
             (SELECT ctid FROM pombo.dead_letters
              WHERE only_id IS NULL AND subscription = q.subscription AND dead_at >= since AND dead_at < until
              ORDER BY dead_at, number LIMIT most)))
-        RETURNING *
+        RETURNING event_id, number, ordering_key, envelope
     ), checked AS (
-        -- Each id bucket is read once: `chunk_of` would cross all of its earlier rows for every letter.
-        SELECT *, event_id NOT IN (SELECT unnest(ARRAY(
-            SELECT id FROM (SELECT DISTINCT pombo.id_bucket(event_id) AS bucket FROM gone) buckets, LATERAL (
-                SELECT unnest(ids) AS id FROM pombo.backlog
-                WHERE subscription = q.subscription AND first_id BETWEEN bucket AND bucket || '~') pending))) AS absent
+        SELECT *, event_id NOT IN (SELECT unnest(pombo.pending_near(q.subscription, ARRAY(SELECT event_id FROM gone)))) AS absent
         FROM gone
     )
     SELECT count(*), array_agg(event_id ORDER BY number) FILTER (WHERE absent),

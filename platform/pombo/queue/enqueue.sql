@@ -30,7 +30,13 @@ CREATE OR REPLACE FUNCTION pombo.enqueue_or_schedule(
 ) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
     added integer;
+    scheduled_before bigint;
 BEGIN
+    -- What has come due goes ahead of later events of its key, however late the timers are looked at.
+    WHILE q.ordered AND q.scheduled > 0 AND q.next_due_at <= now() AND q.scheduled IS DISTINCT FROM scheduled_before LOOP
+        scheduled_before := q.scheduled;
+        q := pombo.promote(q, only_scheduled => true);
+    END LOOP;
     IF dues IS NOT NULL THEN
         INSERT INTO pombo.backlog
             (subscription, first_id, ids, position, queued_at, due_at, attempts, live, ordering_key, state)
@@ -46,6 +52,14 @@ BEGIN
     END IF;
     RETURN CASE WHEN ids_ IS NULL THEN q ELSE pombo.enqueue(q, ids_, keys, NULL, since, fresh) END;
 END $$;
+
+-- Notes that these deliveries are queued without their filter. Nothing is leased until one has judged them.
+CREATE OR REPLACE FUNCTION pombo.hold(subscription_ text, ids_ text[], filter_error text) RETURNS void LANGUAGE sql AS $$
+    UPDATE pombo.queues SET revision = revision + 1 WHERE subscription = subscription_;
+    INSERT INTO pombo.filter_holds AS h (subscription, from_id, error)
+    SELECT subscription_, min(id COLLATE "C"), filter_error FROM unnest(ids_) id
+    ON CONFLICT (subscription) DO UPDATE SET from_id = least(h.from_id, excluded.from_id), error = excluded.error
+$$;
 
 -- When a lease that began now would end, if the queue's worker has made an offer that still holds. `offers` maps
 -- subscriptions to the revision that their worker knows, and the seconds of its leases.

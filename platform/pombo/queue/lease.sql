@@ -20,7 +20,8 @@ CREATE OR REPLACE FUNCTION pombo.may_lease(q pombo.queues, known_revision intege
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN q.paused IS FALSE AND (known_revision <> q.revision) IS NOT TRUE
-           AND NOT (SELECT disabled FROM pombo.workspaces WHERE id = q.workspace);
+           AND NOT (SELECT disabled FROM pombo.workspaces WHERE id = q.workspace)
+           AND NOT EXISTS (SELECT FROM pombo.filter_holds WHERE subscription = q.subscription);
 END $$;
 
 -- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
@@ -149,8 +150,10 @@ BEGIN
 
     -- An outage can keep a worker from saying this until its leases have run out, and used last attempts.
     IF q.webhook AND size < cardinality(ids_) THEN
-        PERFORM pombo.replay(subscription_, event_id, NULL, NULL, 1) FROM pombo.dead_letters
-        WHERE event_id = ANY (ids_) AND subscription = subscription_ AND last_error = 'lease_expired';
+        PERFORM pombo.replay(subscription_, event_id, NULL, NULL, 1) FROM (
+            SELECT event_id FROM pombo.dead_letters
+            WHERE event_id = ANY (ids_) AND subscription = subscription_ AND last_error = 'lease_expired'
+            ORDER BY number) untried;
     END IF;
     RETURN size WHERE q.subscription IS NOT NULL;
 END $$;

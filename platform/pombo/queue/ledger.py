@@ -50,22 +50,25 @@ async def lease(
     revision: int | None = None,
     ahead: int = 0,
 ) -> Leased:
-    """Counts an attempt for each message. Leases nothing while paused or disabled, or for a stale `revision`.
+    """Counts an attempt for each message. Leases nothing while paused, disabled or held, or for a stale `revision`.
 
     `ahead` makes room for that many more, but only for first attempts.
     """
     with leasing(db, [subscription]) as token:
         row = await _operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
-    current, chunks, ids, types, envelopes, next_due_seconds = row
+    current, chunks_json, ids, types, envelopes, next_due_seconds = row
+    chunks = msgspec.json.decode(chunks_json or "[]")
     columns = (envelopes or b"").split(b"\n"), types.split() if types else repeat(b"")
     events = dict(zip((ids or "").split(), zip(*columns, strict=False), strict=False))
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
     messages = [
         Message(id, count, token, waited, *events[id])
-        for members, count, waited in msgspec.json.decode(chunks or "[]")
+        for members, count, waited in chunks
         for id in members.split()
         if id in events
     ]
+    if any(count > 2 for _, count, _ in chunks):  # these may have gone behind younger ones
+        messages.sort(key=lambda each: each.id)
     return Leased(messages, current, next_due_seconds)
 
 
@@ -159,6 +162,7 @@ async def ready_to_push(db: Database) -> dict[str, int]:
     rows = await db.fetch(
         """SELECT subscription, revision FROM pombo.queues q JOIN pombo.workspaces w ON w.id = q.workspace
            WHERE webhook AND depth > 0 AND NOT paused AND NOT disabled
+             AND subscription NOT IN (SELECT subscription FROM pombo.filter_holds)
              AND (SELECT true FROM pombo.backlog b WHERE b.subscription = q.subscription AND state = 'ready'
                   ORDER BY live DESC, position DESC LIMIT 1)"""
     )

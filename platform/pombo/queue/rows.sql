@@ -40,6 +40,15 @@ CREATE OR REPLACE FUNCTION pombo.chunk_of(subscription_ text, id text) RETURNS S
     WHERE subscription = subscription_ AND first_id BETWEEN pombo.id_bucket(id) AND id AND id = ANY (ids) LIMIT 1
 $$;
 
+-- The pending ids of these ids' buckets. Each is read once: `chunk_of` would cross all of its earlier rows for every id.
+CREATE OR REPLACE FUNCTION pombo.pending_near(subscription_ text, ids_ text[]) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT id FROM (SELECT DISTINCT pombo.id_bucket(unnest(ids_)) AS bucket) buckets, LATERAL (
+            SELECT unnest(ids) AS id FROM pombo.backlog
+            WHERE subscription = subscription_ AND first_id BETWEEN bucket AND bucket || '~') pending);
+END $$;
+
 CREATE OR REPLACE FUNCTION pombo.size_of(chunks pombo.backlog[]) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(cardinality(ids)), 0) FROM unnest(chunks));

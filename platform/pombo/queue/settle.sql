@@ -17,7 +17,9 @@ BEGIN
             WHERE ctid = ANY (ARRAY(
                 SELECT (SELECT ctid FROM pombo.backlog b
                         WHERE b.ordering_key = head.ordering_key AND b.subscription = q.subscription
-                          AND b.state <> 'scheduled' AND b.position > head.position
+                          AND b.state <> 'scheduled' AND b.position > CASE
+                              -- `fail` may have moved any other head behind the rest of its group.
+                              WHEN q.webhook OR (head.state = 'leased' AND head.attempts = 1) THEN head.position ELSE 0 END
                         ORDER BY b.position LIMIT 1)
                 FROM unnest(chunks) head WHERE head.state IN ('ready', 'leased', 'delayed')))
             RETURNING position
@@ -48,23 +50,30 @@ BEGIN
     RETURN pombo.advance_groups(q, chunks);
 END $$;
 
--- Puts taken chunks back after a failed attempt, to be ready after the delay; or dead-letters those with no attempt left.
+-- Puts taken chunks back after a failed attempt, to be ready after a delay; or dead-letters those with no attempt left.
+-- `own_delays` maps ids to seconds. With no delay at all the lease has run out, and may still be extended.
 -- Each gets a row of its own, so that ready chunks never interleave and a lease can take them from the front.
-CREATE OR REPLACE FUNCTION pombo.fail(q pombo.queues, chunks pombo.backlog[], delay_seconds float8, error text)
-RETURNS pombo.queues LANGUAGE plpgsql AS $$
-DECLARE
-    due timestamptz := CASE WHEN delay_seconds > 0 THEN now() + make_interval(secs => delay_seconds) END;
+-- A pull takes the front, so there a delivery that fails again goes to the end, or a few could fill every pull.
+CREATE OR REPLACE FUNCTION pombo.fail(
+    q pombo.queues, chunks pombo.backlog[], delay_seconds float8, error text, own_delays jsonb DEFAULT NULL
+) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO pombo.backlog
-        (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
-    SELECT position, queued_at, due, CASE WHEN delay_seconds IS NULL THEN lease END, -- no delay given: it ran out
-           CASE WHEN due IS NULL THEN 'ready' ELSE 'delayed' END::pombo.delivery_state,
-           attempts, false, subscription, id, ordering_key, ARRAY[id], envelope
-    FROM unnest(chunks), unnest(ids) id WHERE (attempts >= q.max_attempts) IS NOT TRUE;
-    IF FOUND THEN
-        q.next_due_at := least(q.next_due_at, due);
-        q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(chunks) WHERE due IS NULL));
-    END IF;
+    WITH failed AS (
+        INSERT INTO pombo.backlog
+            (position, queued_at, due_at, lease, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+        SELECT CASE WHEN q.webhook OR attempts = 1 THEN position
+                    ELSE q.last_position + row_number() OVER (ORDER BY position, id) END,
+               queued_at, CASE WHEN delay > 0 THEN now() + make_interval(secs => delay) END,
+               CASE WHEN delay IS NULL THEN lease END,
+               CASE WHEN delay > 0 THEN 'delayed' ELSE 'ready' END::pombo.delivery_state,
+               attempts, false, subscription, id, ordering_key, ARRAY[id], envelope
+        FROM unnest(chunks), unnest(ids) id, coalesce((own_delays -> id)::float8, delay_seconds) AS delay
+        WHERE (attempts >= q.max_attempts) IS NOT TRUE
+        RETURNING position, due_at
+    )
+    SELECT least(q.next_due_at, min(due_at)), least(q.again_from, min(position) FILTER (WHERE due_at IS NULL)),
+           greatest(q.last_position, max(position))
+    INTO q.next_due_at, q.again_from, q.last_position FROM failed;
     RETURN pombo.dead_letter(q, ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE attempts >= q.max_attempts), error);
 END $$;
 
@@ -99,6 +108,7 @@ BEGIN
 END $$;
 
 -- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.
+-- Safe to repeat.
 CREATE OR REPLACE FUNCTION pombo.settle(
     subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
     times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
@@ -109,23 +119,35 @@ DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     outcome record;
     chunks pombo.backlog[];
+    applied boolean := false;
 BEGIN
     IF q.subscription IS NULL THEN
         RETURN;
+    END IF;
+    FOR outcome IN
+        SELECT error, array_agg(id) AS members, array_agg(lease) AS tokens,
+               jsonb_object_agg(id, delay) FILTER (WHERE delay IS NOT NULL) AS delays
+        FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error
+    LOOP
+        chunks := pombo.take(subscription_, outcome.members, outcome.tokens, only_leased => true);
+        applied := applied OR chunks IS NOT NULL;
+        q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, chunks)
+                  ELSE pombo.fail(q, chunks, NULL, outcome.error, outcome.delays) END;
+    END LOOP;
+    PERFORM pombo.save_queue(q);
+
+    -- A call that changed nothing is either late, or the repeat of one whose answer was lost.
+    IF NOT applied THEN
+        PERFORM FROM pombo.attempts a, unnest(a.ids, a.times_ms) AS logged (id, ms)
+        WHERE a.tick = pombo.id_bucket(settle.ids[1]) AND a.subscription = subscription_
+          AND a.error IS NOT DISTINCT FROM errors[1] AND logged.id = settle.ids[1] AND logged.ms = settle.times_ms[1];
+        IF FOUND THEN
+            RETURN;
+        END IF;
     END IF;
     INSERT INTO pombo.attempts (tick, subscription, status, error, response, ids, times_ms, durations_ms)
     SELECT pombo.id_bucket(id) COLLATE "C", subscription_, status, error, response, array_agg(id), array_agg(ms),
            array_agg(duration)
     FROM unnest(ids, errors, times_ms, durations_ms, statuses, responses) AS a (id, error, ms, duration, status, response)
     GROUP BY 1, status, error, response;
-
-    FOR outcome IN
-        SELECT error, delay, array_agg(id) AS members, array_agg(lease) AS tokens
-        FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error, delay
-    LOOP
-        chunks := pombo.take(subscription_, outcome.members, outcome.tokens, only_leased => true);
-        q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, chunks)
-                  ELSE pombo.fail(q, chunks, outcome.delay, outcome.error) END;
-    END LOOP;
-    PERFORM pombo.save_queue(q);
 END $$;

@@ -1,5 +1,6 @@
 -- Acts on due times that have come, for a bounded number of chunks: scheduled events, ended leases and backoffs.
-CREATE OR REPLACE FUNCTION pombo.promote(q pombo.queues) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pombo.promote(q pombo.queues, only_scheduled boolean DEFAULT false)
+RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
     expired pombo.backlog[];
     ids_ text[];
@@ -12,6 +13,7 @@ BEGIN
     WITH due AS MATERIALIZED (
         SELECT ctid AS address, state, position FROM pombo.backlog
         WHERE subscription = q.subscription AND due_at BETWEEN q.next_due_at AND now()
+          AND (state = 'scheduled' OR NOT only_scheduled)
         ORDER BY due_at, position LIMIT 2000
     ), rested AS (
         UPDATE pombo.backlog SET state = 'ready', due_at = NULL

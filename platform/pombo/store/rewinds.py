@@ -1,4 +1,8 @@
-"""Queueing a range of kept events again, a page at a time, from a cursor that survives restarts."""
+"""Queueing a range of kept events again, a page at a time, from a cursor that survives restarts.
+
+The range is one of ids, but a key's order is that of the sequence. So a rewind first scans the ids for the sequence
+numbers between which they lie.
+"""
 
 from datetime import timedelta
 from typing import Any
@@ -12,6 +16,26 @@ from pombo.postgres.pool import Database
 from pombo.subscriptions import routing
 
 _PAGE = 1000
+_SCAN_PAGE = 20_000
+
+_OLDEST_OF_EACH = """
+    SELECT DISTINCT ON (subscription) id, subscription, workspace, after_id, before_id, intake_offset,
+           CASE WHEN rewind IS NULL THEN after_id ELSE scanned_id END AS scanned_id, after_seq, last_seq
+    FROM pombo.rewinds JOIN pombo.queues USING (subscription) LEFT JOIN pombo.rewind_cursors ON rewind = id
+    ORDER BY subscription, id"""
+
+# An empty range gets the cursor 0 to 0, whose one page ends the rewind.
+_SCAN = """
+    INSERT INTO pombo.rewind_cursors AS c (rewind, scanned_id, after_seq, last_seq)
+    SELECT r.id, scanned_id, after_seq, last_seq FROM pombo.rewinds r, (
+        SELECT CASE WHEN count(*) = $5 THEN max(id) END, coalesce(min(seq) - 1, $6, 0), coalesce(max(seq), 0)
+        FROM (SELECT id, seq FROM pombo.events WHERE account_id = $2 AND id > $3 AND id < $4 ORDER BY id LIMIT $5) page
+    ) AS found (scanned_id, after_seq, last_seq)
+    WHERE r.id = $1 FOR KEY SHARE OF r
+    ON CONFLICT (rewind) DO UPDATE
+    SET scanned_id = excluded.scanned_id, after_seq = least(c.after_seq, excluded.after_seq),
+        last_seq = greatest(c.last_seq, excluded.last_seq)
+    WHERE c.scanned_id = $3"""
 
 
 class Range(pagination.Span, kw_only=True):
@@ -53,43 +77,44 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     if table is None:
         return
     rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
+    to_seq = min(rewind["after_seq"] + _PAGE, rewind["last_seq"])
     rows = await db.fetch(
-        """SELECT seq, id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
+        """SELECT id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
                   idempotency_key, seat_id, ordering_key, deliver_at
-           FROM pombo.events WHERE account_id = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $5""",
+           FROM pombo.events WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1)
+                               AND seq > $2 AND seq <= $3 ORDER BY seq""",
         workspace,
-        rewind["after_id"],
-        rewind["before_id"],
+        rewind["after_seq"],
+        to_seq,
         any(rule.spec.filter for rule in rules),  # only a filter reads the data
-        _PAGE,
     )
-    events = [Event(*row[1:]) for row in sorted(rows, key=lambda row: row["seq"])]
+    events = [Event(*row) for row in rows if rewind["after_id"] < row["id"] < rewind["before_id"]]
     its_own = routing.Table(table.version, table.organization, rules)
     routes = await routing.route(
         its_own, events, lambda event: envelope(event, workspace, table.organization)
     )
     await db.fetch(
-        "SELECT pombo.rewind_step($1, $2, $3, $4, $5, $6, $7)",
+        "SELECT pombo.rewind_page($1, $2, $3, $4, $5, $6, $7, $8)",
         rewind["id"],
         subscription,
-        rewind["after_id"],
-        rows[-1]["id"] if len(rows) == _PAGE else None,
-        *((routes[0].ids, routes[0].keys, routes[0].dues) if routes else (None, None, None)),
+        rewind["after_seq"],
+        to_seq,
+        *next(((route.ids, route.keys, route.dues, route.filter_error) for route in routes), [None] * 4),
     )
 
 
 async def advance(db: Database, consumer_offsets: ConsumerOffsets) -> bool:
-    """Queue one page of each subscription's oldest rewind. Returns whether any moved."""
+    """Scan or queue one page of each subscription's oldest rewind. Returns whether any moved."""
     moved = False
-    for rewind in await db.fetch(
-        """SELECT DISTINCT ON (subscription) id, subscription, after_id, before_id, intake_offset, workspace
-           FROM pombo.rewinds JOIN pombo.queues USING (subscription)
-           ORDER BY subscription, id"""
-    ):
-        if rewind["intake_offset"] == 0 or await _all_stored(db, consumer_offsets, rewind):
-            await db.fetch(
-                "UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1 AND intake_offset > 0", rewind["id"]
-            )
+    for rewind in await db.fetch(_OLDEST_OF_EACH):
+        if rewind["intake_offset"] != 0:
+            if not await _all_stored(db, consumer_offsets, rewind):
+                continue
+            await db.fetch("UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1", rewind["id"])
+        if rewind["scanned_id"] is None:
             await _queue_page(db, rewind)
-            moved = True
+        else:
+            names = "id", "workspace", "scanned_id", "before_id"
+            await db.fetch(_SCAN, *(rewind[name] for name in names), _SCAN_PAGE, rewind["after_seq"])
+        moved = True
     return moved

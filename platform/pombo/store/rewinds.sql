@@ -1,18 +1,7 @@
--- Queues a rewind's next events, but for those still pending, and moves its cursor; null ends it. Does nothing
--- if someone else has moved the cursor.
-CREATE OR REPLACE FUNCTION pombo.rewind_step(
-    rewind bigint, subscription_ text, from_id text, to_id text, ids_ text[], keys text[], dues timestamptz[]
-) RETURNS void LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
-DECLARE
-    q pombo.queues := pombo.open_queue(subscription_);
+-- Queues kept events again, but for those that are still pending. Returns whether there were any.
+CREATE OR REPLACE FUNCTION pombo.enqueue_again(q pombo.queues, ids_ text[], keys text[], dues timestamptz[])
+RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE pombo.rewinds SET after_id = coalesce(to_id, after_id) WHERE id = rewind AND after_id = from_id;
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
-    DELETE FROM pombo.rewinds WHERE id = rewind AND to_id IS NULL;
     -- Retention detaches a partition only after every transaction that holds this lock, and then looks for us.
     LOCK pombo.events IN ACCESS SHARE MODE;
 
@@ -20,9 +9,32 @@ BEGIN
     FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n)
     WHERE id >= (SELECT horizon FROM pombo.policy)
       -- Hashed, where a join planned for few rows would be a nested loop.
-      AND id NOT IN (SELECT unnest(ARRAY(
-          SELECT unnest(ids) FROM pombo.backlog
-          WHERE subscription = subscription_
-            AND first_id BETWEEN pombo.id_bucket(from_id) AND (SELECT max(id COLLATE "C") FROM unnest(ids_) id))));
-    PERFORM pombo.save_queue(pombo.enqueue_or_schedule(q, ids_, keys, dues, now(), false)), pombo.wake(q);
+      AND id NOT IN (SELECT unnest(pombo.pending_near(q.subscription, ids_)));
+    IF ids_ IS NOT NULL THEN
+        PERFORM pombo.save_queue(pombo.enqueue_or_schedule(q, ids_, keys, dues, now(), false)), pombo.wake(q);
+    END IF;
+    RETURN ids_ IS NOT NULL;
+END $$;
+
+-- Queues a rewind's events between two sequence numbers, and moves its cursor or ends it. Does nothing if someone
+-- else has moved the cursor.
+CREATE OR REPLACE FUNCTION pombo.rewind_page(
+    rewind_ bigint, subscription_ text, from_seq bigint, to_seq bigint,
+    ids_ text[], keys text[], dues timestamptz[], filter_error text
+) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    is_last boolean;
+BEGIN
+    UPDATE pombo.rewind_cursors SET after_seq = to_seq WHERE rewind = rewind_ AND after_seq = from_seq
+    RETURNING to_seq >= last_seq INTO is_last;
+    IF q.subscription IS NULL OR NOT FOUND THEN
+        RETURN;
+    END IF;
+    DELETE FROM pombo.rewinds WHERE id = rewind_ AND is_last;
+    IF pombo.enqueue_again(q, ids_, keys, dues) AND filter_error IS NOT NULL THEN
+        PERFORM pombo.hold(subscription_, ids_, filter_error);
+    END IF;
 END $$;

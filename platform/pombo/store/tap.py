@@ -7,6 +7,7 @@ from pombo.kafka import topics
 from pombo.kafka.producer import Outgoing, Producer
 from pombo.kafka.topics import record_key
 from pombo.model.events import Event, alike, envelope_prefixes, time_text
+from pombo.model.uris import uri_reference
 from pombo.postgres.pool import Database
 from pombo.store import reader, writer
 
@@ -23,23 +24,20 @@ class _Span(NamedTuple):
     prefixes: list[bytes]
 
 
-def _records(spans: list[_Span], keyed: bool) -> Iterator[Outgoing]:
-    """Those with an ordering key, or the others. Each is made when it is needed, while it is in the CPU's cache."""
+def _records(spans: list[_Span]) -> Iterator[Outgoing]:
     for workspace, seqs, events, prefixes in spans:
         kind, shared = None, _FIXED_HEADERS
         for seq, event, prefix in zip(seqs, events, prefixes, strict=True):
-            if (event.ordering_key is not None) != keyed:
-                continue
             if kind != (kind := alike(event)):
                 shared = [
                     *_FIXED_HEADERS,
                     ("ce_type", event.type.encode()),
-                    ("ce_source", event.source.encode()),
+                    ("ce_source", uri_reference(event.source).encode()),
                     ("ce_time", time_text(event.id).encode()),
                     ("ce_workspace", workspace.encode()),
                 ]
             id = b"evt_" + event.id.encode()
-            key = record_key(workspace, event.id, event.ordering_key) if keyed else id
+            key = id if event.ordering_key is None else record_key(workspace, event.id, event.ordering_key)
             yield (
                 key,
                 b"%b%b}" % (prefix, event.data),
@@ -89,7 +87,7 @@ class Tap:
 
     async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:
         if any(span.events for span in spans):
-            await self._producer.send_many(topics.EVENTS, _records(spans, True), _records(spans, False))
+            await self._producer.send_many(topics.EVENTS, _records(spans))
         self._sent = dict(cursors)
         await self._save_cursors()
 

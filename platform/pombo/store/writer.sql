@@ -52,14 +52,19 @@ BEGIN
 
     FOR route IN
         SELECT * FROM jsonb_to_recordset(routes)
-            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz)
+            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz, filter_error text)
     LOOP
+        IF route.filter_error IS NOT NULL THEN
+            -- Its new revision also voids any offer.
+            PERFORM pombo.hold(unnest(route.subscriptions), route.ids, route.filter_error);
+        END IF;
         IF route.keys IS NULL AND route.dues IS NULL THEN
             leased := leased || pombo.fan_out(route.subscriptions, route.ids, route.since, offers, token);
             CONTINUE;
         END IF;
         FOREACH subscription_ IN ARRAY route.subscriptions LOOP
-            q := pombo.enqueue_or_schedule(pombo.open_queue(subscription_), route.ids, route.keys, route.dues, route.since, true);
+            q := pombo.enqueue_or_schedule(
+                pombo.open_queue(subscription_), route.ids, route.keys, route.dues, route.since, true);
             PERFORM pombo.save_queue(q);
             IF NOT q.webhook THEN
                 PERFORM pombo.wake(q);

@@ -24,7 +24,8 @@ is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
 
 _SELECT = f"""
     SELECT s.id, s.spec, s.created_at, q.paused, q.depth, q.scheduled, {OLDEST_PENDING_AGE} AS age,
-           EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding
+           EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding,
+           (SELECT error FROM pombo.filter_holds h WHERE h.subscription = s.id) AS filter_error
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
 
 # Takes the lock that the store holds while it routes, and makes it read the subscriptions again.
@@ -43,6 +44,13 @@ class Subscription(Spec, kw_only=True):
     warnings: list[validation.InputWarning] | msgspec.UnsetType = msgspec.UNSET  # only if there are any
 
 
+def _broken_filter(error: str) -> validation.InputWarning:
+    return validation.InputWarning(
+        "filter_broken",
+        f"events are held, because the stored {error}; once a PATCH repairs it, those that match are delivered",
+    )
+
+
 def _subscription(row: Any) -> Subscription:
     return Subscription(
         **msgspec.structs.asdict(stored.decode(row["spec"])),
@@ -53,6 +61,7 @@ def _subscription(row: Any) -> Subscription:
         depth=row["depth"],
         scheduled=row["scheduled"],
         oldest_pending_age_seconds=round(row["age"], 3),
+        warnings=[_broken_filter(row["filter_error"])] if row["filter_error"] else msgspec.UNSET,
     )
 
 

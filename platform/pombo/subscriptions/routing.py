@@ -10,7 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 from pombo.destinations.interface import Pushed
-from pombo.errors import MisconfiguredError
+from pombo.errors import MisconfiguredError, PomboError
+from pombo.model import times
 from pombo.model.events import Event, matches
 from pombo.postgres import functions
 from pombo.postgres.pool import Database
@@ -49,6 +50,7 @@ class Route(msgspec.Struct):
     keys: list[str | None] | None
     dues: list[datetime | None] | None
     since: datetime
+    filter_error: str | None  # if set, the events have not been filtered, and are held until they can be
 
 
 async def load(db: Database, workspace: str) -> Table | None:
@@ -70,8 +72,8 @@ async def load(db: Database, workspace: str) -> Table | None:
 
 
 def _due(event: Event) -> datetime | None:
-    due = datetime.fromisoformat(event.deliver_at) if event.deliver_at else None
-    return due if due and due.timestamp() * 1e6 > event.accepted_us else None
+    """Also one that seems past: the database's clock decides."""
+    return times.parse_time(event.deliver_at) if event.deliver_at else None
 
 
 class _RoutingKey(NamedTuple):
@@ -103,33 +105,43 @@ def _matching(key: _RoutingKey, events: Sequence[Event]) -> list[Event]:
 
 def _filtered(
     matched: dict[_RoutingKey, list[Event]], envelope_of: Callable[[Event], bytes]
-) -> dict[_RoutingKey, list[Event]]:
-    """Goes event by event, so that only one is held in parsed form."""
+) -> tuple[dict[_RoutingKey, list[Event]], dict[str | None, str]]:
+    """Also returns why each filter that does not compile lets all pass.
+
+    Goes event by event, so that only one is held in parsed form.
+    """
+    programs = {}
+    errors: dict[str | None, str] = {}
+    for expression in {key.filter for key in matched if key.filter}:
+        try:
+            programs[expression] = filters.program(expression)
+        except PomboError as error:
+            errors[expression] = error.message
     asked: dict[str, tuple[Event, dict[str, None]]] = {}
     for key, events in matched.items():
-        if key.filter:
+        if key.filter in programs:
             for event in events:
                 asked.setdefault(event.id, (event, {}))[1][key.filter] = None
-    passed: dict[str, set[str]] = {key.filter: set() for key in matched if key.filter}
-    programs = {expression: filters.stored_program(expression) for expression in passed}
+    passed: dict[str, set[str]] = {expression: set() for expression in programs}
     judge = filters.Judge()
     for event, expressions in asked.values():
         verdicts = judge.verdicts(envelope_of(event), [programs[each] for each in expressions])
         for expression in compress(expressions, verdicts):
             passed[expression].add(event.id)
     return {
-        key: [event for event in events if event.id in passed[key.filter]] if key.filter else events
+        key: [event for event in events if event.id in passed[key.filter]] if key.filter in passed else events
         for key, events in matched.items()
-    }
+    }, errors
 
 
 async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Event], bytes]) -> list[Route]:
     """An event's data is parsed at most once, and only if a rule that matches it has a filter."""
     by_key = _routing_keys(table, events)
     matched = {key: _matching(key, events) for key in by_key}
+    errors: dict[str | None, str] = {}
     if any(key.filter for key in by_key):
         # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
-        matched = await asyncio.to_thread(_filtered, matched, envelope_of)
+        matched, errors = await asyncio.to_thread(_filtered, matched, envelope_of)
     any_scheduled = any(event.deliver_at for event in events)
     return [
         Route(
@@ -138,6 +150,7 @@ async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Ev
             [event.ordering_key for event in chosen] if key.ordered else None,
             [_due(event) for event in chosen] if any_scheduled else None,
             datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
+            errors.get(key.filter),
         )
         for key, chosen in matched.items()
         if chosen
