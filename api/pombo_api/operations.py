@@ -46,6 +46,7 @@ class Operation:
     body: Any = None  # this and the next two are msgspec types
     query: Any = None
     answer: Any = None
+    errors: str = ""  # its own error codes, with spaces between: those that the other fields do not imply
     media_type: str = "application/json"
     for_pages: bool = False  # open to publishable keys
     headers: Mapping[str, str] = field(default_factory=dict)  # of every answer, errors too

@@ -21,7 +21,7 @@ from pombo_api.server import OPERATIONS
 from tests.support.tenant import expect
 
 CHECKS = (
-    not_a_server_error,  # an unexpected exception is answered with a 503
+    not_a_server_error,  # an unexpected exception is answered with a 500
     checks.status_code_conformance,
     checks.content_type_conformance,
     checks.response_headers_conformance,
@@ -48,10 +48,9 @@ def test_it_is_valid_and_leaves_nothing_but_data_undescribed():
 
 def test_every_code_is_on_a_route_and_only_where_it_can_happen():
     codes = {each.handler.__name__: error_codes.codes_by_status(each) for each in OPERATIONS}
-    assert set(error_codes.OWN_CODES) <= set(codes)
     listed = {code for route in codes.values() for its in route.values() for code in its}
     assert listed == set(STATUS_OF_CODE) - {"method_not_allowed"}
-    assert list(codes["get_stats"]) == [400, 401, 403, 404, 429, 503]
+    assert list(codes["get_stats"]) == [400, 401, 403, 404, 408, 429, 431, 500, 503]
 
 
 async def test_a_body_is_required_exactly_where_none_is_refused(world):

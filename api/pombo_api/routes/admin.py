@@ -32,7 +32,15 @@ def _id(call: Call) -> str:
     return call.path["id"]
 
 
-@route("POST", _WORKSPACES, "operator", status=201, body=workspaces.NewWorkspace, answer=Workspace)
+@route(
+    "POST",
+    _WORKSPACES,
+    "operator",
+    status=201,
+    body=workspaces.NewWorkspace,
+    answer=Workspace,
+    errors="workspace_exists",
+)
 async def create_workspace(call: Call) -> Workspace:
     """Create a workspace."""
     new = await call.body(workspaces.NewWorkspace)
@@ -63,7 +71,7 @@ async def enable_workspace(call: Call) -> Workspace:
     return await _set_disabled(call, False)
 
 
-@route("POST", _KEYS, "operator", status=201, body=keys.NewKey, answer=keys.CreatedKey)
+@route("POST", _KEYS, "operator", status=201, body=keys.NewKey, answer=keys.CreatedKey, errors="not_found")
 async def create_key(call: Call) -> keys.CreatedKey:
     """Create a secret or publishable key. It is shown only here."""
     return await keys.create(call.db, await call.fields())

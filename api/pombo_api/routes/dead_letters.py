@@ -32,6 +32,7 @@ async def list_dead_letters(call: Call) -> dead_letters.DeadPage:
     status=202,
     body=dead_letters.Selection,
     answer=Replayed,
+    errors="subscription_not_found",
 )
 async def replay_dead_letters(call: Call) -> Replayed:
     """Send all matching dead letters again."""
@@ -40,7 +41,14 @@ async def replay_dead_letters(call: Call) -> Replayed:
     )
 
 
-@route("POST", WORKSPACE + "/dead/{event_id}/replay", "dead.replay", status=202, answer=ReplayedEvent)
+@route(
+    "POST",
+    WORKSPACE + "/dead/{event_id}/replay",
+    "dead.replay",
+    status=202,
+    answer=ReplayedEvent,
+    errors="dead_event_not_found",
+)
 async def replay_event(call: Call) -> ReplayedEvent:
     """Send an event again, to the subscriptions on which it died."""
     ulid = ids.ulid_of(call.path["event_id"])

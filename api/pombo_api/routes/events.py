@@ -28,7 +28,13 @@ async def list_events(call: Call) -> history.EventPage:
     return await history.events(call.db, call.workspace, call.query)
 
 
-@route("GET", WORKSPACE + "/events/{event_id}", "event.read", answer=history.EventHistory)
+@route(
+    "GET",
+    WORKSPACE + "/events/{event_id}",
+    "event.read",
+    answer=history.EventHistory,
+    errors="event_not_found",
+)
 async def get_event(call: Call) -> history.EventHistory:
     """An event, with each of its deliveries and their attempts."""
     ulid = ids.ulid_of(call.path["event_id"])

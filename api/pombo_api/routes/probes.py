@@ -23,7 +23,7 @@ async def health(call: Call) -> Response:
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
 
-@route("GET", "/metrics", "nothing", media_type="text/plain")
+@route("GET", "/metrics", "nothing", media_type="text/plain", errors="invalid_credentials")
 async def scrape(call: Call) -> Response:
     """Prometheus metrics: this process's own, and those of the state that all processes share."""
     if not may_scrape(call.services.settings, call.request.headers.get("authorization", "")):

@@ -18,6 +18,7 @@ route = Router("pull")
 
 _Names = Annotated[list[str], Meta(min_length=1, max_length=1000)]
 _LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"), "invalid_limit")
+_ERRORS = "wrong_delivery_mode invalid_id"  # of the calls that name messages
 
 
 class PullRequest(validation.Strict):
@@ -81,7 +82,14 @@ def _pulled(messages: list[Message]) -> Response:
     return Response(b'{"messages":[%b]}' % spliced, media_type="application/json")
 
 
-@route("POST", SUBSCRIPTION + "/pull", "subscription.consume", body=PullRequest, answer=Pulled)
+@route(
+    "POST",
+    SUBSCRIPTION + "/pull",
+    "subscription.consume",
+    body=PullRequest,
+    answer=Pulled,
+    errors="wrong_delivery_mode invalid_limit",
+)
 async def pull(call: Call) -> Response:
     """Lease the oldest available messages, waiting for one if asked to."""
     consumers = call.services.consumers
@@ -99,14 +107,21 @@ async def pull(call: Call) -> Response:
     return _pulled(messages)
 
 
-@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked)
+@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS)
 async def ack(call: Call) -> Acked:
     """Finish messages that were handed out, also after their lease."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
     return Acked(await call.services.consumers.ack(consumer, (await call.body(Ack)).handles()))
 
 
-@route("POST", SUBSCRIPTION + "/nack", "subscription.consume", body=Nack, answer=Nacked)
+@route(
+    "POST",
+    SUBSCRIPTION + "/nack",
+    "subscription.consume",
+    body=Nack,
+    answer=Nacked,
+    errors=_ERRORS + " invalid_limit",
+)
 async def nack(call: Call) -> Nacked:
     """End leases, and make the messages available after a delay."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
@@ -114,7 +129,14 @@ async def nack(call: Call) -> Nacked:
     return Nacked(await ledger.nack(call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds))
 
 
-@route("POST", SUBSCRIPTION + "/extend", "subscription.consume", body=Extend, answer=Extended)
+@route(
+    "POST",
+    SUBSCRIPTION + "/extend",
+    "subscription.consume",
+    body=Extend,
+    answer=Extended,
+    errors=_ERRORS + " invalid_limit",
+)
 async def extend(call: Call) -> Extended:
     """Move the end of leases to `lease_seconds` from now."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription, afresh=True)

@@ -58,6 +58,7 @@ async def create_ticket(call: Call) -> IssuedTicket:
     "/accounts/{workspace}/events",
     "ticket",
     query=StreamQuery,
+    errors="too_many_streams",
     media_type=_MEDIA_TYPE,
     headers=_ANY_ORIGIN,
 )

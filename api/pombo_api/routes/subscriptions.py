@@ -12,6 +12,11 @@ from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
 route = Router("subscriptions")
 
+_SPEC_ERRORS = (
+    "invalid_subscription invalid_delivery invalid_url url_not_https url_has_credentials url_port_not_allowed "
+    "url_destination_blocked signing_unavailable"
+)
+
 
 class SubscriptionList(msgspec.Struct):
     subscriptions: list[Subscription]
@@ -33,6 +38,7 @@ class NewSecret(msgspec.Struct):
     status=201,
     body=specs.NewSpec,
     answer=Subscription,
+    errors=_SPEC_ERRORS + " too_many_subscriptions",
 )
 async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
@@ -59,7 +65,9 @@ async def get_subscription(call: Call) -> Subscription:
     return await registry.get(call.db, call.workspace, call.subscription)
 
 
-@route("PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription)
+@route(
+    "PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription, errors=_SPEC_ERRORS
+)
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
     return await registry.patch(
@@ -78,7 +86,14 @@ async def delete_subscription(call: Call) -> None:
     await registry.delete(call.db, call.workspace, call.subscription)
 
 
-@route("POST", SUBSCRIPTION + "/rotate-secret", "subscription.write", body=Rotation, answer=NewSecret)
+@route(
+    "POST",
+    SUBSCRIPTION + "/rotate-secret",
+    "subscription.write",
+    body=Rotation,
+    answer=NewSecret,
+    errors="wrong_delivery_mode secret_not_managed signing_unavailable",
+)
 async def rotate_secret(call: Call) -> NewSecret:
     """Make a new signing secret. During the overlap, requests are signed with both."""
     overlap_seconds = (await call.body(Rotation)).overlap_seconds

@@ -48,7 +48,14 @@ def _upgrade_required() -> PomboError:
     )
 
 
-@route("GET", SUBSCRIPTION + "/stream", "subscription.consume", status=101, for_pages=True)
+@route(
+    "GET",
+    SUBSCRIPTION + "/stream",
+    "subscription.consume",
+    status=101,
+    for_pages=True,
+    errors="wrong_delivery_mode upgrade_required too_many_streams",
+)
 async def open_socket(call: Call) -> NoReturn:
     """A WebSocket with the subprotocol `inovacc.v1`: an envelope a frame, answered with `{"ack": ["evt_…"]}`."""
     await _find_consumer(call)
