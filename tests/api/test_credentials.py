@@ -56,7 +56,10 @@ NEEDS = {
     },
     "subscription.consume": {
         STREAM,
-        *(f"POST /subscriptions/{{subscription_id}}/{verb}" for verb in ("pull", "ack", "nack", "extend")),
+        *(
+            f"POST /subscriptions/{{subscription_id}}/{verb}"
+            for verb in ("pull", "ack", "nack", "extend", "release")
+        ),
     },
     "dead.read": {"GET /dead"},
     "dead.replay": {"POST /dead/replay", "POST /dead/{event_id}/replay"},
@@ -205,7 +208,7 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         "provider": "waha",
         "identity": identity,
     }
-    bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend")}
+    bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release")}
     bodies["rewind"] = {"since": "2020-01-01T00:00:00Z"}
     for route in routes:
         if not route.in_workspace:

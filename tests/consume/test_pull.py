@@ -1,4 +1,4 @@
-"""Pull, ack, nack and extend over HTTP."""
+"""Pull, ack, nack, extend and release over HTTP."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ import time
 import httpx
 import pytest
 
+from tests.support.consumers import held_lease
 from tests.support.tenant import expect
 
 UNKNOWN = "evt_01JFZ0V8Q3T5N7W9XK2M4B6C8D"
@@ -65,12 +66,43 @@ async def test_a_receipt_names_one_lease(tenant):
     assert await act(tenant, subscription, "nack", receipts=[old["receipt"]]) == 1
     [new] = await tenant.pull(subscription)
 
-    for action in ("ack", "nack", "extend"):
+    for action in ("ack", "nack", "extend", "release"):
         assert await act(tenant, subscription, action, receipts=[old["receipt"]]) == 0
 
     assert new["delivery_count"] == 2
     assert await act(tenant, subscription, "ack", receipts=[old["receipt"], new["receipt"]]) == 1
     await tenant.stats_reach(completed=1, retries=1, retry_rate=0.5)
+
+
+@pytest.mark.parametrize(("names", "field"), [("ids", "event_id"), ("receipts", "receipt")])
+async def test_a_release_counts_no_attempt_and_keeps_the_order(tenant, names, field):
+    subscription = await tenant.subscribe(retry={"max_attempts": 1})
+    ids = await fill(tenant, 4)
+    first, _, third = await tenant.pull(subscription, max=3)
+    named = {names: [third[field], first[field]]}
+
+    assert await act(tenant, subscription, "release", **named) == 2
+    assert await act(tenant, subscription, "release", **named) == 0
+
+    again = await tenant.pull(subscription)
+    assert [(each["event_id"], each["delivery_count"]) for each in again] == [(ids[n], 1) for n in (0, 2, 3)]
+    await tenant.stats_reach(depth=4, retries=0, dlq_inflow=0)
+
+
+async def test_a_pull_tells_the_terms_of_its_leases(tenant):
+    subscription = await tenant.subscribe(lease_seconds=300)
+    await fill(tenant, 3)
+
+    async def terms(**body):
+        answer = expect(await tenant.http.post(f"{tenant.path(subscription)}/pull", json=body), 200)
+        return answer | {"messages": len(answer["messages"])}
+
+    assert await terms(max=1) == {"messages": 1, "lease_seconds": 300, "max_attempts": None}
+    change = {"delivery": {"lease_seconds": 60, "retry": {"max_attempts": 2}}}
+    expect(await tenant.http.patch(tenant.path(subscription), json=change), 200)
+    assert await terms(max=1) == {"messages": 1, "lease_seconds": 60, "max_attempts": 2}
+    assert await terms(lease_seconds=7) == {"messages": 1, "lease_seconds": 7, "max_attempts": 2}
+    assert await terms() == {"messages": 0}
 
 
 async def test_a_nack_hides_a_message_for_its_delay(tenant):
@@ -130,6 +162,22 @@ async def test_an_abandoned_pull_leases_nothing(tenant):
     assert [message["delivery_count"] for message in await tenant.pull(subscription)] == [1]
 
 
+@pytest.mark.parametrize("wait_seconds", [0, 20])
+async def test_what_was_leased_for_a_client_that_has_gone_uses_no_attempt(tenant, pool, wait_seconds):
+    subscription = await tenant.subscribe(lease_seconds=300, retry={"max_attempts": 1})
+    ids = await fill(tenant, 3)
+
+    async with held_lease(pool, subscription) as until_it_waits:
+        pull = asyncio.create_task(tenant.pull(subscription, wait_seconds=wait_seconds))
+        await until_it_waits()
+        pull.cancel()
+        await asyncio.wait([pull])
+        await tenant.stats()  # by its answer, the API has seen the connection close
+
+    again = await tenant.receive(subscription, 3, timeout=10)
+    assert [(each["event_id"], each["delivery_count"]) for each in again] == [(id, 1) for id in ids]
+
+
 async def test_bad_requests_name_their_fault(tenant):
     subscription = await tenant.subscribe()
 
@@ -145,6 +193,9 @@ async def test_bad_requests_name_their_fault(tenant):
         ("ack", {"ids": [UNKNOWN], "receipts": ["rcp_1"]}, "invalid_body"),
         ("nack", {"receipts": [UNKNOWN]}, "invalid_id"),
         ("nack", {"ids": [UNKNOWN], "delay_seconds": -1}, "invalid_limit"),
+        ("release", {}, "invalid_body"),
+        ("release", {"receipts": [UNKNOWN]}, "invalid_id"),
+        ("release", {"ids": [UNKNOWN], "delay_seconds": 1}, "invalid_body"),
         ("extend", {"ids": [UNKNOWN], "lease_seconds": 4}, "invalid_limit"),
     ):
         response = await tenant.http.post(f"{tenant.path(subscription)}/{action}", json=body)
@@ -154,7 +205,7 @@ async def test_bad_requests_name_their_fault(tenant):
 async def test_a_webhook_cannot_be_pulled(tenant, receiver):
     subscription = await tenant.subscribe(url=receiver.url)
 
-    for action in ("pull", "ack", "nack", "extend"):
+    for action in ("pull", "ack", "nack", "extend", "release"):
         body = {} if action == "pull" else {"ids": [UNKNOWN]}
         response = await tenant.http.post(f"{tenant.path(subscription)}/{action}", json=body)
         assert expect(response, 409)["error"]["code"] == "wrong_delivery_mode"

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.consumers import held_lease
 from tests.support.stack import eventually
 from tests.support.streams import close_of, error_of, frames, handshake_refusal, open_socket, socket_url
 from tests.support.tenant import expect
@@ -67,6 +68,18 @@ async def test_a_socket_holds_at_most_100_unacknowledged_frames(tenant, subscrip
         await ack(websocket, ids[:10])
         assert ids_of(await frames(websocket, 10)) == ids[100:110]
         assert ids_of(await tenant.pull(subscription, max=100)) == ids[110:]
+
+
+async def test_what_was_leased_for_a_socket_that_has_closed_uses_no_attempt(tenant, pool):
+    subscription = await tenant.subscribe(mode="websocket", lease_seconds=300, retry={"max_attempts": 1})
+    ids = await tenant.publish_all([{"type": "a", "data": n} for n in range(3)])
+    await tenant.stats_reach(depth=3)
+
+    async with held_lease(pool, subscription) as until_it_waits, open_socket(tenant, subscription):
+        await until_it_waits()
+
+    again = await tenant.receive(subscription, 3, timeout=10)
+    assert [(each["event_id"], each["delivery_count"]) for each in again] == [(id, 1) for id in ids]
 
 
 async def test_sockets_and_pulls_share_one_inbox(tenant, subscription):

@@ -120,3 +120,12 @@ def keyed(*names):
     return [
         {"type": "order.paid", "data": name, "ordering_key": name[0].strip("-") or None} for name in names
     ]
+
+
+@contextlib.asynccontextmanager
+async def held_lease(pool, subscription):
+    """Holds back the subscription's next lease until the block ends. Gives a wait for that lease to be asked for."""
+    async with pool.acquire() as holder, holder.transaction():
+        await holder.execute("SELECT pombo.open_queue($1)", subscription["subscription_id"])
+        blocked = "SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))"
+        yield lambda: eventually(lambda: pool.fetchval(blocked, holder.get_server_pid()))

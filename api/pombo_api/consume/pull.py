@@ -30,6 +30,15 @@ class PullConsumer(NamedTuple):
     delivery: ListedPull
 
 
+class Leases(NamedTuple):
+    """What one pull or socket has leased, and on what terms."""
+
+    messages: list[Message]
+    seconds: int
+    max_attempts: int | None
+    next_due_seconds: float | None
+
+
 class PullConsumers:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -56,7 +65,7 @@ class PullConsumers:
             consumer = self._known[key] = PullConsumer(workspace, subscription, revision, spec.delivery)
         return consumer
 
-    async def lease(self, consumer: PullConsumer, most: int, seconds: int | None) -> ledger.Leased:
+    async def lease(self, consumer: PullConsumer, most: int, seconds: int | None) -> Leases:
         """Without `seconds`, for as long as the subscription says."""
         afresh = False
         while True:
@@ -66,7 +75,8 @@ class PullConsumers:
             kind = consumer.revision, lease_seconds
             leased = await self._coalescer.submit(consumer.subscription, work, most, most, kind)
             if leased.revision == consumer.revision:
-                return leased
+                limit = consumer.delivery.retry.max_attempts
+                return Leases(leased.messages, lease_seconds, limit, leased.next_due_seconds)
             afresh = True
 
     async def _lease_for_all(
@@ -94,7 +104,7 @@ class PullConsumers:
         seconds: int | None,
         held: HeldConnection,
         wait_seconds: float,
-    ) -> list[Message]:
+    ) -> Leases:
         """Lease as soon as there is something, unless the connection ends or the time is up first."""
         deadline = time.monotonic() + wait_seconds
         waiting = self._waiting.setdefault(consumer.subscription, {})
@@ -103,14 +113,14 @@ class PullConsumers:
             while True:
                 leased = await self.lease(consumer, most, seconds)
                 if leased.messages:
-                    return leased.messages
+                    return leased
                 due = leased.next_due_seconds
                 pause = _POLL_SECONDS if due is None else min(due, _POLL_SECONDS)
                 await held.sleep(min(pause, deadline - time.monotonic()))
                 while next(iter(waiting)) is not held and not held.ended and time.monotonic() < deadline:
                     await held.sleep(deadline - time.monotonic())
                 if held.ended or time.monotonic() >= deadline:
-                    return []
+                    return leased
         finally:
             was_first = next(iter(waiting)) is held
             del waiting[held]

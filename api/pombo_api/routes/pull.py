@@ -1,4 +1,4 @@
-"""Pull: lease messages, then ack, nack or extend them."""
+"""Pull: lease messages, then ack, nack, extend or release them."""
 
 from typing import Annotated
 
@@ -9,9 +9,10 @@ from msgspec import Meta
 from pombo.model import validation
 from pombo.model.events import Envelope
 from pombo.queue import ledger
-from pombo.queue.messages import Handles, Message
+from pombo.queue.messages import Handles
 from pombo.runtime.tasks import background
 from pombo.subscriptions.specs import LeaseSeconds
+from pombo_api.consume.pull import Leases
 from pombo_api.operations import SUBSCRIPTION, Call, Router
 
 route = Router("pull")
@@ -55,7 +56,11 @@ class PulledMessage(Envelope, kw_only=True):
 
 
 class Pulled(msgspec.Struct):
+    """With any messages come the length of their leases, and the subscription's limit of attempts."""
+
     messages: list[PulledMessage]
+    lease_seconds: int | msgspec.UnsetType = msgspec.UNSET
+    max_attempts: int | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class Acked(msgspec.Struct):
@@ -70,16 +75,23 @@ class Extended(msgspec.Struct):
     extended: int
 
 
-def _pulled(messages: list[Message]) -> Response:
+class Released(msgspec.Struct):
+    released: int
+
+
+def _pulled(leases: Leases) -> bytes:
     """`Pulled`, spliced from the stored bytes."""
+    if not leases.messages:
+        return b'{"messages":[]}'
     spliced = b",".join(
         [
             b'%b,"delivery_count":%d,"receipt":"%b"}'
             % (each.envelope[:-1], each.count, each.receipt.encode())
-            for each in messages
+            for each in leases.messages
         ]
     )
-    return Response(b'{"messages":[%b]}' % spliced, media_type="application/json")
+    limit = msgspec.json.encode(leases.max_attempts)
+    return b'{"messages":[%b],"lease_seconds":%d,"max_attempts":%b}' % (spliced, leases.seconds, limit)
 
 
 @route(
@@ -95,16 +107,17 @@ async def pull(call: Call) -> Response:
     consumers = call.services.consumers
     consumer = await consumers.find(call.workspace, call.subscription)
     wanted = await call.body(PullRequest, **_LIMITS)
-    messages = (await consumers.lease(consumer, wanted.max, wanted.lease_seconds)).messages
-    if messages or not wanted.wait_seconds:
-        return _pulled(messages)
-    with call.services.connections.poll(call.caller) as held:
-        # A handler outlives its client, and would lease messages that nobody receives.
-        async with background(held.end_on_disconnect(call.request.receive)):
-            messages = await consumers.wait_for(
-                consumer, wanted.max, wanted.lease_seconds, held, wanted.wait_seconds
-            )
-    return _pulled(messages)
+    leases = await consumers.lease(consumer, wanted.max, wanted.lease_seconds)
+    # A handler outlives its client, and messages that nobody receives must not use an attempt.
+    if not leases.messages and wanted.wait_seconds:
+        with call.services.connections.poll(call.caller) as held:
+            async with background(held.end_on_disconnect(call.request.receive)):
+                leases = await consumers.wait_for(
+                    consumer, wanted.max, wanted.lease_seconds, held, wanted.wait_seconds
+                )
+    if leases.messages and await call.request.is_disconnected():
+        await consumers.release(consumer, leases.messages)
+    return Response(_pulled(leases), media_type="application/json")
 
 
 @route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS)
@@ -143,3 +156,10 @@ async def extend(call: Call) -> Extended:
     wanted = await call.body(Extend, **_LIMITS)
     seconds = wanted.lease_seconds or consumer.delivery.lease_seconds
     return Extended(await ledger.extend(call.db, consumer.subscription, wanted.handles(), seconds))
+
+
+@route("POST", SUBSCRIPTION + "/release", "subscription.consume", body=Ack, answer=Released, errors=_ERRORS)
+async def release(call: Call) -> Released:
+    """End the leases of messages that were not tried. They keep their place, and no attempt is counted."""
+    consumer = await call.services.consumers.find(call.workspace, call.subscription)
+    return Released(await ledger.release(call.db, consumer.subscription, (await call.body(Ack)).handles()))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 from functools import partial
 from typing import NoReturn
 
@@ -15,7 +16,7 @@ from pombo.runtime.tasks import background
 from pombo.subscriptions import stored
 from pombo_api.auth import permissions
 from pombo_api.consume.connections import Stream
-from pombo_api.consume.pull import PullConsumer
+from pombo_api.consume.pull import Leases, PullConsumer
 from pombo_api.operations import SUBSCRIPTION, Call, Router
 from pombo_api.services import Services
 
@@ -121,13 +122,20 @@ class _Session:
             if room <= 0:
                 await self._held.sleep(min(self._lease_ends.values()) - now)
                 continue
-            messages = await self._services.consumers.wait_for(self._consumer, room, None, self._held, 300)
-            consumer = await self._services.consumers.find(
-                self._consumer.workspace, self._consumer.subscription
+            await self._send_all(
+                await self._services.consumers.wait_for(self._consumer, room, None, self._held, 300)
             )
-            for message in messages:
-                self._lease_ends[message.id] = time.monotonic() + consumer.delivery.lease_seconds
-                await self._held.send(self._socket.send_text(message.envelope.decode()))
+
+    async def _send_all(self, leases: Leases) -> None:
+        """Those that the socket's end leaves unsent use no attempt."""
+        unsent = deque(leases.messages)
+        try:
+            while unsent and not self._held.ended:
+                self._lease_ends[unsent[0].id] = time.monotonic() + leases.seconds
+                await self._held.send(self._socket.send_text(unsent[0].envelope.decode()))
+                unsent.popleft()
+        finally:
+            await self._services.consumers.release(self._consumer, list(unsent))
 
     async def _read(self) -> None:
         try:
