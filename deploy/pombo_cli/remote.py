@@ -13,7 +13,7 @@ import pombo
 from pombo.errors import PomboError
 
 if TYPE_CHECKING:
-    from pombo.client import Event
+    from pombo.client import Event, Subscription
 
 _SPAN = re.compile(r"([0-9]{1,5})([smhd])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -87,6 +87,13 @@ def until_interrupted() -> Iterator[None]:
 def visible(text: str) -> str:
     """Users' text, with nothing left that a terminal would obey."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_warnings(subscription: "Subscription") -> None:
+    """To standard error, also with `--json`, where a person sees them beside a pipe."""
+    for warning in subscription.warnings:
+        text = f"{subscription.subscription_id}: {warning.code}: {warning.message}"
+        click.echo(f"Warning: {visible(text)}", err=True)
 
 
 def time_text(moment: datetime) -> str:

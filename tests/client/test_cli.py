@@ -114,6 +114,7 @@ async def test_a_pipe_is_published_as_it_comes_with_a_bar_on_a_terminal(cli, ten
         (["publish", "a", '"\udcff"'], {}, 1, "utf-8"),
         (["publish", "a", "--deliver-at", "2030-01-01"], {}, 2, "zone"),
         (["pull", "nothing"], {}, 1, "subscription_not_found"),
+        (["pull", "nothing", "--ack", "--release"], {}, 2, "either"),
         (["dead", "replay"], {}, 2, "--all"),
         (["dead", "replay", "--subscription", "", "--since", "1h"], {}, 2, "--all"),
         (["dead", "list", "--subscription", "\udcff"], {}, 1, "invalid_query"),
@@ -186,6 +187,33 @@ async def test_pull_acknowledges_nothing_that_it_could_not_print(cli, tenant):
         assert await process.wait() != 0
     os.close(writer)
     assert len(await tenant.pull(id)) == 1
+
+
+async def test_pull_uses_no_attempt_to_look_or_for_what_it_could_not_print(cli, tenant):
+    id = (await tenant.subscribe(retry={"max_attempts": 1}))["subscription_id"]
+    ids = await tenant.publish_all([{"type": "a", "data": n} for n in range(101)])
+    await tenant.stats_reach(depth=101)
+    lines = (await cli.run("pull", id, "--release", "--max", 200, "--json")).stdout.splitlines()
+    assert [json.loads(line)["event_id"] for line in lines] == ids
+    reader, writer = os.pipe()
+    os.close(reader)
+    async with cli.start("pull", id, "--ack", stdout=writer) as process:
+        assert await process.wait() != 0
+    os.close(writer)
+    assert [(each["data"], each["delivery_count"]) for each in await tenant.pull(id)] == [
+        (n, 1) for n in range(10)
+    ]
+
+
+async def test_warnings_go_to_standard_error(cli, receiver):
+    create = ("subscription", "create", "--url", receiver.url, "--secret")
+    made = await cli.run(*create, "whsec_" + "A" * 22)
+    assert made.stderr.count(f"Warning: {made.stdout.strip()}: secret_not_padded: ") == 1
+    made = await cli.run(*create, "whsec_" + "A" * 22, "--json")
+    [warning] = json.loads(made.stdout)["warnings"]
+    assert warning["message"] in made.stderr
+    made = await cli.run(*create, "whsec_" + "A" * 22 + "==", "--json")
+    assert (made.stderr, "warnings" in json.loads(made.stdout)) == ("", False)
 
 
 async def test_listen_forwards_real_webhooks_retries_and_cleans_up(cli, tenant, new_receiver):

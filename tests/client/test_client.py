@@ -170,7 +170,8 @@ async def test_a_blocking_handler_keeps_its_lease_and_those_behind_it(client, ne
         if message.data == 0:
             stolen.extend(blocking.pull(inbox, wait_seconds=5.5))
 
-    assert await asyncio.to_thread(blocking.consume, inbox, handle, lease_seconds=5, idle_seconds=0) == 2
+    options = {"batch": 10, "lease_seconds": 5, "idle_seconds": 0}
+    assert await asyncio.to_thread(blocking.consume, inbox, handle, **options) == 2
     assert stolen == []
     await tenant.stats_reach(completed=2, retries=0)
 

@@ -68,8 +68,10 @@ def command(url: str, types: tuple[str, ...], filter: str | None, secret: str | 
             forwarder = cleanup.enter_context(contextlib.closing(forwarding.Forwarder(url, secret)))
         except ValueError as error:
             raise click.UsageError(str(error)) from None
-        id = client.create_subscription(types or "*", name="pombo listen", filter=filter).subscription_id
+        made = client.create_subscription(types or "*", name="pombo listen", filter=filter)
+        id = made.subscription_id
         try:
+            remote.print_warnings(made)
             if as_json:
                 print_json({"subscription_id": id, "signing_secret": secret})
             else:

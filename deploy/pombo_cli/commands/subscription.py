@@ -70,6 +70,7 @@ def _show(subscription: "Subscription", as_json: bool) -> None:
         print_json(msgspec.to_builtins(subscription))
     else:
         print_table([_row(subscription)], _COLUMNS)
+    remote.print_warnings(subscription)
 
 
 @click.group("subscription")
@@ -100,6 +101,7 @@ def create(
     click.echo(made.subscription_id)
     if made.signing_secret:
         click.echo(f"Keep its signing secret, which cannot be shown again: {made.signing_secret}", err=True)
+    remote.print_warnings(made)
 
 
 @command.command("list")
@@ -112,6 +114,8 @@ def list_all(as_json: bool) -> None:
         print_json({"subscriptions": msgspec.to_builtins(subscriptions)})
     else:
         print_table([_row(each) for each in subscriptions], _COLUMNS)
+    for each in subscriptions:
+        remote.print_warnings(each)
 
 
 @command.command()
@@ -120,17 +124,20 @@ def list_all(as_json: bool) -> None:
 def show(subscription_id: str, as_json: bool) -> None:
     """Show all of a subscription's settings."""
     with remote.connect() as client:
-        fields = msgspec.to_builtins(client.get_subscription(subscription_id))
+        subscription = client.get_subscription(subscription_id)
     if as_json:
-        print_json(fields)
+        _show(subscription, as_json)
         return
+    fields = msgspec.to_builtins(subscription)
+    fields.pop("warnings", None)
     fields |= fields.pop("delivery")
-    fields |= fields.pop("retry")
+    fields |= fields.pop("retry", {})
     rows = [
         {"field": name, "value": remote.visible(value) if isinstance(value, str) else value}
         for name, value in fields.items()
     ]
     print_table(rows, ("field", "value"))
+    remote.print_warnings(subscription)
 
 
 @command.command()

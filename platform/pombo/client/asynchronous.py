@@ -1,5 +1,6 @@
 """`AsyncClient`: every operation is written here, and `Client` runs the same ones."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -36,6 +37,29 @@ def _path(subscription_id: str, action: str = "") -> str:
 
 def _subscription(answer: bytes) -> Subscription:
     return msgspec.json.decode(answer, type=Subscription)
+
+
+async def _work(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
+    while job := await consumer.next():
+        try:
+            if inspect.isawaitable(result := handler(job.begin())):
+                await result
+        except Exception as failure:
+            job.end(failure)
+        else:
+            job.end()
+        await consumer.settle(job)
+
+
+async def _work_in_tasks(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
+    workers = [asyncio.create_task(_work(consumer, handler)) for _ in range(consumer.concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            if not worker.cancelling():  # a second time would cut a handler's cleaning up short
+                worker.cancel()
+        await asyncio.wait(workers)
 
 
 class AsyncClient:
@@ -161,7 +185,12 @@ class AsyncClient:
         """Lease the oldest available messages, waiting up to `wait_seconds` for the first."""
         body = _given(max=max, lease_seconds=lease_seconds, wait_seconds=wait_seconds)
         answer = await self._call("POST", _path(subscription_id, "/pull"), body, wait_seconds=wait_seconds)
-        return [Message.parse(text) for text in jsontext.items(jsontext.members(answer)["messages"])]
+        members = jsontext.members(answer)
+        terms = [jsontext.decode(members.get(name, b"null")) for name in ("lease_seconds", "max_attempts")]
+        messages = [Message.parse(text) for text in jsontext.items(members["messages"])]
+        for message in messages:
+            message.lease_seconds, message.max_attempts = terms
+        return messages
 
     async def ack(self, subscription_id: str, messages: Iterable[Message]) -> int:
         """Finish messages. Returns how many were still yours."""
@@ -170,7 +199,7 @@ class AsyncClient:
     async def nack(
         self, subscription_id: str, messages: Iterable[Message], *, delay_seconds: float = 0
     ) -> int:
-        """Give messages back, to be available after the delay. Returns how many were still yours."""
+        """Give back messages that failed, to be available after the delay. Returns how many were still yours."""
         path = _path(subscription_id, "/nack")
         return await self._on_leases(path, messages, "nacked", delay_seconds=delay_seconds)
 
@@ -180,6 +209,10 @@ class AsyncClient:
         """Make leases end `lease_seconds` from now. Returns how many were still yours."""
         path = _path(subscription_id, "/extend")
         return await self._on_leases(path, messages, "extended", lease_seconds=lease_seconds)
+
+    async def release(self, subscription_id: str, messages: Iterable[Message]) -> int:
+        """Give back messages that were not tried, which uses no attempt. Returns how many were still yours."""
+        return await self._on_leases(_path(subscription_id, "/release"), messages, "released")
 
     async def _on_leases(self, path: str, messages: Iterable[Message], count: str, **fields: object) -> int:
         receipts, total = [message.receipt for message in messages], 0
@@ -191,22 +224,16 @@ class AsyncClient:
     async def consume(
         self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]
     ) -> int:
-        """Call `handler` with each message in turn, and return how many times it was called.
+        """Call `handler` with each message, `concurrency` (1) at a time, and return how many times it was called.
 
         A message is acknowledged if the handler returns. If it raises, the error is logged, and the message comes
-        again after `retry_seconds` (1), doubling to 10 minutes. Messages are pulled `batch` (10) at a time, and
-        their leases of `lease_seconds` (30) are extended for as long as it takes. The loop ends after `limit`
-        messages, after `idle_seconds` without one, once `stop.is_set()`, or when it is cancelled.
+        again after `retry_seconds` (1), doubling to 10 minutes. The loop pulls what its handlers can start within
+        a second, or `batch` at a time if that is given. Leases last `lease_seconds` (the subscription's), and are
+        extended for as long as it takes. The loop ends after `limit` messages, after `idle_seconds` without one,
+        once `stop.is_set()`, or when it is cancelled. It then releases the messages that it has not started.
         """
         async with consuming.Consumer(self, subscription_id, **options) as consumer:
-            while message := await consumer.next():
-                try:
-                    if inspect.isawaitable(result := handler(message)):
-                        await result
-                except Exception as failure:
-                    await consumer.settle(failure)
-                else:
-                    await consumer.settle(None)
+            await (_work if consumer.concurrency == 1 else _work_in_tasks)(consumer, handler)
         return consumer.handled
 
     def stream(

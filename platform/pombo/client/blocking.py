@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
@@ -90,6 +91,33 @@ def _entered(context: AbstractAsyncContextManager[T, None]) -> Iterator[T]:
         _run(context.__aexit__, None, None, None)
 
 
+def _work(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
+    while job := _run(consumer.next):
+        try:
+            result = handler(job.begin())
+        except Exception as failure:
+            job.end(failure)
+        else:
+            if inspect.iscoroutine(result):
+                result.close()
+                job.began = None  # none of its code has run
+                raise TypeError("an async handler needs AsyncClient")
+            job.end()
+        _run(consumer.settle, job)
+
+
+def _work_on_threads(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
+    """A thread cannot be interrupted, so after Ctrl-C or one worker's error the others finish their jobs."""
+    with ThreadPoolExecutor(consumer.concurrency, "pombo-handler") as threads:
+        try:
+            workers = [threads.submit(_work, consumer, handler) for _ in range(consumer.concurrency)]
+            wait(workers, return_when=FIRST_EXCEPTION)
+        finally:
+            _run(consumer.end)
+    for worker in workers:
+        worker.result()
+
+
 class Client:
     """A workspace's API, with the arguments and methods of `AsyncClient`. Threads may share one."""
 
@@ -133,6 +161,7 @@ class Client:
     ack = _blocking(AsyncClient.ack)
     nack = _blocking(AsyncClient.nack)
     extend = _blocking(AsyncClient.extend)
+    release = _blocking(AsyncClient.release)
     replay = _blocking(AsyncClient.replay)
     replay_all = _blocking(AsyncClient.replay_all)
     stats = _blocking(AsyncClient.stats)
@@ -145,18 +174,9 @@ class Client:
     def consume(
         self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]
     ) -> int:
-        """See `AsyncClient.consume`. The handler runs on the caller's thread, and may block."""
+        """See `AsyncClient.consume`. The handler may block. It runs on the caller's thread if `concurrency` is 1."""
         with _entered(consuming.Consumer(self._async, subscription_id, **options)) as consumer:
-            while message := _run(consumer.next):
-                try:
-                    result = handler(message)
-                except Exception as failure:
-                    _run(consumer.settle, failure)
-                    continue
-                if inspect.iscoroutine(result):
-                    result.close()
-                    raise TypeError("an async handler needs AsyncClient")
-                _run(consumer.settle, None)
+            (_work if consumer.concurrency == 1 else _work_on_threads)(consumer, handler)
         return consumer.handled
 
     @contextlib.contextmanager

@@ -43,10 +43,12 @@ class Event(msgspec.Struct, kw_only=True, dict=True):
 
 
 class Message(Event, kw_only=True):
-    """An event under a lease, which `receipt` names."""
+    """An event under a lease, which `receipt` names. `max_attempts` is its subscription's limit, if it has one."""
 
     delivery_count: int
     receipt: str
+    lease_seconds: int | None = None
+    max_attempts: int | None = None
 
 
 class DeadLetter(msgspec.Struct):
@@ -82,6 +84,13 @@ class Receipt(msgspec.Struct):
     rejected: list[Rejected]
 
 
+class InputWarning(msgspec.Struct):
+    """Something that Pombo accepted, but that is probably a mistake."""
+
+    code: str
+    message: str
+
+
 class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
     subscription_id: str
     name: str | None
@@ -95,6 +104,7 @@ class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
     scheduled: int
     oldest_pending_age_seconds: float
     signing_secret: str | None = None  # of a webhook, and only when it is created
+    warnings: list[InputWarning] = []
 
 
 class Stats(msgspec.Struct):
