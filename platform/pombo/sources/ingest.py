@@ -1,6 +1,9 @@
 """A provider's request as records of its topic, and such a record as the event that it stands for."""
 
-from collections.abc import Mapping
+import pickle
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -10,15 +13,18 @@ from pombo.kafka import topics
 from pombo.kafka.producer import Outgoing, Producer
 from pombo.kafka.records import Record, decode_record, encode_record
 from pombo.model import ids
-from pombo.sources import providers
+from pombo.sources import offload, providers
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import InboundRequest, Pairing, Provider
+from pombo.sources.providers.interface import MAX_EVENTS_IN_BODY, InboundRequest, Pairing, Provider
 
 _TOPIC_FAMILY = "provider."
-_MAX_EVENTS_IN_BODY = 50_000
 _MAX_REQUEST_ID = 128
 # Leaves room for the keys, headers and wrapping of every later hop.
 _MAX_CONTENT_BYTES = topics.MAX_RECORD_BYTES - 64 * 1024
+# A body within both limits is read on the event loop, which the worst of them holds for about a tenth of a second.
+_MAX_INLINE_BYTES = 512 * 1024
+_MAX_INLINE_VALUES = 5_000
+_WRITE_BYTES = 256 * 1024  # of records handed to the producer between two turns of the loop
 
 
 class Content(NamedTuple):
@@ -45,8 +51,8 @@ def provider_of(topic: str) -> Provider:
 def records_of(provider: Provider, headers: Mapping[str, str], body: bytes) -> list[Outgoing]:
     document = values.parse(body)
     events = provider.split(document)
-    if len(events) > _MAX_EVENTS_IN_BODY:
-        raise PomboError("payload_too_large", f"a body may hold at most {_MAX_EVENTS_IN_BODY} events")
+    if len(events) > MAX_EVENTS_IN_BODY:
+        raise PomboError("payload_too_large", f"a body may hold at most {MAX_EVENTS_IN_BODY} events")
     request_id = headers.get(provider.request_id_header or "", "")[:_MAX_REQUEST_ID] or None
     ulid = ids.mint(1)[0]
     records: list[Outgoing] = []
@@ -59,16 +65,40 @@ def records_of(provider: Provider, headers: Mapping[str, str], body: bytes) -> l
     return records
 
 
+def _writes(records: list[Outgoing]) -> Iterator[list[Outgoing]]:
+    start = size = 0
+    for end, (_, value, _) in enumerate(records, 1):
+        size += len(value)
+        if size >= _WRITE_BYTES or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
+
+
+def _packed_writes(provider: Provider, headers: Mapping[str, str], body: bytes) -> list[bytes]:
+    """Compressed, because records that each repeat a long identity can be many times the size of their body."""
+    return [zlib.compress(pickle.dumps(write), 1) for write in _writes(records_of(provider, headers, body))]
+
+
+def _is_light(body: bytes) -> bool:
+    return len(body) <= _MAX_INLINE_BYTES and sum(map(body.count, b",[{")) <= _MAX_INLINE_VALUES
+
+
 async def accept(producer: Producer, provider: Provider, headers: Mapping[str, str], body: bytes) -> None:
     """Write an authentic body's events, keyed by channel so that each channel's stay in order.
 
     Raises `invalid_body`, `payload_too_large` and `UnavailableError`.
     """
-    topic, records = _TOPIC_FAMILY + provider.name, records_of(provider, headers, body)
-    if len(records) == 1:
-        await producer.send(topic, *records[0])  # shares its batch with the requests beside it
+    if _is_light(body):
+        writes = _writes(records_of(provider, headers, body))
     else:
-        await producer.send_many(topic, records)
+        packed = await offload.run(partial(_packed_writes, provider, dict(headers), body))
+        writes = (pickle.loads(zlib.decompress(each)) for each in packed)
+    topic = _TOPIC_FAMILY + provider.name
+    for records in writes:
+        if len(records) == 1:
+            await producer.send(topic, *records[0])  # shares its batch with the requests beside it
+        else:
+            await producer.send_many(topic, records)
 
 
 def _translate(provider: Provider, request: InboundRequest) -> ProviderEvent:

@@ -10,6 +10,8 @@ import msgspec
 Secrets = Mapping[str, bytes]  # by the name of their variable
 Document = dict[str, Any]  # as `values.parse` gives it
 
+MAX_EVENTS_IN_BODY = 50_000
+
 
 class InboundRequest(msgspec.Struct, array_like=True):
     """On a provider's topic: one event. Stored by position: add fields only at the end, with a default."""

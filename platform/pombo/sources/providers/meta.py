@@ -3,10 +3,18 @@
 import hmac
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from pombo.errors import PoisonError, PomboError
 from pombo.sources.providers import values
-from pombo.sources.providers.interface import Document, GreetingProvider, InboundRequest, Secrets, Translation
+from pombo.sources.providers.interface import (
+    MAX_EVENTS_IN_BODY,
+    Document,
+    GreetingProvider,
+    InboundRequest,
+    Secrets,
+    Translation,
+)
 from pombo.sources.providers.values import at, identifier
 
 _TOKEN = "WABA_VERIFY_TOKEN"
@@ -74,12 +82,13 @@ class Meta(GreetingProvider):
     def split(self, body: Document) -> list[Document]:
         if body.get("object", _OBJECT) != _OBJECT or not isinstance(body.get("entry"), list):
             raise PomboError("invalid_body", f"a Meta body has the object {_OBJECT} and the list entry")
-        return [
+        events = (
             event
             for entry in body["entry"]
             for change in _as_list(entry.get("changes") if isinstance(entry, dict) else entry)
             for event in _events(entry, change)
-        ]
+        )
+        return list(islice(events, MAX_EVENTS_IN_BODY + 1))  # one too many has the body refused
 
     def identify(self, event: Document) -> str | None:
         return identifier(event["identity"])

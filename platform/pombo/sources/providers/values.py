@@ -10,17 +10,20 @@ import msgspec
 
 from pombo.errors import PomboError
 from pombo.model.times import format_time
-from pombo.model.validation import SURROGATE_ESCAPE
 from pombo.sources.providers.interface import Document, Message, Translation
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_TYPE_BYTES = 128
 _MAX_NUMBER_BYTES = 64
+_TOO_LONG_INTEGER = 10**512  # writing out such a one takes quadratic time
 
 # Fractions stay text, so that 100.10 is written back as 100.10.
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=msgspec.Raw).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _is_identifier = re.compile(r"[^\x00-\x1f\x7f-\x9f\ufffd]{1,512}").fullmatch
+_HALF_OF_A_PAIR = re.compile(
+    rb"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 
 def parse(body: bytes) -> Document:
@@ -28,7 +31,8 @@ def parse(body: bytes) -> Document:
 
     What is not Unicode becomes U+FFFD: a text cut in the middle of an emoji must not cost its message.
     """
-    whole = SURROGATE_ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], body)
+    # With escaped backslashes spelled another way, every backslash that is left starts an escape.
+    whole = _HALF_OF_A_PAIR.sub(rb"\\ufffd", body.replace(rb"\\", rb"\u005c"))
     try:
         return _decode(whole.decode("utf-8-sig", "replace"))
     except msgspec.DecodeError:
@@ -54,17 +58,21 @@ def at(value: object, *path: str) -> object:
     return value
 
 
+def _is_short_integer(value: object) -> bool:
+    return type(value) is int and abs(value) < _TOO_LONG_INTEGER
+
+
 def identifier(*candidates: object) -> str | None:
     """The first that is an integer, or 1 to 512 characters none of which is a control character or broken."""
     for value in candidates:
-        if type(value) in (str, int) and _is_identifier(str(value)):
+        if (type(value) is str or _is_short_integer(value)) and _is_identifier(str(value)):
             return str(value)
     return None
 
 
 def number(value: object) -> msgspec.Raw | None:
     """A JSON number, with the digits that were sent."""
-    text = msgspec.json.encode(value) if type(value) in (int, msgspec.Raw) else b""
+    text = msgspec.json.encode(value) if type(value) is msgspec.Raw or _is_short_integer(value) else b""
     return msgspec.Raw(text) if 0 < len(text) <= _MAX_NUMBER_BYTES else None
 
 
