@@ -9,12 +9,9 @@ from hypothesis import strategies as st
 
 from pombo.errors import PoisonError, PomboError
 from pombo.kafka import topics
-from pombo.kafka.records import Record
 from pombo.model.events import TYPE_PATTERN
-from pombo.sources import ingest, providers
-from tests.support.senders import PATHS, Line, Open, samples
+from tests.support.senders import MARKER, PATHS, Line, marked, samples, translated
 
-MARKER = "zq7marker"
 SAMPLES = samples("identity")
 
 scalars = st.sampled_from(
@@ -28,30 +25,11 @@ anything = st.recursive(
 )
 
 
-def marked(value, chance):
-    """The marker in every string that is not `Open`, and in unknown fields of each object, by name and by value."""
-    if isinstance(value, dict):
-        unknown = {"extra": chance.choice([MARKER, [MARKER], {"id": MARKER}]), MARKER: {"id": MARKER}}
-        fields = [*unknown.items(), *((name, marked(each, chance)) for name, each in value.items())]
-        return dict(chance.sample(fields, len(fields)))
-    if isinstance(value, list):
-        return [marked(each, chance) for each in value]
-    if type(value) is str:
-        return chance.choice([MARKER, MARKER + value, value + MARKER])
-    assert isinstance(value, Open | int | float | None)
-    return value
-
-
 def places(value):
     for key in list(value) if isinstance(value, dict) else range(len(value)):
         yield value, key
         if isinstance(value[key], dict | list):
             yield from places(value[key])
-
-
-def translated(provider, body):
-    records = ingest.records_of(providers.BY_NAME[provider], {}, json.dumps(body).encode())
-    return [ingest.read(Record(f"provider.{provider}", 0, 0, key, value)) for key, value, _ in records]
 
 
 @settings(max_examples=20)

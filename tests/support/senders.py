@@ -4,11 +4,14 @@ import hmac
 import json
 import secrets
 
+from pombo.kafka.records import Record
+from pombo.sources import ingest, providers
 from tests.support.stack import PROVIDER_SECRETS, eventually
 from tests.support.tenant import expect
 
 PATHS = {"waha": "/webhooks/waha", "meta": "/webhooks/whatsapp", "asaas": "/webhooks/asaas"}
 SECONDS, TIME = 1_780_000_000, "2026-05-28T20:26:40.000Z"
+MARKER = "zq7marker"
 
 
 class Open(str):
@@ -34,6 +37,28 @@ def credentials(provider, body):
 
 def compact(body):
     return json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def marked(value, chance):
+    """The marker in every string that is not `Open`, and in unknown fields of each object, by name and by value."""
+    if isinstance(value, dict):
+        unknown = {"extra": chance.choice([MARKER, [MARKER], {"id": MARKER}]), MARKER: {"id": MARKER}}
+        fields = [*unknown.items(), *((name, marked(each, chance)) for name, each in value.items())]
+        return dict(chance.sample(fields, len(fields)))
+    if isinstance(value, list):
+        return [marked(each, chance) for each in value]
+    if type(value) is str:
+        return chance.choice([MARKER, MARKER + value, value + MARKER])
+    assert isinstance(value, Open | int | float | None)
+    return value
+
+
+def translated(provider, body, headers=None):
+    """The events of a body, which is JSON or bytes, as the stage reads them from the gateway's records."""
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    records = ingest.records_of(providers.BY_NAME[provider], headers or {}, body)
+    events = [ingest.read(Record(f"provider.{provider}", 0, 0, key, value)) for key, value, _ in records]
+    return [each for event in events for each in (*event.preceded_by, event)]
 
 
 def waha(identity, event, payload, **top):

@@ -15,12 +15,17 @@ from pombo.sources.ingest import Content, ProviderEvent
 OUTCOMES = ("recorded", "duplicate", "ignored", "dropped")
 
 _RESEND_DAYS = 8  # Meta resends for 7
+_EVENTS_IN_STATEMENT = 200
 
 _APPLY = """
-    SELECT outcome, (receipt).workspace, (receipt).seat, (receipt).event_id, (receipt).message_unsent
-    FROM unnest($1::text[], $2::text[], $3::bytea[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::boolean[])
-             WITH ORDINALITY AS e (provider, identity, digest, type, data, state, at_ms, has_message, n),
-         pombo.apply_provider_event(provider, identity, digest, type, data::json, state, at_ms, has_message)
+    SELECT outcome, (receipt).digest, (receipt).workspace, (receipt).seat, (receipt).event_id,
+           (receipt).message_unsent
+    FROM unnest($1::text[], $2::text[], $3::bytea[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::boolean[],
+                $9::text[], $10::text[], $11::bytea[], $12::text[])
+             WITH ORDINALITY AS e (provider, identity, digest, type, data, state, at_ms, has_message,
+                                   checked, stored, shared, shared_unless, n),
+         pombo.apply_provider_event_v2(provider, identity, digest, type, data::json, state, at_ms, has_message,
+                                       checked::bytea[], stored::bytea[], shared, shared_unless::jsonpath, true)
     ORDER BY n"""
 
 _MARK_SENT = """
@@ -31,7 +36,8 @@ _MARK_SENT = """
 class DedupeRecord(NamedTuple):
     event: ProviderEvent
     outcome: str
-    workspace: str  # this and the rest are None if the event was dropped
+    digest: bytes  # that it is stored under; this and the rest are None if the event was dropped
+    workspace: str
     seat: str | None
     event_id: str | None
     message_unsent: bool
@@ -46,18 +52,37 @@ async def _fetch(db: Database, sql: str, rows: Sequence[tuple[object, ...]]) -> 
     return await db.fetch(sql, *zip(*rows, strict=True))
 
 
+def _array(digests: Sequence[bytes]) -> str:
+    """As text, because `unnest` would flatten an array of arrays."""
+    return "{" + ",".join(rf"\\x{digest.hex()}" for digest in digests) + "}"
+
+
+def _arguments(event: ProviderEvent) -> tuple[object, ...]:
+    return (
+        *(event.provider, event.identity, event.digest, event.type, event.data),
+        *((event.pairing.state, event.pairing.at_ms) if event.pairing else (None, None)),
+        event.content is not None,
+        *(
+            _array(event.checked_digests),
+            _array(event.stored_digests),
+            event.shared_digest,
+            event.shared_unless,
+        ),
+    )
+
+
 async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[DedupeRecord]:
-    """Apply events in order, all or none. Raises `UnavailableError`, and `PoisonError` if one cannot be."""
-    arguments = [
-        (
-            *(event.provider, event.identity, event.digest, event.type, event.data),
-            *((event.pairing.state, event.pairing.at_ms) if event.pairing else (None, None)),
-            event.content is not None,
-        )
-        for event in events
-    ]
-    rows = await _fetch(db, _APPLY, arguments)
-    return [DedupeRecord(event, *row) for event, row in zip(events, rows, strict=True)]
+    """Apply events in order, each after those that precede it. After a failure, applying all again is safe.
+
+    Raises `UnavailableError`, and `PoisonError` if one cannot be applied.
+    """
+    every = [each for event in events for each in (*event.preceded_by, event)]
+    applied = []
+    for start in range(0, len(every), _EVENTS_IN_STATEMENT):
+        part = every[start : start + _EVENTS_IN_STATEMENT]
+        rows = await _fetch(db, _APPLY, [_arguments(event) for event in part])
+        applied += [DedupeRecord(event, **row) for event, row in zip(part, rows, strict=True)]
+    return applied
 
 
 def _message_record(record: DedupeRecord, content: Content) -> Outgoing:
@@ -85,4 +110,4 @@ async def send_messages(producer: Producer, applied: Sequence[DedupeRecord]) -> 
 
 async def mark_sent(db: Database, applied: Sequence[DedupeRecord]) -> None:
     """Raises `UnavailableError`."""
-    await _fetch(db, _MARK_SENT, [(record.event.digest, record.workspace) for record in applied])
+    await _fetch(db, _MARK_SENT, [(record.digest, record.workspace) for record in applied])

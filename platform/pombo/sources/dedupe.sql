@@ -1,7 +1,9 @@
 -- The receipt, the channel's state and the event commit together. `state_` is set for a pairing status only.
-CREATE OR REPLACE FUNCTION pombo.apply_provider_event(
+-- `checked`, `stored`, `shared` and `shared_unless` are described at `interface.OtherKeys`.
+CREATE OR REPLACE FUNCTION pombo.apply_provider_event_v2(
     provider_ text, identity_ text, digest_ bytea, type_ text, data_ json, state_ text, at_ms bigint,
-    has_message boolean, OUT outcome text, OUT receipt pombo.provider_receipts
+    has_message boolean, checked bytea[], stored bytea[], shared bytea, shared_unless jsonpath, exact_key_ boolean,
+    OUT outcome text, OUT receipt pombo.provider_receipts
 ) LANGUAGE plpgsql SET enable_seqscan = off AS $$ -- a plan made while the tables were small is kept
 DECLARE
     channel pombo.channels;
@@ -12,9 +14,22 @@ BEGIN
 
     -- A message that is owed is owed also if its channel has gone since.
     SELECT * INTO receipt FROM pombo.provider_receipts
-    WHERE digest = digest_ AND (workspace = channel.workspace OR message_unsent)
-    ORDER BY message_unsent DESC LIMIT 1;
-    outcome := CASE WHEN FOUND THEN 'duplicate' WHEN channel.workspace IS NULL THEN 'dropped' END;
+    WHERE digest = ANY (checked || digest_ || shared) AND (workspace = channel.workspace OR message_unsent)
+      AND (digest = digest_ OR digest = ANY (checked) OR NOT exact_key)
+    ORDER BY digest = digest_ DESC, message_unsent DESC LIMIT 1;
+
+    IF receipt.digest = shared AND NOT receipt.exact_key THEN
+        IF EXISTS (SELECT FROM pombo.events e WHERE e.account_id = receipt.workspace AND e.id = receipt.event_id
+                   AND e.payload::jsonb @@ shared_unless) THEN
+            receipt := NULL;
+        ELSE
+            -- It stood for one event. From now on that is this one, and the others that share its key get through.
+            UPDATE pombo.provider_receipts SET digest = digest_, exact_key = true
+            WHERE digest = shared AND workspace = receipt.workspace RETURNING * INTO receipt;
+        END IF;
+    END IF;
+
+    outcome := CASE WHEN receipt.digest IS NOT NULL THEN 'duplicate' WHEN channel.workspace IS NULL THEN 'dropped' END;
     IF outcome IS NOT NULL THEN
         RETURN;
     END IF;
@@ -30,7 +45,22 @@ BEGIN
         event_id_ := pombo.emit(channel.workspace, type_, data_, 'workers', channel.seat, NULL);
         PERFORM pg_notify('pombo_outbox', '');
     END IF;
-    INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent)
-    VALUES (digest_, channel.workspace, channel.seat, event_id_, has_message)
+    INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent, exact_key)
+    VALUES (digest_, channel.workspace, channel.seat, event_id_, has_message, exact_key_)
+    ON CONFLICT (digest, workspace) DO UPDATE -- a shared key that is this event's own, and was another's
+    SET seat = excluded.seat, event_id = event_id_, message_unsent = has_message, exact_key = true, received_at = now()
     RETURNING * INTO receipt;
+    IF stored <> '{}' THEN
+        INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent, exact_key)
+        SELECT unnest(stored), channel.workspace, channel.seat, event_id_, false, true ON CONFLICT DO NOTHING;
+    END IF;
 END $$;
+
+-- What processes of schema version 1 call.
+CREATE OR REPLACE FUNCTION pombo.apply_provider_event(
+    provider_ text, identity_ text, digest_ bytea, type_ text, data_ json, state_ text, at_ms bigint,
+    has_message boolean, OUT outcome text, OUT receipt pombo.provider_receipts
+) LANGUAGE sql AS $$
+    SELECT * FROM pombo.apply_provider_event_v2(
+        provider_, identity_, digest_, type_, data_, state_, at_ms, has_message, '{}', '{}', NULL, NULL, false)
+$$;

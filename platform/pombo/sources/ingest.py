@@ -42,6 +42,11 @@ class ProviderEvent(NamedTuple):
     data: str  # JSON
     pairing: Pairing | None
     content: Content | None
+    checked_digests: tuple[bytes, ...] = ()  # these four are `interface.OtherKeys`
+    stored_digests: tuple[bytes, ...] = ()
+    shared_digest: bytes | None = None
+    shared_unless: str | None = None
+    preceded_by: tuple["ProviderEvent", ...] = ()  # the other events of its record
 
 
 def provider_of(topic: str) -> Provider:
@@ -110,14 +115,27 @@ def _translate(provider: Provider, request: InboundRequest) -> ProviderEvent:
         if len(text) > _MAX_CONTENT_BYTES:
             raise PoisonError("the message is too large for a Kafka record")
         content = Content(fields["message_id"], fields["chat_id"], message.direction, text)
-    return ProviderEvent(
-        provider.name,
-        identity,
-        values.digest((provider.name, identity, translation.key)),
-        translation.type,
-        msgspec.json.encode({"provider": provider.name, "identity": identity, **fields}).decode(),
-        translation.pairing,
-        content,
+
+    def digest_of(key: object) -> bytes:
+        return values.digest((provider.name, identity, key))
+
+    def data_of(payload: Mapping[str, object]) -> str:
+        return msgspec.json.encode({"provider": provider.name, "identity": identity, **payload}).decode()
+
+    digest, others = digest_of(translation.key), translation.other_keys
+    last = ProviderEvent(provider.name, identity, digest, translation.type, data_of(fields), None, None)
+    return last._replace(
+        pairing=translation.pairing,
+        content=content,
+        checked_digests=tuple(digest_of(key) for key in others.checked if key != translation.key),
+        stored_digests=tuple(map(digest_of, others.stored)),
+        shared_digest=digest_of(others.shared.key) if others.shared else None,
+        shared_unless=others.shared.unless if others.shared else None,
+        # The last event stores the record's own key, which therefore says that all of them have been recorded.
+        preceded_by=tuple(
+            last._replace(digest=digest_of([digest.hex(), n]), data=data_of(each), checked_digests=(digest,))
+            for n, each in enumerate(translation.preceded_by)
+        ),
     )
 
 

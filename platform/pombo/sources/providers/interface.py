@@ -1,7 +1,7 @@
 """What a provider's module must offer. Its methods are pure: they never block, and keep no state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,12 +38,34 @@ class Pairing:
 
 
 @dataclass(frozen=True)
+class SharedKey:
+    """A key that the first release stored for this event and for different ones alike.
+
+    What is stored under it counts as this event, unless its payload shows that it was another.
+    """
+
+    key: object
+    unless: str  # an SQL/JSON path predicate on the stored payload
+
+
+@dataclass(frozen=True)
+class OtherKeys:
+    """For an event whose resend may have another key than its own."""
+
+    checked: Sequence[object] = ()  # if one of these is stored, the event is a resend
+    stored: Sequence[object] = ()  # for other events to check
+    shared: SharedKey | None = None
+
+
+@dataclass(frozen=True)
 class Translation:
     type: str
     fields: Mapping[str, object]  # the payload: allowed fields only, each through a reader of `values`
     key: object  # JSON that is equal for a resend, and for no other event of the channel; stored as a hash
     message: Message | None = None
     pairing: Pairing | None = None
+    other_keys: OtherKeys = OtherKeys()
+    preceded_by: Sequence[Mapping[str, object]] = ()  # payloads of further events of the same type
 
 
 class Provider(ABC):

@@ -1,13 +1,15 @@
 """WAHA, the self-hosted WhatsApp HTTP API."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from pombo.errors import PomboError
 from pombo.model import ids
-from pombo.sources.providers import values
+from pombo.sources.providers import values, waha_facts, waha_ids
 from pombo.sources.providers.interface import (
     Document,
     InboundRequest,
+    OtherKeys,
     Pairing,
     Provider,
     Secrets,
@@ -41,20 +43,7 @@ _STATUSES = {
 }
 _MAX_CLOCK_LEAD_MS = 86_400_000
 
-
-def _chat(payload: object) -> str | None:
-    """Some engines put the chat of our own message in `to`; the others leave that out."""
-    return identifier(at(payload, "to") if at(payload, "fromMe") is True else None, at(payload, "from"))
-
-
-def _kind(payload: object) -> str | None:
-    if media_type := identifier(at(payload, "media", "mimetype")):
-        family = media_type.partition("/")[0]
-        return family if family in ("image", "audio", "video") else "document"
-    for field, kind in (("location", "location"), ("vCards", "contacts"), ("hasMedia", "media")):
-        if at(payload, field):
-            return kind
-    return "text" if isinstance(at(payload, "body"), str) else None
+_ABOUT_A_MESSAGE = ("message.reaction", "message.edited", "message.revoked")
 
 
 def _status_time(event: Document, request: InboundRequest) -> int | None:
@@ -62,6 +51,48 @@ def _status_time(event: Document, request: InboundRequest) -> int | None:
     at_ms = event.get("timestamp")
     latest_ms = ids.milliseconds_of(request.id) + _MAX_CLOCK_LEAD_MS
     return at_ms if type(at_ms) is int and 0 <= at_ms <= latest_ms else None
+
+
+def _keyed_by_message(translation: Translation, key_of: Callable[[str], object]) -> Translation:
+    """Gives it one key however its message's id is spelled. The key that it had is the first release's."""
+    if not (parsed := waha_ids.parse(identifier(translation.fields["message_id"]))):
+        return translation
+    twins = parsed.twin_keys(key_of)
+    other_keys = replace(twins, checked=(*twins.checked, translation.key))
+    return replace(translation, key=key_of(str(parsed)), other_keys=other_keys)
+
+
+def _message(payload: object, key: object) -> Translation:
+    fields = waha_facts.of_message(payload)
+    translation = values.message(fields, payload, is_ours=at(payload, "fromMe") is True, key_without_id=key)
+    return _keyed_by_message(translation, lambda message_id: ("message", message_id))
+
+
+def _status(name: str, payload: object, status: str, key: object) -> Translation:
+    fields = waha_facts.of_receipt(payload, status)
+    message_id, member = fields["message_id"], fields.get("participant_id")
+    translation = Translation(
+        "message.status",
+        fields,
+        ("status", message_id, status, at(payload, "participant")) if message_id else key,
+    )
+    translation = _keyed_by_message(translation, lambda message_id: ("status", message_id, status, member))
+    if name == "message.ack":
+        return translation
+    # The first release kept a group's receipt under the key of any other event.
+    checked = (*translation.other_keys.checked, key)
+    return replace(translation, other_keys=replace(translation.other_keys, checked=checked))
+
+
+def _other(name: str, payload: object, key: object) -> Translation:
+    message = waha_facts.message_in(payload)
+    other_keys = OtherKeys()
+    if name in _ABOUT_A_MESSAGE and (parsed := waha_ids.parse(identifier(at(message, "id")))):
+        # Some engines give each edit of a message the same id.
+        said = (at(payload, "body"), at(payload, "reaction", "text"))
+        other_keys = parsed.twin_keys(lambda message_id: (name, message_id, said))
+    *earlier, last = waha_facts.of_other(name, payload)
+    return Translation(values.event_type("waha", name), last, key, other_keys=other_keys, preceded_by=earlier)
 
 
 class Waha(Provider):
@@ -83,7 +114,7 @@ class Waha(Provider):
 
     def translate(self, event: Document, request: InboundRequest) -> Translation:
         name, payload = event["event"], event.get("payload")
-        event_id, subject_id = identifier(event.get("id")), identifier(at(payload, "id"))
+        event_id = identifier(event.get("id"))
         key: object = (name, event_id) if event_id else (event, request.request_id)
 
         if name == "session.status" and (state := _STATES.get(identifier(at(payload, "status")) or "")):
@@ -94,19 +125,10 @@ class Waha(Provider):
             )
 
         if name in ("message", "message.any"):
-            fields = values.message_fields(
-                subject_id, _chat(payload), _kind(payload), at(payload, "timestamp")
-            )
-            return values.message(fields, payload, is_ours=at(payload, "fromMe") is True, key_without_id=key)
+            return _message(payload, key)
 
         ack = identifier(at(payload, "ack"), at(payload, "ackName"))
-        if name == "message.ack" and (status := _STATUSES.get(ack or "")):
-            fields = values.message_fields(
-                subject_id, _chat(payload), _kind(payload), at(payload, "timestamp")
-            )
-            key = ("status", subject_id, status, at(payload, "participant")) if subject_id else key
-            return Translation("message.status", {**fields, "status": status}, key)
+        if name in waha_facts.RECEIPTS and (status := _STATUSES.get(ack or "")):
+            return _status(name, payload, status, key)
 
-        nested_ids = (at(payload, subject, "id") for subject in ("group", "poll", "before", "after"))
-        fields = {"id": identifier(subject_id, *nested_ids), "chat_id": _chat(payload)}
-        return Translation(values.event_type("waha", name), fields, key)
+        return _other(name, payload, key)
