@@ -116,6 +116,14 @@ async def test_too_much_is_413(gateway):
     assert (await gateway.post(PATHS["waha"], content=unmeasured())).status_code == 413
 
 
+async def test_a_heavy_body_that_is_too_deep_for_the_stage_is_400(gateway):
+    body = compact(waha_message("a", body="x" * MIB, _data="?!")).replace(b'"?!"', b"[" * 980 + b"]" * 980)
+
+    response = await gateway.post(PATHS["waha"], content=body, headers=credentials("waha", body))
+
+    assert (response.status_code, response.text) == (400, "the body is nested too deep\n")
+
+
 async def test_metas_handshake(gateway):
     async def greet(token):
         query = {"hub.mode": "subscribe", "hub.verify_token": token, "hub.challenge": "<b>007</b>"}

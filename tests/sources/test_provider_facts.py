@@ -96,7 +96,7 @@ CASES = {
     "GOWS, our status update": (of_waha("message.any", wa(f"true_status@broadcast_3A__part__x_{US}", "status@broadcast", US, body=TEXT)),
         "message.sent", said(f"true_status@broadcast_3A__part__x_{US}", "status@broadcast", "text", short_id="3A__part__x")),
     "a message whose chat is only in its id": (of_waha("message", {"id": THEIRS}),
-        "message.received", said(THEIRS, GROUP, short_id="3A02")),
+        "message.received", said(THEIRS, GROUP, short_id="3A02", participant_id=BIA)),
     "a reply": (of_waha("message", wa(DIRECT, ANA, US, body=TEXT, replyTo={"id": f"true_{ANA}_3A00", "body": TEXT})),
         "message.received", said(DIRECT, ANA, "text", short_id="3A03", reply_to_message_id=f"true_{ANA}_3A00", reply_to_short_id="3A00")),
     "GOWS, a group's receipt": (of_waha("message.ack.group", wa(OURS, GROUP, BIA, "100000000000002:7@lid", ack=3)),

@@ -4,7 +4,8 @@ CREATE OR REPLACE FUNCTION pombo.apply_provider_event_v2(
     provider_ text, identity_ text, digest_ bytea, type_ text, data_ json, state_ text, at_ms bigint,
     has_message boolean, checked bytea[], stored bytea[], shared bytea, shared_unless jsonpath, exact_key_ boolean,
     OUT outcome text, OUT receipt pombo.provider_receipts
-) LANGUAGE plpgsql SET enable_seqscan = off AS $$ -- a plan made while the tables were small is kept
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$ -- a plan made while the tables were small is kept
 DECLARE
     channel pombo.channels;
     event_id_ text;

@@ -40,8 +40,8 @@ class ProviderEvent(NamedTuple):
     digest: bytes  # the same for a resend
     type: str
     data: str  # JSON
-    pairing: Pairing | None
-    content: Content | None
+    pairing: Pairing | None = None
+    content: Content | None = None
     checked_digests: tuple[bytes, ...] = ()  # these four are `interface.OtherKeys`
     stored_digests: tuple[bytes, ...] = ()
     shared_digest: bytes | None = None
@@ -123,20 +123,32 @@ def _translate(provider: Provider, request: InboundRequest) -> ProviderEvent:
         return msgspec.json.encode({"provider": provider.name, "identity": identity, **payload}).decode()
 
     digest, others = digest_of(translation.key), translation.other_keys
-    last = ProviderEvent(provider.name, identity, digest, translation.type, data_of(fields), None, None)
-    return last._replace(
-        pairing=translation.pairing,
-        content=content,
+    last = ProviderEvent(
+        provider.name,
+        identity,
+        digest,
+        translation.type,
+        data_of(fields),
+        translation.pairing,
+        content,
         checked_digests=tuple(digest_of(key) for key in others.checked if key != translation.key),
         stored_digests=tuple(map(digest_of, others.stored)),
         shared_digest=digest_of(others.shared.key) if others.shared else None,
         shared_unless=others.shared.unless if others.shared else None,
-        # The last event stores the record's own key, which therefore says that all of them have been recorded.
-        preceded_by=tuple(
-            last._replace(digest=digest_of([digest.hex(), n]), data=data_of(each), checked_digests=(digest,))
-            for n, each in enumerate(translation.preceded_by)
-        ),
     )
+    # The last event stores the record's own key, which therefore says that all of them have been recorded.
+    earlier = tuple(
+        ProviderEvent(
+            provider.name,
+            identity,
+            digest_of([digest.hex(), n]),
+            last.type,
+            data_of(each),
+            checked_digests=(digest,),
+        )
+        for n, each in enumerate(translation.preceded_by)
+    )
+    return last._replace(preceded_by=earlier) if earlier else last
 
 
 def read(record: Record) -> ProviderEvent:

@@ -40,6 +40,8 @@ async def run(function: Callable[[], T]) -> T:
 
 if __name__ == "__main__":
     gc.disable()  # with millions of objects alive, collecting would take most of the time
+    # A server's stack is deeper than this one. What is nested too deep for the stage must be refused here too.
+    sys.setrecursionlimit(sys.getrecursionlimit() - 20)
     try:
         result = pickle.load(sys.stdin.buffer)()
     except PomboError as refusal:

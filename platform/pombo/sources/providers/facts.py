@@ -5,6 +5,7 @@ The readers are narrow on purpose: prose that turns up where a code or an id sho
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import islice
 
 from pombo.sources.providers import values
@@ -38,11 +39,18 @@ def integer(value: object) -> int | None:
     return int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else None
 
 
+@cache
+def _split(paths: str) -> list[list[str]]:
+    return [path.split(".") for path in paths.split()]
+
+
 def first(source: object, reader: Reader, paths: str) -> object:
     """The first value at one of the paths that the reader takes. A list on the way stands for its first item."""
-    for path in paths.split():
-        value = source
-        for name in path.split("."):
+    for path in _split(paths):
+        if not isinstance(source, dict) or path[0] not in source:
+            continue
+        value: object = source
+        for name in path:
             value = value.get(name) if isinstance(value, dict) else None
             value = value[0] if isinstance(value, list) and value else value
         if value is not None and (found := reader(value)) is not None:
@@ -56,7 +64,7 @@ def present(**fields: object) -> Document:
 
 def read(source: object, table: Table) -> Document:
     """Only the fields that the source has."""
-    return present(**{name: first(source, *where) for name, where in table.items()})
+    return {name: found for name, where in table.items() if (found := first(source, *where)) is not None}
 
 
 def read_each(sources: object, table: Table, limit: int = MAX_EVENTS_IN_BODY) -> list[Document]:

@@ -85,7 +85,11 @@ def _message_fields(payload: object) -> Document:
 
 def of_message(payload: object) -> Document:
     fields = {**_message_fields(payload), **facts.read(payload, _MESSAGE_FACTS)}
-    return fields | facts.present(reply_to_short_id=waha_ids.short(fields.get("reply_to_message_id")))
+    parsed = waha_ids.parse(fields["message_id"])
+    return fields | facts.present(
+        participant_id=fields.get("participant_id", parsed and parsed.author),
+        reply_to_short_id=waha_ids.short(fields.get("reply_to_message_id")),
+    )
 
 
 def of_receipt(payload: object, status: str) -> Document:

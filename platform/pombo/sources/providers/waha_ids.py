@@ -6,6 +6,7 @@ either. Neither address can be worked out from the other.
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from pombo.sources.providers.interface import OtherKeys
@@ -52,6 +53,7 @@ class MessageId(NamedTuple):
         return OtherKeys(stored=(ours,), checked=(twins,))
 
 
+@lru_cache(maxsize=64)  # several readers of one event ask for the same id
 def parse(text: str | None) -> MessageId | None:
     if not (match := _match_message_id(text or "")):
         return None
