@@ -265,7 +265,11 @@ class Ledger(RuleBasedStateMachine):
             at = ids.time_of(event.id)
             if since <= at and not (until and at >= until) and event.id not in self.model.scheduled:
                 self.seen["rewound"] += event.id not in self.model.pending
-                self.model.add(event.id, event.ordering_key)
+                is_undue = event.deliver_at and times.parse_time(event.deliver_at) > times.now()
+                if is_undue and event.id not in self.model.pending:  # it had expired
+                    self.model.scheduled[event.id] = event.ordering_key
+                else:
+                    self.model.add(event.id, event.ordering_key)
 
     @rule(pick=st.integers(0, 5))
     def replay_one(self, pick):
