@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.manual import ROOT
+from tests.support.manual import ROOT, table
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -26,3 +26,11 @@ def test_every_test_that_the_guarantees_name_exists():
     named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert named and named <= set(re.findall(r"def (test_\w+)", source))
+
+
+def test_the_five_files_have_the_functions_that_the_architecture_names():
+    rows = table("architecture.md", "One event, from HTTP to its 2xx")[:5]
+    for _, link, function, _ in rows:
+        source = (ROOT / "docs" / re.search(r"\((.*)\)", link)[1]).read_text()
+        assert f"def {function.strip('`').rpartition('.')[2]}(" in source
+    assert len(rows) == 5

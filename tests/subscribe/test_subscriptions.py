@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 from tests.support.consumers import Consumer
 from tests.support.tenant import expect
 
@@ -134,3 +136,29 @@ async def test_a_deleted_a_foreign_and_a_malformed_id_are_not_found(tenant, new_
             responses.append(await tenant.http.post(f"{path}/{action}", json=bodies.get(action)))
         for response in responses:
             assert expect(response, 404)["error"]["code"] == "subscription_not_found", response.request
+
+
+async def test_a_filter_that_is_probably_a_mistake_is_accepted_with_a_warning(tenant):
+    def codes(answer):
+        return [each["code"] for each in answer["warnings"]] if "warnings" in answer else None
+
+    async def patch(change):
+        return expect(await tenant.http.patch(tenant.path(made), json=change), 200)
+
+    made = await tenant.subscribe(filter="event.dta.amount > 1")
+
+    assert codes(made) == ["filter_unknown_field"]
+    assert codes(await patch({"filter": "event.type"})) == ["filter_not_boolean"]
+    assert codes(await patch({"name": "same filter"})) is None
+    assert codes(await patch({"filter": "event.data.amount > 1"})) is None
+
+
+@pytest.mark.parametrize(("padding", "is_warned"), [("", True), ("=", True), ("==", False)])
+async def test_a_secret_without_its_padding_is_accepted_with_a_warning(tenant, receiver, padding, is_warned):
+    secret = "whsec_" + "A" * 22 + padding
+
+    made = await tenant.subscribe(url=receiver.url, secret=secret)
+
+    assert made["signing_secret"] == secret
+    assert [each["code"] for each in made.get("warnings", [])] == ["secret_not_padded"] * is_warned
+    assert secret not in str(made.get("warnings"))

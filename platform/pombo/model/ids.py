@@ -1,4 +1,4 @@
-"""ULIDs, and the times inside them. Tables and frames hold the bare ULID; users see it behind a prefix."""
+"""ULIDs, and the times inside them. Tables and topics hold the bare ULID; users see it behind a prefix."""
 
 import re
 import secrets

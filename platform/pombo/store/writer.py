@@ -102,7 +102,7 @@ class Store:
     async def _table(self, workspace: str) -> routing.Table:
         if (table := self._tables.get(workspace)) is None:
             if (table := await routing.load(self._db, workspace)) is None:
-                raise PoisonError("the frame's workspace does not exist")
+                raise PoisonError("the batch's workspace does not exist")
             self._tables[workspace] = table
         return table
 

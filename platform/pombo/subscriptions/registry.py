@@ -88,9 +88,12 @@ async def lock(connection: Connection, workspace: str, id: str) -> Any:
     return row
 
 
-async def _check_filter(expression: object) -> None:
-    if isinstance(expression, str):
-        await asyncio.to_thread(filters.program, expression)
+async def _check_filter(expression: object) -> list[validation.InputWarning]:
+    """Raises `invalid_subscription`."""
+    if not isinstance(expression, str):
+        return []
+    await asyncio.to_thread(filters.program, expression)
+    return await asyncio.to_thread(filters.warnings, expression)
 
 
 async def list_all(db: Database, workspace: str) -> list[Subscription]:
@@ -129,8 +132,7 @@ async def create(
     limit: int,
 ) -> Subscription:
     spec = specs.parse(fields)
-    warnings: list[validation.InputWarning] = []
-    await _check_filter(spec.filter)
+    warnings = await _check_filter(spec.filter)
     listed = specs.listed(spec)
     if is_pushed := isinstance(listed.delivery, Pushed):
         await destinations.check(stored.mode_of(listed), fields["delivery"])
@@ -173,7 +175,7 @@ async def patch(
     if isinstance(delivery := change.get("delivery"), dict):
         _, present = await revised_spec(db, workspace, id)  # for its mode, which cannot change
         await destinations.check(stored.mode_of(present), delivery)
-    await _check_filter(change.get("filter"))
+    warnings = await _check_filter(change.get("filter"))
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await lock(connection, workspace, id)
@@ -186,7 +188,10 @@ async def patch(
             *_columns(spec, cipher, row["spec"]),
             spec.delivery.retry.max_attempts,
         )
-    return await _once_obeyed(db, workspace, id)
+    patched = await _once_obeyed(db, workspace, id)
+    if "filter" in change:  # in place of any about the old filter, whose hold is about to end
+        patched.warnings = warnings or msgspec.UNSET
+    return patched
 
 
 async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Subscription:
