@@ -21,7 +21,7 @@ _TOPIC_FAMILY = "provider."
 _MAX_REQUEST_ID = 128
 # Leaves room for the keys, headers and wrapping of every later hop.
 _MAX_CONTENT_BYTES = topics.MAX_RECORD_BYTES - 64 * 1024
-# A body within both limits is read on the event loop, which the worst of them holds for about a tenth of a second.
+# A body within both limits is read on the event loop, which the worst of them holds for about 0.2 s.
 _MAX_INLINE_BYTES = 512 * 1024
 _MAX_INLINE_VALUES = 5_000
 _WRITE_BYTES = 256 * 1024  # of records handed to the producer between two turns of the loop
