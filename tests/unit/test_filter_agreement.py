@@ -24,6 +24,7 @@ EVENT = {
         "x": 1.0,
         "s": "São",
         "at": "2025-12-31T23:10:00-03:00",
+        "wait": "1.003s",
         "ok": True,
         "a": [1, 2.5, "ã", None, {"n": 3}],
         "ns": [0, 1, 2],
@@ -45,7 +46,7 @@ GRAMMAR = {
         ; <Time>.getDayOfWeek() ; <Time>.getDayOfYear() ; <Time>.getHours() ; <Time>.getMinutes()
         ; <Time>.getSeconds() ; <Time>.getMilliseconds() ; <Time>.getHours('America/Sao_Paulo')
         ; <Time>.getDate('+05:45') ; <Span>.getHours() ; <Span>.getMinutes() ; <Span>.getSeconds()
-        ; <Span>.getMilliseconds()""",
+        ; <Span>.getMilliseconds() ; -event.data.lowest""",
     "Uint": "1u ; 2u ; 18446744073709551615u ; uint(<Int>) ; <Uint> + <Uint> ; <Uint> - <Uint> ; <Uint> % <Uint>",
     "Double": """.5 ; 2.0 ; -1e0 ; event.data.x ; double(<Int>) ; double('1.5') ; -<Double> ; <Double> + <Double>
         ; <Double> * <Double> ; <Double> / 4.0""",
@@ -55,7 +56,7 @@ GRAMMAR = {
     "Time": """timestamp(event.time) ; timestamp(event.data.at) ; timestamp(86399) ; timestamp(string(<Time>))
         ; <Time> + <Span> ; <Span> + <Time> ; <Time> - <Span>""",
     "Span": """duration('1h') ; duration('-1.001s') ; duration('7ns') ; <Span> + <Span> ; <Span> - <Span>
-        ; <Time> - <Time>""",
+        ; <Time> - <Time> ; duration(event.data.wait)""",
     "List": """[] ; event.data.a ; [<Any>, <Int>] ; <List> + <List> ; <Source>.filter(i, <Test>)
         ; <Source>.map(i, [i, <String>]) ; <Source>.map(i, <Test>, -i)""",
     "Map": "event.data.m ; event.tenant ; {1: <Any>, 2u: <Int>} ; {'n': <Any>, true: 0} ; {<Uint>: 1}",
@@ -108,6 +109,7 @@ def check(expression):
         has_value = passes(f"size([{expression}]) == 1")
     except PomboError:
         return "refused"
+    assert "filter_too_deep" not in [each.code for each in filters.warnings(expression)], expression
     expected = reference(expression)
     assert has_value == (expected is not None), expression
     if expected is None:

@@ -76,6 +76,7 @@ def test_a_mistake_is_named_once_with_its_place(expression, code, column, words)
     [
         *(f"has(event.{field.name})" for field in msgspec.structs.fields(Envelope)),
         "event.data",
+        "event.data.items.exists(i, i['type'] == 'Big' && i.tenant.id == 1)",
         "event.data.dta.amount > 1 && event.data.type == 'A*' && event.data.event.amount == 'x'",
         "event.tenant.account == 'a' && event['tenant']['application'] != event.source",
         "event.idempotency_key == null || event.idempotency_key.startsWith('a') || event.seat != null",
@@ -89,7 +90,7 @@ def test_a_mistake_is_named_once_with_its_place(expression, code, column, words)
         "event.data.a.map(x, 1)[0] == 1 && !(event.type in [])",
         "{'a': [true]}.a[0] && dyn(event.data.ok) && type(event.data) == map",
         "timestamp(event.time) - duration('1h30m') > timestamp('2026-01-01T00:00:00-03:00')",
-        "event.type in {'order.paid': 1}",
+        "event.type in {'order.paid': 1} && event.type != ''",
     ],
 )
 def test_a_sound_filter_has_no_warning(expression):

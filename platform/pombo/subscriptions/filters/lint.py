@@ -138,7 +138,7 @@ def _invalid_value(node: Node, shapes: _Shapes) -> Iterator[_Finding]:
             for field, other in ((left, right), (right, left)):
                 for text in other.children if node.text == "in" and other.kind == "list" else (other,):
                     is_text = _is_event_type(field, shapes) and isinstance(text.value, str)
-                    if is_text and not re.fullmatch(TYPE_PATTERN, text.value):
+                    if is_text and text.value and not re.fullmatch(TYPE_PATTERN, text.value):
                         rule = (
                             "A type is lower case, and * is no wildcard here: use startsWith() for a prefix."
                         )
