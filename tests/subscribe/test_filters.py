@@ -1,13 +1,7 @@
 """CEL filters through the API and the store."""
 
-from pombo.subscriptions import filters
 from tests.support.filters import ODD_VALUES
 from tests.support.tenant import expect
-
-
-def test_a_stored_filter_that_is_now_refused_passes_nothing_and_says_so(caplog):
-    assert filters.Judge().verdicts(b"{}", [filters.stored_program("gone()")]) == [False]
-    assert "gone()" in caplog.text
 
 
 async def test_a_refused_filter_changes_nothing(tenant):

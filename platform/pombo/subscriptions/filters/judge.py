@@ -1,7 +1,6 @@
 """Compiles filters, and runs them on envelopes. A filter that has been accepted never raises, whatever the event."""
 
 import json
-import logging
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +8,6 @@ from pombo.errors import PomboError
 from pombo.model.validation import SURROGATE_ESCAPE
 from pombo.subscriptions.filters import cost, functions, inference, library, syntax
 from pombo.subscriptions.filters.rewriter import rewrite
-
-log = logging.getLogger(__name__)
 
 MAX_BYTES = 1024
 _INTEGER_DIGITS = 20
@@ -29,15 +26,6 @@ def program(expression: str) -> Any:
     except PomboError:
         # Corrections add levels, and the library takes 96. A filter with none to spare runs, and has a warning.
         return library.compile(rewrite(tree, shapes, corrected=False))
-
-
-def stored_program(expression: str) -> Any:
-    """Never raises: a filter that a newer library refuses passes nothing, and other tenants' events go on."""
-    try:
-        return program(expression)
-    except PomboError as error:
-        log.error("a subscription gets nothing until it is patched and rewound: its %s", error.message)
-        return program("false")
 
 
 def _integer(digits: str) -> int | float:
