@@ -17,6 +17,7 @@ from tests.support.streams import (
     error_of,
     frames,
     handshake_refusal,
+    new_api,  # noqa: F401
     on,
     open_socket,
     socket_url,
@@ -321,7 +322,7 @@ async def test_a_disabled_workspace_closes_streams_and_its_deliveries_wait(admin
     await tenant.stats_reach(completed=1, depth=0)
 
 
-async def test_limits_hold_for_each_key_workspace_and_process(admin, tenant, new_tenant, new_key, new_api):
+async def test_limits_hold_for_each_key_workspace_and_process(admin, tenant, new_tenant, new_key, new_api):  # noqa: F811
     api = await new_api(POMBO_RATE_PER_MINUTE=3, POMBO_MAX_STREAMS=2)
     listing = on(api, tenant.url + "/subscriptions")
 

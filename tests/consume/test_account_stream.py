@@ -15,6 +15,7 @@ from tests.support.streams import (
     close_of,
     error_of,
     is_connected,
+    new_api,  # noqa: F401
     on,
     open_socket,
     socket_url,
@@ -135,7 +136,7 @@ async def test_an_expired_ticket_says_so_and_a_new_one_resumes(tenant):
         assert await stream.wait_for(1) == [missed]
 
 
-async def test_resuming_has_no_gap_and_no_repeat_with_many_producers_on_two_apis(tenant, db, new_api):
+async def test_resuming_has_no_gap_and_no_repeat_with_many_producers_on_two_apis(tenant, db, new_api):  # noqa: F811
     other, url = await new_api(), await ticket_url(tenant)
     seen, hops = [], 0
 
@@ -205,7 +206,7 @@ async def test_a_stalled_reader_is_closed_while_others_get_everything(pombo, ten
         assert not healthy.closed
 
 
-async def test_1000_streams_are_cheap_and_shutdown_ends_them_within_5_s(tenant, new_tenant, pool, new_api):
+async def test_1000_streams_are_cheap_and_shutdown_ends_them_within_5_s(tenant, new_tenant, pool, new_api):  # noqa: F811
     api, busy = await new_api(POMBO_DATABASE_POOL_SIZE=4), await new_tenant()
     process = psutil.Process(api.pid)
     url, subscription = on(api, await ticket_url(tenant)), await tenant.subscribe(mode="websocket")

@@ -3,12 +3,11 @@
 import pytest
 
 from pombo.accounts import keys
-from tests.support.browser import (
-    page,  # noqa: F401
-)
+from tests.support.browser import chromium, page  # noqa: F401
 from tests.support.receiver import Reply
 from tests.support.stack import eventually
 from tests.support.streams import (
+    new_api,  # noqa: F401
     on,
     socket_url,
     ticket_url,

@@ -36,8 +36,7 @@ export function follow(pattern, { onEvent, onState }) {
     }
   }
 
-  function renew({ lastEventId }) {
-    position = lastEventId || position;
+  function renew() {
     ticket = undefined;
     reopenIn(RECONNECT_SECONDS, "connecting");
   }
@@ -53,10 +52,13 @@ export function follow(pattern, { onEvent, onState }) {
     const query = new URLSearchParams({ ticket, last_event_id: position });
     source = new EventSource(`/accounts/${session.workspace}/events?${query}`);
     source.onopen = () => onState("live");
+    for (const type of ["position", "reset"]) {
+      source.addEventListener(type, ({ lastEventId }) => (position = lastEventId));
+    }
     source.addEventListener("event", receive);
     source.addEventListener("expired", renew);
     // After a refusal EventSource gives up; after any other fault it resumes by itself.
-    source.onerror = (event) => (source.readyState === source.CLOSED ? renew(event) : onState("connecting"));
+    source.onerror = () => (source.readyState === source.CLOSED ? renew() : onState("connecting"));
   }
 
   onState("connecting");

@@ -4,6 +4,7 @@ import contextlib
 import re
 import time
 from collections.abc import AsyncGenerator
+from typing import NamedTuple
 
 import msgspec
 from fastapi import Response
@@ -75,7 +76,7 @@ async def open_account_stream(call: Call) -> Response:
         if call.caller.key.workspace != call.workspace:
             raise PomboError("forbidden", "this ticket belongs to another workspace")
         permissions.check_enabled(call.caller)
-        stream = _Stream(call, ticket, *await _opening(call))
+        stream = _Stream(call, ticket, await _start(call))
     except UnavailableError:
         # `EventSource` gives up for good on any other status.
         return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
@@ -95,24 +96,34 @@ async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
     return seq if kept or seq == present else None
 
 
-async def _opening(call: Call) -> tuple[int, int, bytes]:
-    """The workspace's present, the stream's position, and the lines that tell the client of it."""
+def _notice(name: str, last_id: str) -> bytes:
+    """Always with an id and data. Some clients ignore an id without data, or forget it by the next message."""
+    return f"id: {last_id}\nevent: {name}\ndata: {{}}\n\n".encode()
+
+
+class _Start(NamedTuple):
+    present: int  # the workspace's last sequence number
+    seq: int  # the stream goes on after this one
+    last_id: str  # the same place, as the client knows it
+    notice: str = "position"
+
+
+async def _start(call: Call) -> _Start:
     present = await reader.last_seq(call.db, call.workspace)
-    here = f"id: pos_{present}_{call.workspace}\n".encode()
+    here = f"pos_{present}_{call.workspace}"
     last_id = call.request.headers.get("last-event-id") or call.query.last_event_id
     if not last_id:
-        return present, present, _RETRY + here + b"\n"
+        return _Start(present, present, here)
     if (seq := await _resume_point(call, last_id, present)) is None:
-        return present, present, _RETRY + here + b"event: reset\ndata: {}\n\n"
-    return present, seq, _RETRY + f"id: {last_id}\n\n".encode()
+        return _Start(present, present, here, "reset")
+    return _Start(present, seq, last_id)
 
 
 class _Stream(Response):
-    def __init__(self, call: Call, ticket: tickets.Ticket, present: int, seq: int, opening: bytes) -> None:
+    def __init__(self, call: Call, ticket: tickets.Ticket, start: _Start) -> None:
         self.status_code, self.media_type = 200, _MEDIA_TYPE
         self.init_headers(_HEADERS)
-        self._call, self._ticket = call, ticket
-        self._present, self._seq, self._opening = present, seq, opening
+        self._call, self._ticket, self._start = call, ticket, start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._call.services.connections.stream(self._call.caller, self._call.request) as stream:
@@ -127,23 +138,25 @@ class _Stream(Response):
 
     async def _chunks(self, held: HeldConnection) -> AsyncGenerator[bytes, None]:
         """Ends with an empty one."""
-        yield self._opening
+        present, seq, last_id, notice = self._start
+        yield _RETRY + _notice(notice, last_id)
         ticket, comment_at = self._ticket, time.monotonic() + _KEEP_ALIVE_SECONDS
         with (
             contextlib.suppress(UnavailableError),
-            self._call.services.tails.follow(self._call.workspace, self._present, held) as tail,
+            self._call.services.tails.follow(self._call.workspace, present, held) as tail,
         ):
             while not held.ended:
                 if (now := time.monotonic()) >= ticket.expires_at:
-                    yield b"event: expired\ndata: {}\n\n"
+                    yield _notice("expired", last_id)
                     break
                 if now >= comment_at:
                     comment_at = now + _KEEP_ALIVE_SECONDS
                     yield b": keep-alive\n\n"
-                if entries := await tail.after(self._seq):
-                    self._seq = entries[-1].seq
-                    if shown := b"".join([entry.text for entry in entries if ticket.shows(entry.event)]):
-                        yield shown
+                if entries := await tail.after(seq):
+                    seq = entries[-1].seq
+                    if shown := [entry for entry in entries if ticket.shows(entry.event)]:
+                        last_id = "evt_" + shown[-1].event.id
+                        yield b"".join([entry.text for entry in shown])
                 else:
                     await held.sleep(min(comment_at, ticket.expires_at) - now)
         yield b""
