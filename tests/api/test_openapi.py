@@ -5,6 +5,7 @@ import collections
 import contextlib
 
 import hypothesis
+import jsonschema_rs
 import pytest
 import requests
 import schemathesis
@@ -29,6 +30,30 @@ CHECKS = (
 )
 EXAMPLES = 8
 
+# Generated clients are named after these, so a release keeps all that the one before it published.
+RELEASED_SCHEMAS = (
+    "Accepted Ack Acked ActivityPage Assignment Call Channel ChannelList CreatedKey Day DeadLetter "
+    "DeadPage Delivery Draft Envelope Error ErrorDetail EventHistory EventPage Extend Extended "
+    "InboxRetry IssuedTicket Key KeyChange KeyList ListedWebhook LoggedAttempt Nack Nacked NewKey "
+    "NewSecret NewSpec NewTicket NewWebhook NewWorkspace Publication Pull PullRequest Pulled "
+    "PulledMessage Range Receipt Rejected Replayed ReplayedEvent Rotation Selection Stats "
+    "Subscription SubscriptionList SubscriptionPatch Tenant Usage WebSocket WebhookRetry Workspace "
+    "WorkspaceList"
+)
+RELEASED_OPERATIONS = {
+    "events": "publish list_events get_event get_stats get_usage list_activity",
+    "pull": "pull ack nack extend",
+    "subscriptions": "create_subscription list_subscriptions get_subscription patch_subscription delete_subscription "
+    "rotate_secret pause resume rewind",
+    "sockets": "open_socket",
+    "dead": "list_dead_letters replay_dead_letters replay_event",
+    "account stream": "create_ticket open_account_stream",
+    "channels": "list_channels put_channel get_channel delete_channel",
+    "admin": "create_workspace list_workspaces disable_workspace enable_workspace create_key list_keys "
+    "update_key revoke_key",
+    "probes": "health scrape",
+}
+
 
 def described():
     return [each for path in document(OPERATIONS)["paths"].values() for each in path.values()]
@@ -46,6 +71,27 @@ def test_it_is_valid_and_leaves_nothing_but_data_undescribed():
     assert len({each["operationId"] for each in described()}) == len(OPERATIONS)
 
 
+def test_the_released_names_stay():
+    assert set(RELEASED_SCHEMAS.split()) <= set(document(OPERATIONS)["components"]["schemas"])
+    released = {(name, tag) for tag, names in RELEASED_OPERATIONS.items() for name in names.split()}
+    assert released <= {(each["operationId"], *each["tags"]) for each in described()}
+
+
+async def test_it_describes_the_request_that_a_webhook_gets(tenant, receiver):
+    published = document(OPERATIONS)
+    webhook = published["webhooks"]["event"]["post"]
+    hook = await tenant.subscribe(url=receiver.url)
+    for count in (1, 2):
+        await tenant.publish(seat="s" if count == 2 else None)
+        request = (await receiver.wait_for(count))[-1]
+        assert {name for name in request.headers if name.startswith(("x-", "webhook-"))} == {
+            each["name"] for each in webhook["parameters"] if each["required"] or count == 2
+        }
+        schema = webhook["requestBody"]["content"][request.headers["content-type"]]["schema"]
+        jsonschema_rs.validate(schema | {"components": published["components"]}, request.json())
+        expect(await tenant.http.post(tenant.path(hook) + "/rotate-secret"), 200)
+
+
 def test_every_code_is_on_a_route_and_only_where_it_can_happen():
     codes = {each.handler.__name__: error_codes.codes_by_status(each) for each in OPERATIONS}
     listed = {code for route in codes.values() for its in route.values() for code in its}
@@ -58,6 +104,15 @@ async def test_a_body_is_required_exactly_where_none_is_refused(world):
         if body := operation.definition.raw.get("requestBody"):
             response = await asyncio.to_thread(world.send, world.pin(operation.Case()))
             assert (response.status_code == 400) == body["required"], operation.label
+
+
+async def test_every_example_of_a_body_works(world):
+    for operation in world.operations:
+        for media_type, content in operation.definition.raw.get("requestBody", {}).get("content", {}).items():
+            case = world.pin(operation.Case(body=dict(content["example"]), media_type=media_type))
+            response = await asyncio.to_thread(world.send, case)
+            assert response.status_code < 300, (operation.label, response.text)
+            assert "warnings" not in response.json() and not response.json().get("rejected")
 
 
 class World:

@@ -10,8 +10,9 @@ from typing import Any
 from pombo.accounts import workspaces
 from pombo.model.ids import ULID_PATTERN
 from pombo.sources import providers
-from pombo_api.openapi import error_codes, schemas
+from pombo_api.openapi import error_codes, examples, schemas
 from pombo_api.openapi.schemas import Schema
+from pombo_api.openapi.webhooks import WEBHOOKS
 from pombo_api.operations import Operation
 
 _JSON = "application/json"
@@ -56,6 +57,17 @@ _SECURITY_SCHEMES = {
     "ticket": {"type": "apiKey", "in": "query", "name": "ticket", "description": "From `POST …/tickets`."},
     "metrics": {"type": "http", "scheme": "bearer", "description": "`POMBO_METRICS_TOKEN`, if that is set."},
 }
+_SERVERS = [
+    {"url": "/", "description": "The Pombo that served this document."},
+    {
+        "url": "{scheme}://{host}",
+        "description": "Any Pombo, for a saved copy of this document. The defaults are those of `pombo up`.",
+        "variables": {
+            "scheme": {"default": "http", "enum": ["http", "https"]},
+            "host": {"default": "127.0.0.1:8080"},
+        },
+    },
+]
 _REQUEST_ID = {
     "X-Request-Id": {"description": "Names the call in logs and activity.", "schema": {"type": "string"}}
 }
@@ -64,7 +76,8 @@ _RETRY_AFTER = {
 }
 _STREAM = (
     "Server-Sent Events. The `data` of an `event` is JSON with `id`, `type`, `seatUid`, `source`, `payload` and "
-    "`occurredAt`. `reset` says that the position asked for is not kept, and `expired` that the ticket has ended."
+    "`occurredAt`. A stream opens with `position`, whose id says where it starts, or with `reset` if the position "
+    "asked for is not kept. `expired` says that the ticket has ended."
 )
 
 
@@ -88,6 +101,7 @@ def _parameters(operation: Operation) -> list[Schema]:
                 "description": schema["description"],
                 "schema": schema,
             }
+            | ({"example": examples.WORKSPACE} if name == "workspace" else {})
         )
     for name, schema in (schemas.fields_of(operation.query) if operation.query else {}).items():
         if name != "ticket":  # a security scheme
@@ -106,13 +120,14 @@ def _parameters(operation: Operation) -> list[Schema]:
     return parameters
 
 
-def _request_body(operation: Operation, schema: Schema, named: dict[str, Schema]) -> Schema:
+def _request_body(operation: Operation, named: dict[str, Schema]) -> Schema:
     """An empty body counts as `{}`, so a body is required when `{}` would not do."""
+    name, media_types = schemas.name_of(operation.body), [_JSON]
     if operation.handler.__name__ == "patch_subscription":
-        patch = {"schema": schemas.reference("SubscriptionPatch")}
-        return {"required": False, "content": {"application/merge-patch+json": patch, _JSON: patch}}
-    rules = named[schemas.name_of(operation.body)]
-    return {"required": bool(rules["required"] or "oneOf" in rules), "content": {_JSON: {"schema": schema}}}
+        name, media_types = "SubscriptionPatch", ["application/merge-patch+json", _JSON]
+    content = {"schema": schemas.reference(name), "example": examples.EXAMPLES[name]}
+    required = bool(named[name].get("required") or "oneOf" in named[name])
+    return {"required": required, "content": dict.fromkeys(media_types, content)}
 
 
 def _error_response(status: int, codes: list[str]) -> Schema:
@@ -154,13 +169,13 @@ def _describe(operation: Operation, of_type: dict[Any, Schema], named: dict[str,
         "responses": _responses(operation, of_type),
     }
     if operation.body:
-        described["requestBody"] = _request_body(operation, of_type[operation.body], named)
+        described["requestBody"] = _request_body(operation, named)
     return described
 
 
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
     of_type, named = schemas.build(
-        shape for each in operations for shape in (each.body, each.answer) if shape
+        [each.body for each in operations if each.body], [each.answer for each in operations if each.answer]
     )
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
@@ -174,6 +189,8 @@ def document(operations: Sequence[Operation]) -> dict[str, Any]:
             "description": "Publish an event once, and each subscription gets it at least once. "
             "A body is at most 5 MiB. Later releases may add fields to any answer.",
         },
+        "servers": _SERVERS,
         "paths": paths,
+        "webhooks": WEBHOOKS,
         "components": {"schemas": named, "securitySchemes": _SECURITY_SCHEMES},
     }

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from pombo.model import times, validation
 from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Envelope
 from pombo.model.ids import ULID_PATTERN
 from pombo.publish.validation import MAX_DATA_BYTES, MAX_DELAY, MAX_DEPTH, MAX_EVENTS
+from pombo_api.openapi.examples import EXAMPLES
 
 Schema = dict[str, Any]
 
@@ -45,9 +46,15 @@ def _or_null(schema: Schema) -> Schema:
     return schema if {"type": "null"} in schema.get("anyOf", ()) else {"anyOf": [schema, {"type": "null"}]}
 
 
-def _either(**kinds: str) -> list[Schema]:
-    """A field that is null counts as absent."""
-    return [{"required": [name], "properties": {name: {"type": kind}}} for name, kind in kinds.items()]
+def _either(**fields: Schema) -> list[Schema]:
+    """A field that is null counts as absent. Each is given whole, since TypeScript reads a bare `object` as empty."""
+    return [
+        {"type": "object", "required": [name], "properties": {name: field}} for name, field in fields.items()
+    ]
+
+
+def _nullable(fields: dict[str, Schema]) -> dict[str, Schema]:
+    return {name: _or_null(field) for name, field in fields.items()}
 
 
 EVENT_ID = text("evt_" + ULID_PATTERN)
@@ -60,11 +67,15 @@ _ENVELOPE = {
     "data": {"description": "The publisher's JSON value, with its key order, digits and escapes."},
 }
 _HANDLES = {
-    name: _or_null({"type": "array", "items": item, "minItems": 1, "maxItems": 1000})
+    name: {"type": "array", "items": item, "minItems": 1, "maxItems": 1000}
     for name, item in (
         ("ids", EVENT_ID),
         ("receipts", text("rcp_[0-9A-Za-z]+", description="As a pull gave it.")),
     )
+}
+_EVENTS = {
+    "event": reference("Draft"),
+    "events": {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": MAX_EVENTS},
 }
 _FILTER = {
     "type": "string",
@@ -79,11 +90,7 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     "EventPage": {"events": {"type": "array", "items": reference("Envelope")}},
     "EventHistory": {"event": reference("Envelope")},
     "DeadLetter": {"event_id": EVENT_ID, "event": reference("Envelope")},
-    "Publication": {
-        "events": _or_null(
-            {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": MAX_EVENTS}
-        )
-    },
+    "Publication": _nullable(_EVENTS),
     "Draft": {
         "type": text(TYPE_PATTERN, maxLength=128, examples=["order.paid"]),
         "data": {
@@ -97,9 +104,7 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     },
     "Accepted": {"event_id": EVENT_ID},
     "Rejected": {"code": {"type": "string", "enum": list(REJECTION_CODES)}},
-    "Ack": _HANDLES,
-    "Nack": _HANDLES,
-    "Extend": _HANDLES,
+    **{name: _nullable(_HANDLES) for name in ("Ack", "Nack", "Extend")},
     "Day": {"day": {"type": "string", "format": "date"}},
     "NewSpec": {"filter": _or_null(_FILTER)},
     "NewWebhook": {
@@ -110,10 +115,10 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     },
 }
 _WHOLES: dict[str, Schema] = {
-    "Publication": {"oneOf": _either(event="object", events="array")},
+    "Publication": {"oneOf": _either(**_EVENTS)},
     "Draft": {"description": "An event that breaks these rules is listed in `rejected`; the others go on."},
     "NewSpec": {"description": "What to subscribe to, and how it is delivered."},
-    **{name: {"oneOf": _either(ids="array", receipts="array")} for name in ("Ack", "Nack", "Extend")},
+    **{name: {"oneOf": _either(**_HANDLES)} for name in ("Ack", "Nack", "Extend")},
 }
 
 
@@ -140,6 +145,20 @@ def _subscription_patch(named: dict[str, Schema]) -> Schema:
     return _patch_of(named["NewSpec"], delivery=delivery)
 
 
+def _reachable(schema: Any, named: dict[str, Schema]) -> set[str]:
+    """The names of the schemas that it refers to, directly or not."""
+    names = set(re.findall(_REFERENCE.format(name=r"(\w+)"), json.dumps(schema)))
+    return names.union(*(_reachable(named[name], named) for name in names))
+
+
+def _describe_defaults(schema: Schema) -> None:
+    """For fields that may be absent: generators of TypeScript take one with a `default` to be always there."""
+    for name, field in schema["properties"].items():
+        field = schema["properties"][name] = dict(field)
+        if (default := field.pop("default", None)) is not None:
+            field["description"] = f"{field.get('description', '')} Default: `{json.dumps(default)}`.".strip()
+
+
 def _portable(schemas: Any) -> Any:
     """With the published names, and without the look-ahead that only Python's `$` needs and many validators refuse."""
     text = json.dumps(schemas).replace(r"$(?!\\n)", "$")
@@ -152,16 +171,21 @@ def name_of(shape: type) -> str:
     return _PUBLISHED_NAMES.get(shape.__name__, shape.__name__)
 
 
-def build(shapes: Iterable[Any]) -> tuple[dict[Any, Schema], dict[str, Schema]]:
+def build(bodies: Sequence[Any], answers: Sequence[Any]) -> tuple[dict[Any, Schema], dict[str, Schema]]:
     """The schema of each type, and the named ones to which those refer."""
-    every = list(dict.fromkeys([Error, Envelope, *shapes]))
+    every = list(dict.fromkeys([Error, Envelope, *bodies, *answers]))
     schemas, named = _portable(msgspec.json.schema_components(every, ref_template=_REFERENCE))
     for name, fields in _FIELDS.items():
         named[name]["properties"] |= fields
     for name, rules in _WHOLES.items():
         named[name] |= rules
     named["SubscriptionPatch"] = _subscription_patch(named)
-    return dict(zip(every, schemas, strict=True)), named
+    of_type = dict(zip(every, schemas, strict=True))
+    for name in {"Envelope", "PulledMessage"} | _reachable([of_type[body] for body in bodies], named):
+        _describe_defaults(named[name])
+    for name, example in EXAMPLES.items():
+        named[name]["examples"] = [example]
+    return of_type, named
 
 
 def fields_of(shape: Any) -> dict[str, Schema]:

@@ -1,0 +1,27 @@
+"""A body for each request, by its schema's name, that works as it is in `/docs` on a fresh `pombo up`.
+
+Without one, that page makes up a body with every field, which the API refuses.
+"""
+
+from typing import Any
+
+WORKSPACE = "default"
+_IDS = ["evt_01JFZ0V8Q3T5N7W9XK2M4B6C8D"]
+
+EXAMPLES: dict[str, dict[str, Any]] = {
+    "Publication": {"event": {"type": "order.paid", "data": {"order": 7}}},
+    "NewSpec": {"name": "billing", "types": ["order.*"], "delivery": {"mode": "pull"}},
+    "SubscriptionPatch": {"types": ["order.*", "invoice.*"]},
+    "Rotation": {"overlap_seconds": 3600},
+    "Range": {"since": "2026-01-01T00:00:00Z"},
+    "PullRequest": {"max": 10},
+    "Ack": {"ids": _IDS},
+    "Nack": {"ids": _IDS, "delay_seconds": 10},
+    "Extend": {"ids": _IDS, "lease_seconds": 60},
+    "Selection": {"since": "2026-01-01T00:00:00Z"},
+    "NewTicket": {"types": ["order.*"], "ttl_seconds": 600},
+    "Assignment": {"seat": "agent-1"},
+    "NewWorkspace": {"id": "shop"},
+    "NewKey": {"workspace": WORKSPACE, "application": "checkout"},
+    "KeyChange": {"rate": 6000},
+}
