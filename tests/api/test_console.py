@@ -10,11 +10,10 @@ import pytest
 from playwright.async_api import expect
 
 from pombo.accounts import keys
-from tests.support.browser import (
-    page,  # noqa: F401
-)
+from tests.support.browser import chromium, page  # noqa: F401
 from tests.support.receiver import Reply
 from tests.support.stack import eventually
+from tests.support.streams import EventStream
 
 expect.set_options(timeout=30_000)
 
@@ -155,6 +154,30 @@ async def test_steering_subscriptions_moves_the_plots(console, tenant, receiver)
     assert made["delivery"]["retry"] == {"max_attempts": 3}
 
 
+async def test_a_subscriptions_warnings_are_shown(console, tenant, pool):
+    broken = await tenant.subscribe(name="Billing")
+    await pool.execute(
+        """WITH changed AS (UPDATE pombo.subscriptions SET spec = (spec::jsonb || '{"filter": "event.data ==="}')::json
+                            WHERE id = $1 RETURNING workspace)
+           UPDATE pombo.heads h SET routing_version = routing_version + 1 FROM changed WHERE h.workspace = changed.workspace""",
+        broken["subscription_id"],
+    )
+    await tenant.publish()
+    await sign_in(console, tenant)
+    panel, dialog = console.locator("#subscriptions"), console.get_by_role("dialog")
+    await expect(panel.locator("tbody .warning")).to_contain_text("does not compile")
+    await expect(panel.locator(".badge")).to_have_text("Held")
+
+    await button(console, "New subscription").click()
+    await dialog.get_by_label("Name").fill(MARKUP)
+    await dialog.get_by_role("combobox").select_option("pull")
+    await dialog.get_by_label("Filter").fill("event.dta.amount > 1")
+    await button(dialog, "Create").click()
+    await expect(panel.get_by_role("alert")).to_contain_text(re.compile(f"Created {MARKUP}.*dta"))
+    await button(panel, "Dismiss").click()
+    await expect(panel.get_by_role("alert")).to_have_count(0)
+
+
 async def test_an_event_shows_its_exact_data_and_attempts_as_text(console, tenant, new_receiver):
     receiver = await new_receiver(Reply(500, body=MARKUP.encode()), Reply(201, body=b"thanks"))
     await tenant.subscribe(name=MARKUP, url=receiver.url, retry={"initial_seconds": 0.1})
@@ -264,6 +287,25 @@ async def test_the_feed_misses_nothing_when_its_ticket_expires(console, tenant, 
     await eventually(lambda: len(tickets) >= 3)
     await tenant.publish("after")
     await expect(console.locator("#feed li strong")).to_have_text(["after", "in.between"])
+
+
+async def test_the_feed_misses_nothing_when_it_is_refused_before_its_first_event(console, tenant, db):
+    streams = []
+
+    async def cut_and_refuse(route):
+        streams.append(route.request)
+        if len(streams) == 1:
+            async with EventStream.open(tenant, route.request.url) as stream:
+                opening = "".join(f"{name}: {value}\n" for name, value in stream.blocks[0].items())
+            await tenant.publish("in.between")
+            await tenant.stats_reach(published=1)
+            await route.fulfill(content_type="text/event-stream", body=opening + "\n")
+        else:
+            await (route.fulfill(status=401) if len(streams) == 2 else route.continue_())
+
+    await console.route("**/accounts/**", cut_and_refuse)
+    await sign_in(console, tenant, (await new_key(db, tenant, "ticket.create")).key)
+    await expect(console.locator("#feed li strong")).to_have_text(["in.between"])
 
 
 async def test_polling_is_sparing_and_recovers(console, tenant):

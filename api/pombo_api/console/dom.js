@@ -39,6 +39,14 @@ export function toast(message) {
   toastTimer = setTimeout(() => $("#toast").replaceChildren(), TOAST_MS);
 }
 
+/** Shows a message under a panel's header until it is dismissed. `kind` is failure or caution. */
+export function pinNotice(panel, message, kind) {
+  const dismiss = element("button", { onclick: () => notice.remove() }, "Dismiss");
+  const notice = element("p", { className: `notice ${kind}`, role: "alert" }, message, dismiss);
+  $("header", panel).after(notice);
+  notice.scrollIntoView({ block: "nearest" });
+}
+
 /** A button that runs one action at a time. A failure stays under its panel's header until it is dismissed. */
 export function actionButton(label, action) {
   const button = element("button", { type: "button" }, label);
@@ -50,10 +58,7 @@ export function actionButton(label, action) {
     try {
       await action();
     } catch (error) {
-      const dismiss = element("button", { onclick: () => failure.remove() }, "Dismiss");
-      const failure = element("p", { className: "notice failure", role: "alert" }, error.message, dismiss);
-      $("header", panel).after(failure);
-      failure.scrollIntoView({ block: "nearest" });
+      pinNotice(panel, error.message, "failure");
     } finally {
       button.ariaBusy = null;
     }

@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { ask, period } from "./dialogs.js";
-import { $, toast } from "./dom.js";
+import { $, pinNotice, toast } from "./dom.js";
 import { localTime } from "./format.js";
 import { nameOf } from "./names.js";
 
@@ -38,6 +38,9 @@ export function askToCreate(done) {
     const created = await call("POST", "/subscriptions", specOf(fields));
     done();
     dialog.close(); // first, so that the focus returns to the page when the secret's dialog closes
+    for (const { message } of created.warnings ?? []) {
+      pinNotice($("#subscriptions"), `Created ${created.name || created.subscription_id}, but ${message}`, "caution");
+    }
     if (created.signing_secret) showSecret(created.signing_secret);
     else toast("Subscription created.");
   });

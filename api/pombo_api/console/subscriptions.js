@@ -8,7 +8,8 @@ import { poll } from "./poll.js";
 import { syncRows } from "./rows.js";
 import { askToCreate, askToDelete, askToRewind } from "./steering.js";
 
-function stateOf({ paused, rewinding }) {
+function stateOf({ paused, rewinding, warnings }) {
+  if (warnings?.some(({ code }) => code === "filter_broken")) return ["Held", "bad"];
   if (paused) return ["Paused", "warning"];
   return rewinding ? ["Rewinding", "accent"] : ["Active", "good"];
 }
@@ -17,6 +18,7 @@ function row({ subscription_id: id, delivery }, refresh) {
   let paused;
   const name = element("strong");
   const [types, filter, url] = ["code", "small", "small"].map((tag) => element(tag));
+  const warnings = element("small", { className: "warning" });
   const [depth, age] = ["pending", "oldest"].map((unit) => {
     const cell = element("td", { className: "number" });
     cell.dataset.unit = unit;
@@ -36,7 +38,7 @@ function row({ subscription_id: id, delivery }, refresh) {
     "tr",
     {},
     element("th", { scope: "row" }, name, element("small", {}, id)),
-    element("td", {}, types, filter),
+    element("td", {}, types, filter, warnings),
     element("td", {}, delivery.mode, delivery.ordered && ", ordered", url),
     depth,
     age,
@@ -48,6 +50,7 @@ function row({ subscription_id: id, delivery }, refresh) {
     setText(name, subscription.name || "Unnamed");
     setText(types, subscription.types.join(", "));
     setText(filter, subscription.filter ? `if ${subscription.filter}` : "");
+    setText(warnings, (subscription.warnings ?? []).map(({ message }) => `Warning: ${message}`).join("\n"));
     setText(url, subscription.delivery.url ?? "");
     setText(depth, number(subscription.depth));
     setText(age, subscription.depth ? duration(subscription.oldest_pending_age_seconds) : "–");
