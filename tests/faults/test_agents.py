@@ -144,3 +144,59 @@ async def test_a_gap_in_the_log_itself_is_passed(agent):
     agent._expected[topics.INTAKE, 0] = 0  # as if retention had come before the stage
     await passes(agent, b"after the gap")
     assert agent._app is app
+
+
+@pytest.fixture
+async def two_partitions(new_deployment, exits, monkeypatch):
+    """An agent that is checked often, and a function that fills one of its partitions."""
+    for name in ("_WATCH_SECONDS", "_DOUBT_SECONDS"):
+        monkeypatch.setattr(agents, name, 0.8)
+    settings = (await new_deployment()).settings
+    await topics.create(settings)
+    producer = await exits.enter_async_context(open_producer(settings))
+    offsets = await exits.enter_async_context(contextlib.aclosing(ConsumerOffsets(settings)))
+    agent, stop = agents.Agent(Services(settings, None, producer, offsets), Recorder()), asyncio.Event()
+    keys = {topics.partition_of(key, 2): key for key in (b"%d" % number for number in range(20))}
+
+    async def fill(partition, count):
+        await producer.send_many(topics.INTAKE, [(keys[partition], b"x", [])] * count)
+
+    running = asyncio.create_task(agent.run(stop))
+    await fill(0, 1)
+    await fill(1, 1)
+    await eventually(lambda: len(agent._stage.records) == 2)
+    yield agent, fill
+    stop.set()
+    await running
+
+
+async def test_a_partition_that_waits_behind_anothers_burst_restarts_nothing(two_partitions):
+    agent, fill = two_partitions
+    app, is_next = agent._app, agent._is_next
+
+    async def slowly(record):
+        await asyncio.sleep(0.003)
+        return await is_next(record)
+
+    agent._is_next = slowly
+    await fill(0, 1000)
+    await fill(1, 1)
+    await eventually(lambda: len(agent._stage.records) >= 1003)
+    assert agent._app is app
+
+
+async def test_a_partition_that_is_stuck_while_another_moves_is_found(two_partitions):
+    agent, fill = two_partitions
+    app, is_next = agent._app, agent._is_next
+
+    async def all_but_one(record):
+        return (agent._app is not app or record.partition == 0) and await is_next(record)
+
+    async def is_read_amid_traffic():
+        await fill(0, 1)
+        return any((record.partition, record.offset) == (1, 1) for record in agent._stage.records)
+
+    agent._is_next = all_but_one
+    await fill(1, 1)
+    await eventually(is_read_amid_traffic)
+    assert agent._app is not app

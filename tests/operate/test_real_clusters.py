@@ -5,6 +5,7 @@ import contextlib
 import re
 import signal
 
+import httpx
 import pytest
 from aiokafka.admin import NewTopic
 
@@ -173,3 +174,67 @@ async def test_metrics_go_on_without_the_part_whose_server_is_away(secured, new_
     finally:
         await secured.postgres.start()
     await eventually(lambda: shows(kafka=1, postgres=1))
+
+
+async def misconfigured_count(role):
+    return (await scrape(role.url)).by("pombo_errors_total", "kind")["misconfigured"]
+
+
+async def test_an_acl_that_is_taken_away_is_reported_loses_nothing_and_heals(secured, new_secured, exits):
+    deployment = await new_secured()
+    await deployment.migrate()
+    api, store = await asyncio.gather(deployment.start("api"), deployment.start("process", "store"))
+    tenant, prefix, intake = await deployment.new_tenant(), deployment.topic(""), deployment.topic("intake")
+    subscription, accepted = await tenant.subscribe(), [await tenant.publish()]
+    await tenant.stats_reach(published=1)
+    http = await exits.enter_async_context(httpx.AsyncClient(trust_env=False))
+
+    async def store_answers(status):
+        return (await http.get(f"{store.url}/health")).status_code == status
+
+    async def publishing_answers(status):
+        response = await tenant.http.post("/events", json={"event": {"type": "order.paid", "data": 1}})
+        accepted.extend(each["event_id"] for each in response.json().get("accepted", []))
+        return response.status_code == status and response.text
+
+    @contextlib.asynccontextmanager
+    async def without(grants, role, cause):
+        count, log_start = await misconfigured_count(role), len(role.log.read_text())
+        await secured.take_away(grants)
+        yield
+        await eventually(lambda: re.search(f" error .*{cause}", role.log.read_text()[log_start:]))
+        assert await misconfigured_count(role) > count
+        await secured.allow(grants)
+        await eventually(lambda: publishing_answers(202))
+        await tenant.stats_reach(published=len(accepted))
+        await eventually(lambda: store_answers(200))
+
+    async with without([("Topic", prefix, "Write")], api, "TopicAuthorizationFailed"):
+        answer = await eventually(lambda: publishing_answers(503))
+        assert f"TopicAuthorizationFailedError for {intake}); check its ACLs" in answer
+
+    async with without(
+        [("Group", prefix, "Read")], store, f"GroupAuthorizationFailedError for {prefix}store"
+    ):
+        await eventually(lambda: store_answers(503))
+        assert await publishing_answers(202)
+
+    cannot_read = f"store stage cannot read.*TopicAuthorizationFailedError for {intake}"
+    async with without([("Topic", prefix, "Read")], store, cannot_read):
+        await eventually(lambda: store_answers(503))
+        assert await publishing_answers(202)
+
+    # With no right at all, a topic is hidden, and a new member of the group is simply given none of it.
+    rights = [("Topic", prefix, "Read"), ("Topic", prefix, "Write"), ("Topic", intake, "Delete")]
+    async with without(rights, store, cannot_read):
+        count = await misconfigured_count(store)
+
+        async def is_refused_again_and_again():
+            return await misconfigured_count(store) >= count + 3
+
+        await eventually(is_refused_again_and_again)
+        assert await store_answers(503)
+        assert "check its ACLs" in await eventually(lambda: publishing_answers(503))
+
+    assert [each["event_id"] for each in await tenant.receive(subscription, len(accepted))] == accepted
+    assert api.running and store.running

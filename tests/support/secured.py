@@ -6,7 +6,7 @@ import os
 
 import trustme
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.protocol.admin import CreateAclsRequest
+from aiokafka.protocol.admin import CreateAclsRequest, DeleteAclsRequest
 from cryptography.hazmat.primitives import serialization
 
 from pombo_cli.embedded import programs
@@ -120,15 +120,19 @@ class SecuredServers:
     async def allow(self, grants):
         """Each grant is a kind of resource, the start of its names, and an operation."""
         async with self.admin() as admin:
-            for resource, prefix, operation in grants:
-                request = CreateAclsRequest(
-                    _RESOURCES[resource],
-                    prefix,
-                    _PREFIXED,
-                    f"User:{USER}",
-                    "*",
-                    _OPERATIONS[operation],
-                    _ALLOW,
-                )
-                [(code, message)] = (await admin._send_request(request)).creation_responses
+            for grant in grants:
+                [(code, message)] = (
+                    await admin._send_request(CreateAclsRequest(*_acl(*grant)))
+                ).creation_responses
                 assert code == 0, message
+
+    async def take_away(self, grants):
+        async with self.admin() as admin:
+            for grant in grants:
+                answer = await admin._send_request(DeleteAclsRequest(*_acl(*grant)))
+                [(code, message, deleted)] = answer.filter_responses
+                assert (code, len(deleted)) == (0, 1), message
+
+
+def _acl(resource, prefix, operation):
+    return _RESOURCES[resource], prefix, _PREFIXED, f"User:{USER}", "*", _OPERATIONS[operation], _ALLOW

@@ -15,9 +15,9 @@ from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
 
+_NAMED_REFUSALS = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
 _REFUSALS = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
+    *_NAMED_REFUSALS,
     errors.ClusterAuthorizationFailedError,
     errors.SaslAuthenticationFailed,
     errors.InvalidTopicError,
@@ -30,9 +30,18 @@ _REFUSALS = (
 def classify(error: Exception) -> UnavailableError:
     """For any `KafkaError` or `OSError` of a client that has started."""
     cause = type(error).__name__
+    if isinstance(error, _NAMED_REFUSALS) and error.args:
+        names = error.args[0]  # a topic, a set of them, a group, or a sentence that ends with the group
+        cause += " for " + (", ".join(sorted(names)) if isinstance(names, set) else str(names).split()[-1])
     if isinstance(error, _REFUSALS):
         return MisconfiguredError(f"Kafka refuses Pombo ({cause}); check its ACLs and the topics' settings")
     return UnavailableError(f"Kafka is unavailable ({cause}); try again")
+
+
+def hidden_topics_error(cluster: Any) -> Exception | None:
+    """The error that a consumer only logs, if its metadata says that it may not see some of its topics."""
+    hidden = cluster.unauthorized_topics
+    return errors.TopicAuthorizationFailedError(set(hidden)) if hidden else None
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, for_code
 
 from pombo.kafka import connection, topics
 from pombo.settings import Settings
@@ -58,7 +58,7 @@ class ConsumerOffsets:
         for described in await self._admin.describe_topics(read):
             name, count = described["topic"], len(described["partitions"])
             if not count:
-                raise KafkaError(name)
+                raise for_code(described["error_code"])(name)
             self._partitions[name.removeprefix(prefix)] = [
                 TopicPartition(name, index) for index in range(count)
             ]
@@ -93,13 +93,13 @@ class ConsumerOffsets:
             offsets = await self._next_offsets(stage, list(named))
         return {named[each]: offset for each, offset in offsets.items()}
 
-    async def unread(self, offsets: Offsets) -> Offsets:
-        """Those of the offsets that are not at their partitions' ends."""
-        if not (named := self._named(offsets)):
+    async def ends(self, places: Iterable[tuple[str, int]]) -> Offsets:
+        """The offset that each partition's next record will get."""
+        if not (named := self._named(places)):
             return {}
         async with self._session():
             ends = await self._reader.end_offsets(list(named))
-        return {place: offsets[place] for each, place in named.items() if offsets[place] < ends[each]}
+        return {place: ends[each] for each, place in named.items()}
 
     async def first_records(self, offsets: Offsets) -> Offsets:
         """The offset of the first record from each offset on. Each partition must have one."""

@@ -1,28 +1,29 @@
 """Runs a stage as the agent of a Faust app of its own, and starts a new app whenever that one fails or hangs."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from functools import partial
 from typing import Any
 
-from faust.contrib.asgi import bind_to_running_loop
-from faust.types import TP
-
-from pombo.errors import UnavailableError
-from pombo.kafka import topics
+from pombo.errors import MisconfiguredError, UnavailableError
+from pombo.kafka import connection
 from pombo.kafka.offsets import Offsets
 from pombo.kafka.records import Record
+from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, retry_forever, wait_until_set
 from pombo_processors.consumer import faust_app
 from pombo_processors.consumer.loop import Batches
 from pombo_processors.consumer.stage import Services, Stage
+from pombo_processors.consumer.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 4
 _CHECK_SECONDS = 0.5
+_REFUSED_SECONDS = (
+    2  # the pause after Kafka has refused an app, and the time in which it would refuse the next
+)
 _WATCH_SECONDS = 5
 _DOUBT_SECONDS = 2  # the same, after a check that failed or found records waiting
 _UNASSIGNED_SECONDS = 30
@@ -38,32 +39,47 @@ class Agent:
         self._services = services
         self._consumer_offsets = services.consumer_offsets
         self._stage = stage
-        self._prefix = services.settings.topic_prefix
         self._app: Any = None
+        self._assigned_at: float | None = None  # when this app first got its partitions
         self._batches: Batches | None = None
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.ready = False
+        self.refusal: str | None = None  # why Kafka does not let the stage read
+
+    @property
+    def ready(self) -> bool:
+        return self._assigned_at is not None and not self.refusal
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop`; raises what the stage did not expect."""
         while not stop.is_set():
             if trouble := await self._run_app(stop):
-                log.warning("the %s stage starts again: %s", self._stage.name, trouble)
-                await wait_until_set(stop, _CHECK_SECONDS)
+                await wait_until_set(stop, self._report(trouble))
                 while not (stop.is_set() or await self._services.producer.is_up()):
                     await wait_until_set(stop, _CHECK_SECONDS)
 
-    async def _run_app(self, stop: asyncio.Event) -> str | None:
+    def _report(self, trouble: str | BaseException) -> float:
+        """Returns the seconds to wait before the next app."""
+        if isinstance(trouble, Exception):
+            error = connection.classify(trouble)
+            if isinstance(error, MisconfiguredError):
+                self.refusal = f"the {self._stage.name} stage cannot read: {error.message}"
+                warn_throttled(MisconfiguredError(self.refusal))
+                return _REFUSED_SECONDS
+        cause = trouble if isinstance(trouble, str) else type(trouble).__name__
+        log.warning("the %s stage starts again: %s", self._stage.name, cause)
+        return _CHECK_SECONDS
+
+    async def _run_app(self, stop: asyncio.Event) -> str | BaseException | None:
         """Returns why the app cannot be trusted to go on; a new one will read from the committed offsets."""
-        self._app = app = faust_app.create(self._services.settings, self._stage.name)
-        self._trouble: str | None = None
+        self._trouble: str | BaseException | None = None
         self._revoked_at = time.monotonic()
-        bind_to_running_loop(app)
-        names = [self._prefix + topic for topic in topics.READ_BY_STAGE[self._stage.name]]
-        app.agent(app.topic(*names, acks=False, allow_empty=True), name=self._stage.name)(self._consume)
-        app.on_partitions_revoked.connect(self._revoked)
-        app.on_partitions_assigned.connect(self._assigned)
-        app.finalize()
+        self._app = app = faust_app.create(
+            self._services.settings,
+            self._stage.name,
+            on_assigned=self._assigned,
+            on_record=self._take,
+            on_revoked=self._revoked,
+        )
         starting = asyncio.create_task(app.start())
         try:
             async with background(self._watch()):
@@ -71,16 +87,23 @@ class Agent:
                     await wait_until_set(stop, _CHECK_SECONDS)
                     if self._failure.done():
                         self._failure.result()
-                    if crash := app.crash_reason or (starting.done() and starting.exception()):
-                        return type(crash).__name__
+                    if crash := faust_app.failure(app) or (starting.done() and starting.exception()):
+                        return crash
+                    if self.refusal and self._has_outlived_refusal():
+                        log.info("the %s stage reads again", self._stage.name)
+                        self.refusal = None
             return self._trouble
         finally:
-            self._app, self.ready = None, False
+            self._app = self._assigned_at = None
             await self._end_batches()
             starting.cancel()
             await faust_app.stop(app)
 
-    async def _revoked(self, app: object, *_: object, **__: object) -> None:
+    def _has_outlived_refusal(self) -> bool:
+        """Kafka gives partitions to a member that may not read them, and refuses only its fetch."""
+        return self._assigned_at is not None and time.monotonic() - self._assigned_at > _REFUSED_SECONDS
+
+    async def _revoked(self, app: object) -> None:
         if app is self._app:
             await self._end_batches()
 
@@ -90,22 +113,19 @@ class Agent:
             self._revoked_at = time.monotonic()
             await batches.close(_DRAIN_SECONDS)
 
-    async def _assigned(self, app: object, partitions: set[TP], **_: object) -> None:
+    async def _assigned(self, app: object, partitions: set[tuple[str, int]]) -> None:
         await self._revoked(app)
         if app is self._app and not self._trouble:
-            self._owned = {(each.topic.removeprefix(self._prefix), each.partition) for each in partitions}
+            self._owned = partitions
             self._expected: Offsets = {}
+            self._watchdog = Watchdog()
             self._batches = Batches(self._stage, partial(self._commit, app), self._failure)
             self._stage.assigned(self._owned)
-            self.ready = True
+            self._assigned_at = self._assigned_at or time.monotonic()
 
-    async def _consume(self, stream: Any) -> None:
-        async for event in stream.events():
-            message = event.message
-            topic = message.topic.removeprefix(self._prefix)
-            record = Record(topic, message.partition, message.offset, message.key, message.value)
-            if event.app is self._app and (batches := self._batches) and await self._is_next(record):
-                await batches.add(record)
+    async def _take(self, app: object, record: Record) -> None:
+        if app is self._app and (batches := self._batches) and await self._is_next(record):
+            await batches.add(record)
 
     async def _places(self) -> Offsets:
         """The offset that must come next in each partition of this assignment. Raises `UnavailableError`."""
@@ -132,37 +152,38 @@ class Agent:
         expected[where] = record.offset + 1
         return True
 
-    async def _commit(self, app: Any, offsets: Offsets) -> None:
+    async def _commit(self, app: object, offsets: Offsets) -> None:
         """One that a rebalance overtakes only leads to repeats."""
-        named = {
-            TP(self._prefix + topic, partition): offset for (topic, partition), offset in offsets.items()
-        }
         try:
-            await app.consumer._commit(named)
+            await faust_app.commit(app, self._services.settings, offsets)
         except Exception as error:
             if app is self._app:
-                self._trouble = f"a commit failed ({type(error).__name__})"
+                self._trouble = error
 
     async def _watch(self) -> None:
         """Find an app that has not crashed, and yet does not hand over the records that Kafka has for it."""
-        waiting: Offsets = {}
-        watched, is_well = None, True
+        is_well = True
         while True:
             await asyncio.sleep(_WATCH_SECONDS if is_well else _DOUBT_SECONDS)
             is_well = False
-            before, waiting = waiting if watched is self._batches else {}, {}
-            if (watched := self._batches) is None:
-                if time.monotonic() - self._revoked_at > _UNASSIGNED_SECONDS:
-                    self._trouble = "it could not join its group"
-            elif not watched.was_full():
-                with contextlib.suppress(UnavailableError):
-                    expected = await self._places()
-                    waiting = await self._consumer_offsets.unread(dict(expected))
-                    is_well = not waiting
-                    stuck = dict(waiting.items() & before.items() & expected.items())
-                    if (
-                        stuck
-                        and await self._consumer_offsets.first_records(stuck)
-                        and watched is self._batches
-                    ):
-                        self._trouble = "it stopped reading"
+            if self._batches:
+                try:
+                    is_well = await self._has_read_all(self._batches, self._watchdog)
+                except UnavailableError as error:
+                    self._watchdog = Watchdog()  # an outage explains why nothing has moved
+                    if isinstance(error, MisconfiguredError):
+                        warn_throttled(error)
+            elif time.monotonic() - self._revoked_at > _UNASSIGNED_SECONDS:
+                self._trouble = "it could not join its group"
+
+    async def _has_read_all(self, batches: Batches, watchdog: Watchdog) -> bool:
+        """Ends the app if a partition is stuck. Raises `UnavailableError`."""
+        positions = await self._places()
+        ends = await self._consumer_offsets.ends(positions)
+        if stuck := watchdog.check(positions, ends, stage_was_full=batches.was_full()):
+            await self._consumer_offsets.first_records(
+                stuck
+            )  # a broker that cannot serve them is not the app's fault
+            if batches is self._batches and stuck.items() & positions.items():
+                self._trouble = "it stopped reading"
+        return all(positions[place] >= end for place, end in ends.items())

@@ -1,22 +1,31 @@
-"""Faust apps that can be stopped, and replaced in the same process, whatever state Kafka is in."""
+"""Faust apps that can be stopped, and replaced in the same process, whatever state Kafka is in.
+
+The only module that imports Faust. `tests/unit/test_faust_app.py` names each private attribute that it uses.
+"""
 
 import asyncio
 import contextlib
 import logging
 import tempfile
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import faust
 import uvloop
 from faust.app.base import BootStrategy
+from faust.contrib.asgi import bind_to_running_loop
 from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
 
 from pombo.kafka import connection, topics
+from pombo.kafka.offsets import Offsets
+from pombo.kafka.records import Record
 from pombo.settings import Settings
 
 _SESSION_SECONDS = 6  # the least that a broker allows by default
 _LEAVE_SECONDS = 2
 _STOP_SECONDS = 4
+_HELD_BACK_SECONDS = 0.05
 _MAX_POLL_RECORDS = 200
 _FAUST_LOG = logging.getLogger("faust")  # a subclass would log under this module, which is not muted
 
@@ -49,6 +58,13 @@ class _Consumer(driver.Consumer):
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
+
+    async def _wait_next_records(self, timeout: float) -> Any:
+        """Faust holds a partition back while the stage has no room, and would look at it again only in a second."""
+        if self._buffered_partitions and not self._get_active_partitions():
+            await asyncio.sleep(_HELD_BACK_SECONDS)
+            return None, None
+        return await super()._wait_next_records(_HELD_BACK_SECONDS if self._buffered_partitions else timeout)
 
 
 class _Transport(driver.Transport):
@@ -88,10 +104,10 @@ def _credentials(settings: Settings) -> Any:
     return options["ssl_context"]
 
 
-def create(settings: Settings, stage: str) -> Any:
-    """An app that only consumes, and never commits by itself."""
+def _new_app(settings: Settings, stage: str) -> Any:
     return _App(
         topics.group_of(settings, stage),
+        env={},  # else variables such as BROKER_URL and APP_VERSION override these arguments
         broker=[f"kafka://{server}" for server in settings.require_kafka()],
         broker_credentials=_credentials(settings),
         broker_client_id="pombo",
@@ -111,6 +127,60 @@ def create(settings: Settings, stage: str) -> Any:
         web_enabled=False,
         datadir=tempfile.gettempdir(),
     )
+
+
+def create(
+    settings: Settings,
+    stage: str,
+    *,
+    on_assigned: Callable[[Any, set[tuple[str, int]]], Awaitable[None]],
+    on_record: Callable[[Any, Record], Awaitable[None]],
+    on_revoked: Callable[[Any], Awaitable[None]],
+) -> Any:
+    """An app that consumes a stage's topics once it is started, and never commits by itself.
+
+    Each callback gets the app first, since one that has been replaced may still call.
+    """
+    app, prefix = _new_app(settings, stage), settings.topic_prefix
+
+    async def assigned(sender: Any, partitions: set[TP], **_: object) -> None:
+        await on_assigned(sender, {(each.topic.removeprefix(prefix), each.partition) for each in partitions})
+
+    async def consume(stream: Any) -> None:
+        async for event in stream.events():
+            message = event.message
+            topic = message.topic.removeprefix(prefix)
+            await on_record(
+                event.app, Record(topic, message.partition, message.offset, message.key, message.value)
+            )
+
+    async def revoked(sender: Any, *_: object, **__: object) -> None:
+        await on_revoked(sender)
+
+    bind_to_running_loop(app)
+    names = [prefix + topic for topic in topics.READ_BY_STAGE[stage]]
+    app.agent(app.topic(*names, acks=False, allow_empty=True), name=stage)(consume)
+    # The signals of all apps share one table of receivers, which would keep these for ever. A clone has its own.
+    app.on_partitions_assigned = app.on_partitions_assigned.clone()
+    app.on_partitions_revoked = app.on_partitions_revoked.clone()
+    app.on_partitions_assigned.connect(assigned)
+    app.on_partitions_revoked.connect(revoked)
+    app.finalize()
+    return app
+
+
+async def commit(app: Any, settings: Settings, offsets: Offsets) -> None:
+    """Faust's public way commits only what it has acknowledged."""
+    prefix = settings.topic_prefix
+    await app.consumer._commit(
+        {TP(prefix + topic, partition): offset for (topic, partition), offset in offsets.items()}
+    )
+
+
+def failure(app: Any) -> BaseException | None:
+    """Why the app cannot go on. One that may not see a topic does not crash: it gets no partition of it."""
+    client = app.consumer._thread._consumer
+    return app.crash_reason or (client and connection.hidden_topics_error(client._client.cluster))
 
 
 async def stop(app: Any) -> None:
