@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from pombo.errors import PomboError, SetupError
-from pombo_cli import data_dir
+from pombo_cli import data_dir, variables
 
 # Each is `pombo_cli.commands.<name>:command`.
 COMMANDS = {
@@ -36,6 +36,7 @@ COMMANDS = {
         "bench": "Measure throughput and latency.",
     },
 }
+_LOGGING = ("migrate", "api", "gateway", "process")  # these give their warnings in the log
 
 
 def _note_data_dir(context: click.Context, option: click.Parameter, folder: Path | None) -> None:
@@ -71,6 +72,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
+        if cmd_name in _LOGGING:
+            variables.drop_foreign()
         gc.disable()  # importing makes many objects, and little garbage
         command: click.Command = importlib.import_module(f"pombo_cli.commands.{cmd_name}").command
         gc.enable()
@@ -94,5 +97,11 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="pombo")
 @_data_dir_option
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Pombo, an event platform on Kafka and Postgres. Start with `pombo up`."""
+    if (name := context.invoked_subcommand) not in _LOGGING:
+        for warning in (
+            variables.misspelt_by_client() if name in COMMANDS["Use"] else variables.drop_unknown()
+        ):
+            click.echo(f"Warning: {warning}", err=True)

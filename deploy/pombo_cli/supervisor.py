@@ -128,6 +128,8 @@ class Supervisor:
             postgres = Postgres(self._folder / "postgres", self._port("POSTGRES_PORT"), password=password)
             env["POMBO_DATABASE_URL"] = self._state["POMBO_DATABASE_URL"] = postgres.url
             self._servers.append(postgres)
+            for name in [name for name in env if name.startswith("PG")]:
+                del env[name]  # such as PGSSLMODE, which is meant for another server
         for name in _SECRETS:
             env[name] = env.get(name) or self._state.setdefault(name, secrets.token_urlsafe(32))
         if (options.allow_local or options.demo) and _LOOPBACK not in env.get("POMBO_WEBHOOK_ALLOW", ""):

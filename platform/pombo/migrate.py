@@ -16,7 +16,7 @@ from yoyo.connections import DatabaseURI
 from pombo.errors import SetupError
 from pombo.kafka import topics
 from pombo.postgres import functions
-from pombo.postgres.pool import Connection, connect_once
+from pombo.postgres.pool import Connection, connect_once, server_of
 from pombo.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -34,10 +34,10 @@ _LOCKED = (
 
 
 class _Backend(PostgresqlPsycopgBackend):  # type: ignore[misc]
-    """Leaves the URL to libpq, as yoyo's own reading of it knows only one host."""
+    """Connects to the host that holds the migration's lock. yoyo's own reading of a URL knows only one."""
 
     def connect(self, uri: DatabaseURI) -> Any:
-        return psycopg.connect(uri.args["url"], autocommit=True)
+        return psycopg.connect(**server_of(uri.args["url"]).for_libpq(), autocommit=True)
 
     def init_connection(self, connection: Any) -> None:
         connection.execute(f"SET search_path = pombo; SET statement_timeout = 0; {_LOCK_TIMEOUT}")

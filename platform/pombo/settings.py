@@ -16,10 +16,12 @@ _Commas = BeforeValidator(_split_commas)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="POMBO_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="POMBO_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     database_url: SecretStr | None = Field(
-        None, description="Postgres, as a `postgresql://` URL; `sslmode` and `sslrootcert` turn on TLS."
+        None, description="Postgres, as a [`postgresql://` URL](#the-database-url)."
     )
     database_pool_size: int = Field(10, ge=4, description="Postgres connections of one process, at most.")
 
@@ -40,6 +42,12 @@ class Settings(BaseSettings):
         "pombo.", pattern=r"^[A-Za-z0-9._-]{1,100}$", description="Starts each topic and consumer group name."
     )
     topic_partitions: int = Field(12, ge=1, description="Partitions of a topic, when it is created.")
+    topic_replicas: int | None = Field(
+        None,
+        ge=1,
+        le=100,
+        description="Replicas of a topic, when it is created. Unset: 3, or one a broker in a smaller cluster.",
+    )
     topic_retention_days: float = Field(
         7, gt=0, description="How long the public and provider topics keep records, when they are created."
     )
@@ -83,7 +91,7 @@ class Settings(BaseSettings):
     )
 
     def require_database_url(self) -> str:
-        url = self.database_url.get_secret_value() if self.database_url else ""
+        url = self.database_url.get_secret_value().strip() if self.database_url else ""
         if not url.startswith(("postgresql://", "postgres://")):
             raise SetupError("POMBO_DATABASE_URL must be set to a postgresql:// URL")
         return url

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import threading
 import weakref
 
@@ -13,6 +14,7 @@ from aiokafka.admin import RecordsToDelete
 
 from pombo.kafka import connection, topics
 from pombo.kafka.offsets import ConsumerOffsets
+from pombo.kafka.partitioner import partition_of
 from pombo.kafka.producer import open_producer
 from pombo.kafka.records import Record
 from pombo_processors.consumer import agent as agents
@@ -86,7 +88,9 @@ async def passes(agent, value):
     await agent._stage.wait_for(value)
 
 
-async def test_an_app_that_crashes_is_replaced_and_leaves_nothing_behind(agent):
+async def test_an_app_that_crashes_is_replaced_and_leaves_nothing_behind(agent, caplog):
+    caplog.set_level(logging.CRITICAL, "faust")  # pytest keeps logged tracebacks, and they keep their app
+
     def held():
         return threading.active_count(), psutil.Process().num_fds()
 
@@ -156,7 +160,7 @@ async def two_partitions(new_deployment, exits, monkeypatch):
     producer = await exits.enter_async_context(open_producer(settings))
     offsets = await exits.enter_async_context(contextlib.aclosing(ConsumerOffsets(settings)))
     agent, stop = agents.Agent(Services(settings, None, producer, offsets), Recorder()), asyncio.Event()
-    keys = {topics.partition_of(key, 2): key for key in (b"%d" % number for number in range(20))}
+    keys = {partition_of(key, 2): key for key in (b"%d" % number for number in range(20))}
 
     async def fill(partition, count):
         await producer.send_many(topics.INTAKE, [(keys[partition], b"x", [])] * count)

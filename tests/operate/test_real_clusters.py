@@ -126,6 +126,9 @@ async def test_a_refused_connection_names_its_cause(secured, new_secured):
         ({"POMBO_DATABASE_URL": url.replace("/ca.pem", "/missing.pem")}, "sslrootcert"),
         ({"POMBO_DATABASE_URL": url.replace("@127.0.0.1", "@localhost")}, "not valid for 'localhost'"),
         ({"POMBO_DATABASE_URL": url.replace("verify-full", "disable")}, "no encryption"),
+        ({"POMBO_DATABASE_URL": url.partition("&sslrootcert")[0]}, "add sslrootcert=system"),
+        ({"POMBO_DATABASE_URL": url.replace(f":{secured.postgres.password}", "")}, "password"),
+        ({"POMBO_DATABASE_URL": f"{url}&ssl_mode=require"}, 'unrecognized.*"ssl_mode"'),
     ]:
         deployment.variables = {**good, **variables}
         with pytest.raises(SetupError, match=cause) as refusal:
@@ -238,3 +241,19 @@ async def test_an_acl_that_is_taken_away_is_reported_loses_nothing_and_heals(sec
 
     assert [each["event_id"] for each in await tenant.receive(subscription, len(accepted))] == accepted
     assert api.running and store.running
+
+
+async def test_a_url_as_a_host_hands_it_out_works_and_is_verified(secured, new_secured):
+    deployment = await new_secured()
+    query = "sslrootcert=system&channel_binding=require&connect_timeout=10&application_name=shop&work_mem=9MB"
+    url = f"{deployment.database_url.partition('?')[0]}?{query}"
+    trusted, untrusted = await asyncio.gather(
+        *(
+            deployment.command("migrate", POMBO_DATABASE_URL=url, SSL_CERT_FILE=file)
+            for file in (secured.ca_file, secured.other_ca_file)
+        )
+    )
+    assert trusted.returncode == 0, trusted.stderr
+    assert trusted.stderr.count("cannot honour channel_binding") == 1
+    assert trusted.stderr.count("Pombo sets application_name itself") == 1
+    assert "certificate verify failed" in untrusted.stderr.splitlines()[-1]

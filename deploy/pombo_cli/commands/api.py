@@ -1,9 +1,8 @@
 import click
 import uvloop
 
-from pombo import settings
-from pombo.runtime import logs
 from pombo_api.server import serve_api
+from pombo_cli import startup
 from pombo_cli.embedded import ports
 
 
@@ -12,6 +11,5 @@ from pombo_cli.embedded import ports
 @click.option("--port", type=click.IntRange(1, 65535), default=8080, help="The port to listen on.")
 def command(host: str, port: int) -> None:
     """Run the API. Any number may run."""
-    loaded = settings.load()
-    logs.configure(loaded)
+    loaded = startup.configure()
     uvloop.run(serve_api(loaded, host, port))

@@ -1,8 +1,7 @@
 import click
 import uvloop
 
-from pombo import settings
-from pombo.runtime import logs
+from pombo_cli import startup
 from pombo_cli.embedded import ports
 from pombo_processors.main import STAGES, process
 
@@ -13,6 +12,5 @@ from pombo_processors.main import STAGES, process
 @click.option("--port", type=click.IntRange(1, 65535), help="Serve /health and /metrics on this port.")
 def command(stages: tuple[str, ...], host: str, port: int | None) -> None:
     """Run the given stages, or all of them. Any number of processors may run."""
-    loaded = settings.load()
-    logs.configure(loaded)
+    loaded = startup.configure()
     uvloop.run(process(loaded, [stage for stage in STAGES if stage in stages or not stages], host, port))

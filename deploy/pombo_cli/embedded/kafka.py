@@ -1,6 +1,5 @@
 """A Kafka broker in KRaft mode, alone or as one of a cluster."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -103,8 +102,7 @@ class Kafka(Child):
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
-        # Java reads file names in the locale's encoding.
-        env = {**os.environ, "LC_ALL": "C.UTF-8"}
+        env = programs.java_env()
         if not (self.folder / "data/meta.properties").exists():
             tool = ["kafka.tools.StorageTool", "format", *self._format_options]
             await self.run(

@@ -45,11 +45,18 @@ def postgres_can_reach(folder: Path) -> bool:
     return os.geteuid() != 0 or all(f.stat().st_mode & stat.S_IXOTH for f in folders if f.exists())
 
 
+def java_env() -> dict[str, str]:
+    """Without the options meant for other Java programs, which clash with the broker's own, and without Pombo's secrets."""
+    options = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
+    env = {name: value for name, value in os.environ.items() if not name.startswith((*options, "POMBO_"))}
+    return {**env, "LC_ALL": "C.UTF-8"}  # Java reads file names in the locale's encoding
+
+
 async def java() -> Path:
     """The `java` program."""
     home = os.environ.get("JAVA_HOME")
     for program in (home and f"{home}/bin/java", shutil.which("java")):
-        if program and _major_version([program, "-version"], r'version "(\d+)') >= MIN_JAVA:
+        if program and _major_version([program, "-version"], r'version "(\d+)', env=java_env()) >= MIN_JAVA:
             return Path(program).absolute()
     prefix = platformdirs.user_cache_path("pombo") / f"java-{FETCHED_JAVA}"
     await _fetch(f"Java {FETCHED_JAVA}", "conda", f"openjdk={FETCHED_JAVA}", prefix)

@@ -11,6 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.errors import KafkaError, for_code
 
 from pombo.kafka import connection, topics
+from pombo.kafka.partitioner import partition_of
 from pombo.settings import Settings
 
 Offsets = dict[tuple[str, int], int]  # by topic, without the prefix, and partition
@@ -73,7 +74,7 @@ class ConsumerOffsets:
 
     def _intake_of(self, workspace: str) -> TopicPartition:
         partitions = self._partitions[topics.INTAKE]
-        return partitions[topics.partition_of(workspace.encode(), len(partitions))]
+        return partitions[partition_of(workspace.encode(), len(partitions))]
 
     async def _next_offsets(self, stage: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         group = topics.group_of(self._settings, stage)

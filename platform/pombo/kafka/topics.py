@@ -1,17 +1,21 @@
 """The topics, the stages that read them, and how they are created and checked."""
 
 import asyncio
+import logging
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import InvalidReplicationFactorError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import murmur2
 
 from pombo.errors import SetupError
 from pombo.kafka import connection
 from pombo.settings import Settings
+
+log = logging.getLogger(__name__)
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 
@@ -31,20 +35,23 @@ READ_BY_STAGE = {"store": (INTAKE,), "deliver": (DELIVERIES, RETRIES, DEAD), "pr
 _ACCEPTING = (INTAKE, ASIDE, PROVIDER_ASIDE, *PROVIDER_TOPICS)  # the only copy of what they hold
 _LARGE = (*_ACCEPTING, MESSAGES)
 _HOUR_MS = 3_600_000
+_REPLICAS = 3
 
 
 def group_of(settings: Settings, stage: str) -> str:
     return settings.topic_prefix + stage
 
 
-def _new_topic(settings: Settings, topic: str, brokers: int) -> Any:
+def _retention_ms(settings: Settings, topic: str) -> int:
     kept_ms = int(settings.topic_retention_days * 24 * _HOUR_MS)
     # Kafka must not delete intake that an outage left unread, so upkeep trims it behind the store.
-    retention_ms = {INTAKE: -1, ASIDE: -1, DELIVERIES: _HOUR_MS, RETRIES: _HOUR_MS}.get(topic, kept_ms)
-    replicas = min(brokers, 3)
+    return {INTAKE: -1, ASIDE: -1, DELIVERIES: _HOUR_MS, RETRIES: _HOUR_MS}.get(topic, kept_ms)
+
+
+def _new_topic(settings: Settings, topic: str, replicas: int) -> Any:
     config = {
         "max.message.bytes": MAX_RECORD_BYTES,
-        "retention.ms": retention_ms,
+        "retention.ms": _retention_ms(settings, topic),
         "segment.ms": 24 * _HOUR_MS,
         "min.insync.replicas": min(replicas, 2),
     }
@@ -74,37 +81,143 @@ def _needs(settings: Settings, topics: list[str]) -> str:
     return "; ".join(f"{_names(settings, names)} with {config}" for config, names in kinds.items() if names)
 
 
+async def _brokers_up(admin: Any) -> set[int]:
+    return {broker["node_id"] for broker in (await admin.describe_cluster())["brokers"]}
+
+
+async def _replica_counts(settings: Settings, admin: Any) -> range:
+    """The numbers of replicas to ask for in turn, so that a broker that is down or late still counts.
+
+    A KRaft cluster grants as many as it has registered brokers, up or down. No cluster is smaller than the
+    brokers that hold its replicas, or than its own default.
+    """
+    if settings.topic_replicas:
+        return range(settings.topic_replicas, settings.topic_replicas - 1, -1)
+    up = await _brokers_up(admin)
+    partitions = [each for topic in await admin.describe_topics() for each in topic["partitions"]]
+    known = up.union(*(each["replicas"] for each in partitions))
+    default = "default.replication.factor"
+    configs = await _configs(
+        admin, [ConfigResource(ConfigResourceType.BROKER, str(min(up)), {default: None})]
+    )
+    least = max([len(known), *(int(config.get(default, 1)) for config in configs.values())])
+    return range(_REPLICAS, min(least, _REPLICAS) - 1, -1)
+
+
 async def create(settings: Settings) -> None:
     """Create the topics that are missing. Raises `SetupError`, which names them if that is not allowed."""
     async with connection.admin(settings) as admin:
-        if missing := await _missing(settings, admin):
-            brokers = len((await admin.describe_cluster())["brokers"])
-            answer = await admin.create_topics([_new_topic(settings, topic, brokers) for topic in missing])
-            if codes := {error[1] for error in answer.topic_errors} - {0, TopicAlreadyExistsError.errno}:
-                raise SetupError(
-                    f"Kafka would not create topics ({for_code(codes.pop()).__name__}); have these created, "
-                    f"and visible to this user: {_needs(settings, missing)}"
-                )
-            while await _missing(settings, admin):
-                await asyncio.sleep(0.05)
+        if not (missing := await _missing(settings, admin)):
+            return
+        for replicas in await _replica_counts(settings, admin):
+            answer = await admin.create_topics([_new_topic(settings, topic, replicas) for topic in missing])
+            codes = {error[1] for error in answer.topic_errors} - {0, TopicAlreadyExistsError.errno}
+            if codes != {InvalidReplicationFactorError.errno}:
+                break
+        else:
+            raise SetupError(
+                f"Kafka has too few brokers for {replicas} replicas; start the others, or set POMBO_TOPIC_REPLICAS"
+            )
+        if codes:
+            raise SetupError(
+                f"Kafka would not create topics ({for_code(codes.pop()).__name__}); have these created, "
+                f"and visible to this user: {_needs(settings, missing)}"
+            )
+        if (up := len(await _brokers_up(admin))) < replicas:
+            log.warning(
+                "the new topics have %d replicas, and only %d of Kafka's brokers are up; start the others",
+                replicas,
+                up,
+            )
+        while await _missing(settings, admin):
+            await asyncio.sleep(0.05)
+
+
+async def _configs(admin: Any, resources: list[Any]) -> dict[str, dict[str, str]]:
+    """Without the right to describe its configuration, a resource comes back with none."""
+    return {
+        name: {entry[0]: entry[1] for entry in entries if entry[1] is not None}
+        for answer in await admin.describe_configs(resources)
+        for _, _, _, name, entries in answer.resources
+    }
+
+
+class _Flaw(NamedTuple):
+    effect: str
+    mend: str  # a setting of the topic
+    is_fatal: bool = False
+
+
+def _flaws(settings: Settings, topic: str, config: dict[str, str], replicas: int) -> Iterator[_Flaw]:
+    """Fatal is only what fails with every server healthy. A setting that Kafka does not show counts as right."""
+
+    def number(name: str, default: int) -> int:
+        return int(config.get(name, default))
+
+    if number("max.message.bytes", MAX_RECORD_BYTES) < MAX_RECORD_BYTES:
+        yield _Flaw("refuses large records", f"max.message.bytes={MAX_RECORD_BYTES}", topic in _LARGE)
+    if "compact" in config.get("cleanup.policy", ""):
+        # There a key is a whole workspace or channel, and the cleaner comes within seconds of a segment's end.
+        is_fatal = topic in (INTAKE, *PROVIDER_TOPICS) and number("min.compaction.lag.ms", 0) < _HOUR_MS
+        yield _Flaw("is compacted, which deletes unread records", "cleanup.policy=delete", is_fatal)
+    if topic not in _ACCEPTING:
+        return
+    kept_ms, wanted_ms = number("retention.ms", -1), _retention_ms(settings, topic)
+    if kept_ms >= 0 and (wanted_ms < 0 or kept_ms < min(wanted_ms, 24 * _HOUR_MS)):
+        yield _Flaw(
+            f"deletes even unread records after {kept_ms / _HOUR_MS:g} hours", f"retention.ms={wanted_ms}"
+        )
+    if number("retention.bytes", -1) >= 0:
+        yield _Flaw("deletes even unread records when it is full", "retention.bytes=-1")
+    if replicas == 1 and number("flush.messages", 1) > 1:
+        yield _Flaw("has one replica, and loses records in a power cut", "flush.messages=1")
+    if replicas > 1 and number("min.insync.replicas", 2) < 2:
+        yield _Flaw("accepts records that only one broker has", "min.insync.replicas=2")
+    if replicas > 1 and config.get("unclean.leader.election.enable") == "true":
+        yield _Flaw("may elect a leader that lacks records", "unclean.leader.election.enable=false")
+
+
+def _describe(settings: Settings, name: str, flaws: list[_Flaw]) -> str:
+    return (
+        f"topic {name} {', and '.join(flaw.effect for flaw in flaws)}; run: kafka-configs.sh --bootstrap-server "
+        f"{settings.require_kafka()[0]} --alter --topic {name} --add-config {','.join(flaw.mend for flaw in flaws)}"
+    )
 
 
 async def check(settings: Settings) -> None:
-    """Raise `SetupError` if Kafka is out of reach, or a topic is missing or could lose or refuse a record."""
+    """Warn of each topic that could lose or refuse a record.
+
+    Raises `SetupError` if Kafka is out of reach, or a topic is missing or has a fatal flaw.
+    """
+    names = {settings.topic_prefix + topic: topic for topic in ALL}
     async with connection.admin(settings) as admin:
         if missing := await _missing(settings, admin):
-            raise SetupError(f"these topics are missing; run `pombo migrate`: {_names(settings, missing)}")
-        wanted = [
-            ConfigResource(
-                ConfigResourceType.TOPIC, settings.topic_prefix + topic, {"max.message.bytes": None}
+            raise SetupError(
+                "these topics are missing, or hidden by Kafka's ACLs; run `pombo migrate`: "
+                + _names(settings, missing)
             )
-            for topic in _LARGE
-        ]
-        for answer in await admin.describe_configs(wanted):
-            # Without the right to describe configurations, a topic comes back with none.
-            for _, _, _, name, entries in answer.resources:
-                if entries and int(entries[0][1]) < MAX_RECORD_BYTES:
-                    raise SetupError(f"topic {name} needs max.message.bytes={MAX_RECORD_BYTES} or more")
+        configs = await _configs(admin, [ConfigResource(ConfigResourceType.TOPIC, name) for name in names])
+        replicas = {
+            topic["topic"]: min((len(each["replicas"]) for each in topic["partitions"]), default=0)
+            for topic in await admin.describe_topics(list(names))
+        }
+        brokers = len(await _brokers_up(admin))
+    flaws = {
+        name: list(_flaws(settings, topic, configs[name], replicas[name])) for name, topic in names.items()
+    }
+    if fatal := [name for name in names if any(flaw.is_fatal for flaw in flaws[name])]:
+        raise SetupError(" ; ".join(_describe(settings, name, flaws[name]) for name in fatal))
+    for name in filter(flaws.get, names):
+        log.warning("%s", _describe(settings, name, flaws[name]))
+    lone = [topic for name, topic in names.items() if topic in _ACCEPTING and replicas[name] == 1]
+    if lone and brokers > 1 and settings.topic_replicas != 1:
+        log.warning(
+            "these topics have one replica in a cluster of %d brokers; add more with kafka-reassign-partitions.sh: %s",
+            brokers,
+            _names(settings, lone),
+        )
+    if not all(configs.values()):
+        log.info("the topics' settings are not checked, as Kafka's ACLs do not allow DescribeConfigs")
 
 
 @lru_cache(maxsize=4096)

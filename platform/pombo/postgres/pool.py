@@ -1,6 +1,8 @@
 """The connection pool. Every call has a deadline, and every failure is classed here, as `pombo.errors` says."""
 
 import asyncio
+import functools
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,7 +19,10 @@ from pombo.errors import (
     UnavailableError,
 )
 from pombo.postgres import functions
+from pombo.postgres.url import parse
 from pombo.settings import Settings
+
+log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 4.0
 # The server ends a statement this long before its deadline, and has that time to say so.
@@ -177,14 +182,66 @@ async def _keep_session(connection: Connection) -> None:
     """Replace the pool's reset query, which costs a round trip: no caller leaves other session state than its time limit."""
 
 
+class Server:
+    """The hosts of one URL, in the order in which to try them: the last one that answered comes first."""
+
+    def __init__(self, url: str) -> None:
+        self._url = parse(url)
+        self._hosts = list(self._url.hosts)
+        self._timeout_seconds = self._url.timeout_seconds or TIMEOUT_SECONDS
+        own = self._url.server_settings.keys() & SERVER_SETTINGS.keys()
+        for warning in [
+            *self._url.warnings,
+            *(f"Pombo sets {name} itself; remove it" for name in sorted(own)),
+        ]:
+            log.warning("POMBO_DATABASE_URL: %s", warning)
+
+    async def connect(self, *_: object, **options: Any) -> Connection:
+        """Takes what a pool passes. If no host will do, it raises a refusal in preference to a silence."""
+        failures: list[Exception] = []
+        for host in list(self._hosts):
+            try:
+                connection: Connection = await asyncpg.connect(
+                    **self._url.for_asyncpg(host) | options,
+                    timeout=self._timeout_seconds,
+                    server_settings=SERVER_SETTINGS,
+                )
+                return connection
+            except BaseException as error:
+                # Also when the caller's deadline comes first, or a silent host would use up every call.
+                self._hosts.sort(key=host.__eq__)
+                if not isinstance(error, (*OUTAGE, asyncpg.PostgresError)):
+                    raise
+                failures.append(error)
+        raise min(
+            failures,
+            key=lambda error: (not isinstance(error, asyncpg.PostgresError), isinstance(error, OSError)),
+        )
+
+    def for_libpq(self) -> dict[str, Any]:
+        """How to reach the host that answered last."""
+        return self._url.for_libpq(self._hosts[0]) | {"connect_timeout": int(self._timeout_seconds)}
+
+
+server_of = functools.cache(
+    Server
+)  # so that a process warns once, and all its connections learn from each other
+
+
 async def connect_once(url: str) -> Connection:
     """A connection outside the pool. Raises `SetupError`."""
     try:
-        return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, server_settings=SERVER_SETTINGS)
+        return await server_of(url).connect()
     except FileNotFoundError as error:
-        raise SetupError("a file in POMBO_DATABASE_URL, such as its sslrootcert, does not exist") from error
-    except (*OUTAGE, asyncpg.PostgresError, ValueError) as error:
-        cause = str(error) or "timed out"
+        raise SetupError(
+            "a file or socket in POMBO_DATABASE_URL, such as its sslrootcert, does not exist"
+        ) from error
+    except asyncpg.TargetServerAttributeNotMatched as error:
+        raise SetupError("no host of POMBO_DATABASE_URL that answers takes writes") from error
+    except (*OUTAGE, asyncpg.PostgresError, ValueError, OverflowError) as error:
+        cause = str(error).partition("\n")[0] or "timed out"
+        if cause.startswith("root certificate file"):
+            cause = "add sslrootcert=system, or sslrootcert with your host's CA file"
         raise SetupError(f"cannot reach Postgres at POMBO_DATABASE_URL: {cause}") from error
 
 
@@ -198,12 +255,11 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
     finally:
         await probe.close()
     pool = await asyncpg.create_pool(
-        url,
+        connect=server_of(url).connect,
         min_size=0,
         max_size=settings.database_pool_size,
         reset=_keep_session,
         connection_class=_Pooled,
-        server_settings=SERVER_SETTINGS,
     )
     try:
         yield Database(pool, url)
