@@ -214,6 +214,11 @@ async def test_warnings_go_to_standard_error(cli, receiver):
     assert warning["message"] in made.stderr
     made = await cli.run(*create, "whsec_" + "A" * 22 + "==", "--json")
     assert (made.stderr, "warnings" in json.loads(made.stdout)) == ("", False)
+    id = json.loads(made.stdout)["subscription_id"]
+    changed = await cli.run("subscription", "update", id, "--filter", "event.dta > 1")
+    assert f"Warning: {id}: filter_unknown_field: " in changed.stderr
+    async with cli.start("listen", "--forward-to", receiver.url, "--filter", "event.type") as process:
+        assert b"filter_not_boolean" in await process.stderr.readline()
 
 
 async def test_listen_forwards_real_webhooks_retries_and_cleans_up(cli, tenant, new_receiver):

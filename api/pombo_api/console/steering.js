@@ -39,7 +39,8 @@ export function askToCreate(done) {
     done();
     dialog.close(); // first, so that the focus returns to the page when the secret's dialog closes
     for (const { message } of created.warnings ?? []) {
-      pinNotice($("#subscriptions"), `Created ${created.name || created.subscription_id}, but ${message}`, "caution");
+      const name = created.name || created.subscription_id;
+      pinNotice($("#subscriptions"), `Created ${name}. Warning: ${message}`, "caution");
     }
     if (created.signing_secret) showSecret(created.signing_secret);
     else toast("Subscription created.");
