@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 import threading
+import time
 from subprocess import PIPE
 
 import pytest
@@ -233,6 +234,17 @@ async def test_concurrent_handlers_keep_each_keys_order_and_are_not_idle_meanwhi
 
     assert await client.consume(id, handle, concurrency=4, idle_seconds=0) == 10
     assert sorted(seen, key=lambda name: name[0]) == sorted(names)
+
+
+async def test_a_last_attempt_has_a_head_start_on_the_next_pull(watched, front, tenant):
+    id, began = await filled(tenant, 2, retry=ONE_ATTEMPT), []
+
+    async def handle(message):
+        began.append(time.monotonic())
+        await eventually(lambda: len(began) == 2)
+
+    await watched.consume(id, handle, concurrency=2, limit=2)
+    assert front.requests[1].at - began[0] >= 0.015
 
 
 async def test_one_workers_error_ends_the_loop(client, arguments, tenant):

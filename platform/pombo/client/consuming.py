@@ -18,6 +18,7 @@ _LONG_POLL_SECONDS = 20
 _SHORTEST_LEASE_SECONDS = 5
 _MAX_DELAY_SECONDS = 600
 _PARTING_SECONDS = 10
+_HEAD_START_SECONDS = 0.02
 
 
 class Flag(Protocol):
@@ -70,6 +71,11 @@ class Job:
     def end(self, failure: Exception | None = None) -> None:
         assert self.began is not None
         self.failure, self.seconds = failure, time.monotonic() - self.began
+
+    def needs_head_start(self) -> bool:
+        """If this handler kills the process at once, a pull beside it could lose another message's last attempt."""
+        is_young = self.began is None or time.monotonic() - self.began < _HEAD_START_SECONDS
+        return is_young and is_last_attempt(self.message)
 
 
 class Consumer:
@@ -211,6 +217,8 @@ class Consumer:
 
     async def _pull(self, seconds_left: float) -> None:
         """In a task of its own, which an interrupt does not cancel: its messages must be released."""
+        while any(job.needs_head_start() for job in self._running) and not self._ended.done():
+            await asyncio.sleep(_HEAD_START_SECONDS / 4)
         must_look_up = self._stop is not None or (self._running and self._idle_seconds < math.inf)
         longest = _TICK_SECONDS if must_look_up else _LONG_POLL_SECONDS
         wait_seconds = 0 if self._pulled_at is None else min(max(seconds_left, 0), longest)
