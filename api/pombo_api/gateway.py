@@ -102,4 +102,4 @@ async def serve_gateway(settings: Settings, host: str, port: int) -> None:
     async with open_producer(settings) as producer:
         names = ", ".join(provider.name for provider in served)
         log.info("the gateway listens on %s:%d for %s", host, port, names)
-        await http.serve(create_app(settings, producer, served), listener, stop)
+        await http.serve(create_app(settings, producer, served), listener, stop, http.text_error)

@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import Receive
 
 from pombo.errors import PomboError
+from pombo.runtime import http
 from pombo.runtime.tasks import wait_until_set
 from pombo_api.auth.key_cache import Caller
 
@@ -45,7 +46,7 @@ class Stream(HeldConnection):
     def __init__(self, caller: Caller, connection: HTTPConnection) -> None:
         super().__init__(caller)
         # ASGI can only close a connection after its unsent bytes, which a stalled reader never takes.
-        self._transport: asyncio.WriteTransport = connection._receive.__self__.transport  # type: ignore[attr-defined]
+        self._transport = http.transport_of(connection.scope)
         self._sending_since = math.inf
 
     async def send(self, sending: Awaitable[None]) -> None:

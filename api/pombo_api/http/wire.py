@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from prometheus_client import Histogram
 
 from pombo.errors import PomboError
+from pombo.runtime import http
 
 MAX_BODY_BYTES = 5 * 1024 * 1024
 
@@ -33,18 +34,25 @@ def _too_large() -> PomboError:
 
 
 async def read_body(request: Request) -> bytes:
-    """Raises `payload_too_large` as soon as that is known, and `invalid_body` if the client goes away."""
+    """Raises `payload_too_large` as soon as that is known, and `invalid_body` if the client goes away.
+
+    Raises what the server refuses the rest of a body with, too: it was too slow, or there was no room for it.
+    """
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
-    chunks, size = [], 0
-    while (message := await request.receive())["type"] == "http.request":
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        if size > MAX_BODY_BYTES:
-            raise _too_large()
-        if not message.get("more_body"):
-            return b"".join(chunks)
-    raise PomboError("invalid_body", "the connection closed before the body's end")
+    earlier = bytearray()
+    try:
+        while (message := await request.receive())["type"] == "http.request":
+            piece: bytes = message.get("body", b"")
+            if len(earlier) + len(piece) > MAX_BODY_BYTES:
+                raise _too_large()
+            if not message.get("more_body"):
+                return b"".join((earlier, piece)) if earlier else piece
+            earlier += piece
+            http.check_body(request.scope)
+        raise PomboError("invalid_body", "the connection closed before the body's end")
+    finally:
+        earlier.clear()  # an error keeps this frame alive
 
 
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
