@@ -15,6 +15,13 @@ T = TypeVar("T")
 # The first two alternatives step over an escaped backslash and a proper pair.
 SURROGATE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
+# For text in lower case, without its escaped backslashes.
+_LONE_SURROGATE = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f](?<!\\ud[89ab]..\\ud.))")
+
+# Far more than any route takes, and few enough to read in a moment.
+_MAX_VALUES = 50_000
+_MAX_DIGITS = 1_000_000
+
 _RULES: dict[str, str] = {}
 
 
@@ -52,14 +59,24 @@ def utf8(body: bytes) -> bytes:
         raise PomboError("invalid_body", f"the body must be UTF-8, and byte {error.start} is not") from None
 
 
+def _check_size(body: bytes) -> None:
+    """Many values and long integers are what is slow to read."""
+    if sum(map(body.count, b",[{")) > _MAX_VALUES:
+        raise PomboError("invalid_body", f"the body has over {_MAX_VALUES} commas and opening brackets")
+    if len(body) - len(body.translate(None, b"0123456789")) > _MAX_DIGITS:
+        raise PomboError("invalid_body", f"the body has over {_MAX_DIGITS} digits")
+
+
 def parse_object(body: bytes) -> dict[str, Any]:
     """An empty body counts as `{}`. Raises `invalid_body`."""
+    if len(body) > _MAX_VALUES:
+        _check_size(body)
     try:
         return msgspec.json.decode(utf8(body).strip() or b"{}", type=dict[str, Any])
     except RecursionError:
         raise PomboError("invalid_body", "the body is nested too deep") from None
     except msgspec.DecodeError as error:
-        lone = any(match[1] for match in SURROGATE_ESCAPE.finditer(body))
+        lone = _LONE_SURROGATE.search(body.replace(b"\\\\", b"__").lower())
         cause = "it holds half of a surrogate pair" if lone else error
         raise PomboError("invalid_body", f"the body must be a JSON object: {cause}") from None
 

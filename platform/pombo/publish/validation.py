@@ -1,11 +1,10 @@
 """What a publisher sends, checked event by event. `data` stays the bytes that it came as."""
 
 import re
-import secrets
+from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
-from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
@@ -13,7 +12,8 @@ from msgspec import Raw
 from pombo.errors import PomboError
 from pombo.model import times
 from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Event
-from pombo.model.validation import PRINTABLE, SURROGATE_ESCAPE, utf8
+from pombo.model.validation import PRINTABLE, utf8
+from pombo.publish import jsontext
 
 MAX_EVENTS = 100
 MAX_DEPTH = 64
@@ -58,24 +58,31 @@ class PublishRequest(msgspec.Struct, forbid_unknown_fields=True):
     tier: Tier | None = None
 
 
-class _Unchecked(msgspec.Struct, forbid_unknown_fields=True):
+# What follows reads a body in which something is wrong. It builds nothing for a field or an event too many.
+_FIELDS = msgspec.structs.fields(NewEvent)
+_RawEvent = msgspec.defstruct(
+    "_RawEvent", [(each.name, Raw, Raw()) for each in _FIELDS], forbid_unknown_fields=True
+)
+_RawEvents = msgspec.defstruct(
+    "_RawEvents", [(f"_{n}", Raw, Raw()) for n in range(MAX_EVENTS + 1)], array_like=True
+)
+
+
+class _RawRequest(msgspec.Struct, forbid_unknown_fields=True):
     event: Raw = Raw(b"null")
-    events: list[Raw] | None = None
+    events: _RawEvents | None = None  # type: ignore[valid-type]
     tier: Tier | None = None
+
+
+class _Reserved(msgspec.Struct):
+    source: Raw = Raw()
+    tenant: Raw = Raw()
 
 
 _decode_request = msgspec.json.Decoder(PublishRequest).decode
 _is_type = lru_cache(maxsize=4096)(re.compile(TYPE_PATTERN).fullmatch)
 _is_seat = re.compile(SEAT_PATTERN).fullmatch
-_is_printable = re.compile(PRINTABLE + "+").fullmatch
-_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
-_NOT_BRACKETS = re.compile(_STRING + rb'|[^][{}"]+')
-_TOKENS = re.compile(_STRING + rb"?|[\[{]+|[\]}]+")
-_MAX_TOKENS = 200_000
-
-# Stands for the `\u` of a lone surrogate while msgspec, which refuses those, reads the body. Its NUL makes any
-# text field that holds it invalid.
-_MASK = b"\\u0000" + secrets.token_hex(8).encode()
+_is_printable = re.compile(PRINTABLE + "{1,256}").fullmatch
 
 
 def parse_request(body: bytes) -> tuple[list[NewEvent | PomboError], Tier | None]:
@@ -93,62 +100,59 @@ def _check_count(has_one: bool, many: list[NewEvent] | list[Raw] | None) -> None
     if has_one == (many is not None):
         raise PomboError("invalid_body", "the body must have either event or events, and not both")
     if many is not None and not 1 <= len(many) <= MAX_EVENTS:
-        raise PomboError("invalid_body", f"events must hold 1 to {MAX_EVENTS} events, not {len(many)}")
+        raise PomboError(
+            "invalid_body", f"events must hold 1 to {MAX_EVENTS} events, not {'more' if many else 0}"
+        )
 
 
 def _parse_one_by_one(body: bytes) -> tuple[list[NewEvent | PomboError], Tier | None]:
-    body = SURROGATE_ESCAPE.sub(lambda match: _MASK + match[1] if match[1] else match[0], body)
+    masked = jsontext.mask_surrogates(body)
     try:
-        try:
-            call = msgspec.json.decode(body, type=_Unchecked)
-            has_one = bytes(call.event) != b"null"
-            _check_count(has_one, call.events)
-            return [_parse_event(raw) for raw in call.events or [call.event]], call.tier
-        except RecursionError:
-            return _parse_one_by_one(_prune(body))
+        with suppress(RecursionError):
+            return _parse_masked(masked)
+        # An event that is far too deep stays too deep when it is cut, and the others become readable.
+        if pruned := jsontext.prune(masked, 2 * MAX_DEPTH):
+            return _parse_masked(pruned)
+        raise PomboError("invalid_body", f"the body is nested too deep: data may go {MAX_DEPTH} levels")
     except msgspec.DecodeError as error:
         shape = '{"event": {…}} or {"events": […]}'
-        raise PomboError("invalid_body", f"the body must be JSON, {shape}: {str(error)[:200]}") from None
+        cause = str(error)[:200].replace(jsontext.MASKED_NAME_ERROR, "a field's name or the tier is unknown")
+        raise PomboError("invalid_body", f"the body must be JSON, {shape}: {cause}") from None
 
 
-def _prune(body: bytes) -> bytes:
-    """Cut out whatever lies far deeper than the limit. Its event stays too deep; the others become readable."""
-    deepest = 2 * MAX_DEPTH
-    pieces, depth, kept_from = [], 0, 0
-    for count, token in enumerate(_TOKENS.finditer(body)):
-        if count > _MAX_TOKENS:
-            break
-        first, size = body[token.start()], token.end() - token.start()
-        if first in b"[{":
-            if depth <= deepest < depth + size:
-                pieces.append(body[kept_from : token.start() + deepest - depth] + b"0")
-            depth += size
-        elif first in b"]}":
-            if depth - size <= deepest < depth:
-                kept_from = token.start() + depth - deepest
-            depth -= size
-    else:
-        if pieces and depth == 0:
-            return b"".join(pieces) + body[kept_from:]
-    raise PomboError("invalid_body", f"the body is nested too deep: data may go {MAX_DEPTH} levels")
+def _parse_masked(masked: bytes) -> tuple[list[NewEvent | PomboError], Tier | None]:
+    call = msgspec.json.decode(masked, type=_RawRequest)
+    jsontext.check_masked(masked)
+    many = None if call.events is None else list(filter(len, msgspec.structs.astuple(call.events)))
+    _check_count(call.event != Raw(b"null"), many)
+    return [_parse_event(raw) for raw in many or [call.event]], call.tier
 
 
 def _parse_event(raw: Raw) -> NewEvent | PomboError:
-    try:
-        fields = msgspec.json.decode(raw, type=dict[str, Raw])
-    except msgspec.ValidationError:
+    if memoryview(raw)[0] != ord("{"):
         return PomboError("invalid_event", "an event must be a JSON object")
-    if "source" in fields or "tenant" in fields:
-        raise PomboError("invalid_body", "leave out source and tenant: they come from the key")
-    if unknown := [name for name in fields if name not in _RULES]:
-        return PomboError("unknown_field", f"{unknown[0][:64]!a} is not a field; use {', '.join(_RULES)}")
     try:
-        new = msgspec.json.decode(raw, type=NewEvent)
-    except msgspec.ValidationError as error:
-        # The message ends with the field's name: as a path, or as what is missing.
-        return _broken(re.findall(r"\w+", str(error))[-1])
-    new.data = Raw(bytes(new.data).replace(_MASK, b"\\u"))
-    return new
+        texts = msgspec.json.decode(raw, type=_RawEvent)
+    except msgspec.DecodeError as error:
+        if msgspec.json.decode(raw, type=_Reserved) != _Reserved():
+            raise PomboError("invalid_body", "leave out source and tenant: they come from the key") from None
+        name = str(error).partition("`")[2][:-1]  # there is none in the error for a name that holds a mask
+        shown = ascii(name[:64]) if isinstance(error, msgspec.ValidationError) else "a name with a surrogate"
+        return PomboError("unknown_field", f"{shown} is not a field; use {', '.join(_RULES)}")
+    fields: dict[str, Any] = {}
+    for field in _FIELDS:
+        if text := bytes(getattr(texts, field.name)):
+            if len(text) <= max(MAX_DATA_BYTES.values()):  # a longer one is rejected, masked or not
+                text = jsontext.unmask(text)
+            try:
+                fields[field.name] = (
+                    Raw(text) if field.type is Raw else msgspec.json.decode(text, type=field.type)
+                )
+            except msgspec.DecodeError:
+                return _broken(field.name)
+        elif field.required:
+            return _broken(field.name)
+    return NewEvent(**fields)
 
 
 def _broken(field: str) -> PomboError:
@@ -157,10 +161,6 @@ def _broken(field: str) -> PomboError:
 
 def _is_key(key: str) -> bool:
     return bool(_is_printable(key)) and len(key.encode()) <= 256
-
-
-def _depth(data: bytes) -> int:
-    return max(accumulate(1 if char in b"[{" else -1 for char in _NOT_BRACKETS.sub(b"", data)), default=0)
 
 
 def _normal_deliver_at(text: str) -> str:
@@ -175,7 +175,10 @@ def _normal_deliver_at(text: str) -> str:
 
 def one_line(data: bytes) -> bytes:
     """JSON text without its line breaks and indents; a string cannot hold a raw break, so none is touched."""
-    return b"".join(line.strip() for line in data.splitlines())
+    lines = (
+        data.decode("latin-1").replace("\r", "\n").split("\n")
+    )  # as text, which joins several times faster
+    return "".join(map(str.strip, filter(None, lines))).encode("latin-1")
 
 
 def validate(new: NewEvent, tier: Tier | None, ulid: str, source: str, accepted_us: int) -> Event:
@@ -188,7 +191,7 @@ def validate(new: NewEvent, tier: Tier | None, ulid: str, source: str, accepted_
         raise PomboError(
             "payload_too_large", f"data is {len(data)} bytes, and tier {tier} takes {MAX_DATA_BYTES[tier]}"
         )
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _depth(data) > MAX_DEPTH:
+    if jsontext.is_deeper(data, MAX_DEPTH):
         raise PomboError("invalid_event", f"data must be nested at most {MAX_DEPTH} deep")
     if 0x0A in data or 0x0D in data:
         data = one_line(data)
