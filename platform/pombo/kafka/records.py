@@ -1,6 +1,6 @@
 """Records of the internal topics: a version byte, then MessagePack."""
 
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,7 +21,7 @@ class Wakeup(msgspec.Struct, array_like=True):
     """On `deliveries` and `retries`: a subscription has work at this Unix time, or now."""
 
     subscription: str
-    at: float | None = None
+    at: Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None = None  # NaN or infinity would reach a timer
 
 
 T = TypeVar("T", bound=msgspec.Struct)
