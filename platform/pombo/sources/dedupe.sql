@@ -9,24 +9,29 @@ SET enable_seqscan = off SET enable_bitmapscan = off AS $$ -- a plan made while 
 DECLARE
     channel pombo.channels;
     event_id_ text;
+    shared_is_exact boolean;
 BEGIN
     -- Held to commit, so that two processors take turns, and nothing lands after a delete has answered.
     SELECT * INTO channel FROM pombo.channels WHERE provider = provider_ AND identity = identity_ FOR UPDATE;
 
+    shared_is_exact := shared IS NOT NULL AND EXISTS (
+        SELECT FROM pombo.exact_provider_keys WHERE digest = shared AND workspace = channel.workspace);
+
     -- A message that is owed is owed also if its channel has gone since.
     SELECT * INTO receipt FROM pombo.provider_receipts
     WHERE digest = ANY (checked || digest_ || shared) AND (workspace = channel.workspace OR message_unsent)
-      AND (digest = digest_ OR digest = ANY (checked) OR NOT exact_key)
+      AND (digest = digest_ OR digest = ANY (checked) OR NOT shared_is_exact)
     ORDER BY digest = digest_ DESC, message_unsent DESC LIMIT 1;
 
-    IF receipt.digest = shared AND NOT receipt.exact_key THEN
+    IF receipt.digest = shared AND NOT shared_is_exact THEN
         IF EXISTS (SELECT FROM pombo.events e WHERE e.account_id = receipt.workspace AND e.id = receipt.event_id
                    AND e.payload::jsonb @@ shared_unless) THEN
             receipt := NULL;
         ELSE
             -- It stood for one event. From now on that is this one, and the others that share its key get through.
-            UPDATE pombo.provider_receipts SET digest = digest_, exact_key = true
+            UPDATE pombo.provider_receipts SET digest = digest_
             WHERE digest = shared AND workspace = receipt.workspace RETURNING * INTO receipt;
+            INSERT INTO pombo.exact_provider_keys (digest, workspace) VALUES (digest_, receipt.workspace) ON CONFLICT DO NOTHING;
         END IF;
     END IF;
 
@@ -46,14 +51,21 @@ BEGIN
         event_id_ := pombo.emit(channel.workspace, type_, data_, 'workers', channel.seat, NULL);
         PERFORM pg_notify('pombo_outbox', '');
     END IF;
-    INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent, exact_key)
-    VALUES (digest_, channel.workspace, channel.seat, event_id_, has_message, exact_key_)
+    INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent)
+    VALUES (digest_, channel.workspace, channel.seat, event_id_, has_message)
     ON CONFLICT (digest, workspace) DO UPDATE -- a shared key that is this event's own, and was another's
-    SET seat = excluded.seat, event_id = event_id_, message_unsent = has_message, exact_key = true, received_at = now()
+    SET seat = excluded.seat, event_id = event_id_, message_unsent = has_message, received_at = now()
     RETURNING * INTO receipt;
     IF stored <> '{}' THEN
-        INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent, exact_key)
-        SELECT unnest(stored), channel.workspace, channel.seat, event_id_, false, true ON CONFLICT DO NOTHING;
+        WITH added AS (
+            INSERT INTO pombo.provider_receipts (digest, workspace, seat, event_id, message_unsent)
+            SELECT unnest(stored), channel.workspace, channel.seat, event_id_, false ON CONFLICT DO NOTHING
+            RETURNING digest, workspace
+        )
+        INSERT INTO pombo.exact_provider_keys (digest, workspace) SELECT digest, workspace FROM added;
+    END IF;
+    IF exact_key_ THEN
+        INSERT INTO pombo.exact_provider_keys (digest, workspace) VALUES (digest_, channel.workspace) ON CONFLICT DO NOTHING;
     END IF;
 END $$;
 
