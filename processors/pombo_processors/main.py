@@ -60,5 +60,9 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
 
         log.info("running the stages %s", ", ".join(chosen))
         async with background(*loops):
-            await asyncio.gather(stop.wait(), *(agent.run(stop) for agent in agents))
+            # After a failure each agent must still stop its app, whose tasks would keep the process alive.
+            async with asyncio.TaskGroup() as group:
+                for agent in agents:
+                    group.create_task(agent.run(stop))
+                await stop.wait()
             await deliver.finish()

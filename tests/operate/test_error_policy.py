@@ -1,6 +1,7 @@
 """Each failure has one kind, and only poison is set aside."""
 
 import json
+import sys
 import time
 from unittest import mock
 
@@ -13,13 +14,14 @@ from pombo.kafka.producer import open_producer
 from pombo.kafka.records import EventBatch, Record, encode_record
 from pombo.model import ids
 from pombo.model.events import Event
+from pombo.runtime.tasks import background
 from pombo.store.writer import Store
 from pombo.subscriptions import routing
 from pombo_api.operations import Operation, answer
 from pombo_processors.consumer.stage import Services
 from pombo_processors.store import StoreStage
 from tests.support.prometheus import scrape
-from tests.support.stack import eventually
+from tests.support.stack import eventually, run
 
 
 def new_event(**fields):
@@ -80,6 +82,37 @@ async def test_a_bug_in_the_store_is_not_blamed_on_the_events(pombo, db, workspa
 
     with pytest.raises(ValueError):
         await StoreStage(Services(pombo.settings, db, None, None), mock.Mock()).apply([record])
+
+
+BUGGY_PROCESSOR = """
+import sys
+from pombo.queue import ledger
+from pombo.store.writer import Store
+from pombo_cli.main import main
+
+async def bug(*_):
+    raise ZeroDivisionError
+
+setattr(*{"store": (Store, "append"), "worker": (ledger, "settle")}[sys.argv.pop()], bug)
+main()
+"""
+
+
+@pytest.mark.parametrize("place", ["store", "worker"])
+async def test_a_processor_that_meets_a_bug_under_load_exits_and_says_where(new_deployment, receiver, place):
+    deployment = await new_deployment()
+    await deployment.start_all("api")
+    tenant = await deployment.new_tenant()
+    await tenant.subscribe(url=receiver.url)
+
+    async def keep_publishing():
+        while True:
+            await tenant.publish()
+
+    async with background(keep_publishing()):
+        ended = await run(sys.executable, "-Pc", BUGGY_PROCESSOR, "process", place, env=deployment.env())
+
+    assert ended.returncode == 1 and "the process failed ZeroDivisionError" in ended.stderr
 
 
 async def test_a_bug_in_the_api_is_a_500():
