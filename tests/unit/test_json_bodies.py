@@ -2,13 +2,14 @@
 
 import json
 import sys
+from typing import Literal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pombo.errors import PomboError
-from pombo.model.validation import parse_object
+from pombo.model.validation import Strict, convert, parse_object
 from pombo.publish import jsontext
 from pombo.publish.validation import one_line, parse_request, validate
 
@@ -157,6 +158,16 @@ def test_depth_and_layout_agree_with_a_parser(value, around):
 def test_any_other_body_is_refused_with_its_cause(value, cause):
     with pytest.raises(PomboError, match=cause):
         parse_object(b'{"a":%b}' % value)
+
+
+def test_a_huge_value_is_not_echoed_and_still_gets_its_fields_code():
+    class Shape(Strict):
+        mode: Literal["pull"]
+
+    with pytest.raises(PomboError) as caught:
+        convert({"mode": "`$.a" * 100_000}, Shape, {"": "invalid_body", "mode": "invalid_delivery"})
+
+    assert (caught.value.code, len(caught.value.message)) == ("invalid_delivery", 300)
 
 
 def test_a_large_body_within_those_limits_is_read():

@@ -87,6 +87,8 @@ def convert(fields: object, shape: type[T], codes: Mapping[str, str], *, from_te
         return msgspec.convert(fields, shape, strict=not from_text)
     except msgspec.ValidationError as error:
         message = str(error)
+        if len(message) > 2000:  # it quotes a huge name or value; the field is named at its end
+            message = message[:1000] + message[-1000:]
         field = re.search(r"`\$\.(\w+)[^`]*`$", message) or re.search(
             r"missing required field `(\w+)`", message
         )
