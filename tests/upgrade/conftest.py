@@ -1,0 +1,26 @@
+import pytest
+
+pytest.register_assert_rewrite(
+    *(f"tests.upgrade.{name}" for name in ("programs", "site", "states", "traffic"))
+)
+
+from tests.upgrade import releases  # noqa: E402
+from tests.upgrade.site import Site  # noqa: E402
+
+collect_ignore = [] if releases.has_history() else ["test_first_release.py"]
+
+
+def pytest_report_header():
+    return releases.describe_history()
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    return releases.first_release(tmp_path_factory.mktemp("first_release"))
+
+
+@pytest.fixture
+async def site(servers, tmp_path):
+    """Not migrated, and with no role."""
+    async with Site.open(servers, tmp_path) as site:
+        yield site

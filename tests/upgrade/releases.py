@@ -1,0 +1,87 @@
+"""The code that a process runs: the first release's, today's, or that of a made-up later release."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from pombo.postgres import functions
+from tests.support.manual import ROOT
+from tests.support.stack import run
+
+FIRST_COMMIT = "848a42b4c697a4565d97d08119de8aea1b1c245d"
+_PACKAGES = ("platform/pombo", "processors/pombo_processors", "api/pombo_api", "deploy/pombo_cli")
+
+
+@dataclass(frozen=True)
+class Release:
+    """A source tree. It runs on this environment's Python and libraries."""
+
+    root: Path
+
+    @property
+    def variables(self):
+        """They make a role or a command run this code: `await deployment.start("api", **release.variables)`."""
+        return {"PYTHONPATH": os.pathsep.join(str((self.root / each).parent) for each in _PACKAGES)}
+
+    async def command(self, deployment, *arguments):
+        """The output of `pombo ARGUMENTS`, which must succeed."""
+        done = await deployment.command(*arguments, **self.variables)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    async def python(self, deployment, script, **variables):
+        """The output of a script, which must succeed."""
+        done = await run(sys.executable, "-Pc", script, env=deployment.env(**self.variables, **variables))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+TODAY = Release(ROOT)
+
+
+def _git(*arguments):
+    # A checkout that is mounted into a container belongs to another user, and is still this project's own.
+    return subprocess.run(["git", "-c", f"safe.directory={ROOT}", *arguments], cwd=ROOT, capture_output=True)
+
+
+@functools.cache
+def has_history():
+    """False in a shallow clone or a source archive."""
+    return bool(shutil.which("git")) and _git("cat-file", "-e", f"{FIRST_COMMIT}^{{tree}}").returncode == 0
+
+
+def describe_history():
+    if has_history():
+        return f"upgrades: from the code of {FIRST_COMMIT[:7]}, and from the data set that it wrote"
+    return (
+        f"upgrades: only from the data set, as this checkout lacks commit {FIRST_COMMIT[:7]}; "
+        "the tests that run its code are left out"
+    )
+
+
+def first_release(folder):
+    archive = _git("archive", FIRST_COMMIT, *_PACKAGES, "docs")
+    assert archive.returncode == 0, archive.stderr.decode()
+    subprocess.run(["tar", "-xf", "-", "-C", folder], input=archive.stdout, check=True)
+    return Release(folder)
+
+
+def later_release(folder, tables=(), oldest_code_version=functions.VERSION):
+    """Today's code under the next schema version, with migrations that add a nullable column to these tables."""
+    for package in _PACKAGES:
+        shutil.copytree(ROOT / package, folder / package)
+    for number, table in enumerate(tables, 9000):
+        migration = folder / f"platform/pombo/migrations/{number}_{table}.sql"
+        migration.write_text(f"ALTER TABLE pombo.{table} ADD COLUMN IF NOT EXISTS made_up text;\n")
+    module = folder / "platform/pombo/postgres/functions.py"
+    source = module.read_text()
+    for name, value in (("VERSION", functions.VERSION + 1), ("OLDEST_CODE_VERSION", oldest_code_version)):
+        source, count = re.subn(rf"^{name} = \d+$", f"{name} = {value}", source, flags=re.M)
+        assert count == 1
+    module.write_text(source)
+    return Release(folder)

@@ -1,0 +1,106 @@
+"""The first release's own code beside today's. A checkout that lacks that code does not collect this file."""
+
+from pombo import verify_webhook
+from pombo.postgres import functions
+from tests.support.stack import eventually
+from tests.support.up import Up, pull_one_event
+from tests.upgrade import programs, schema
+from tests.upgrade.releases import TODAY
+from tests.upgrade.site import id_of, pull, store
+from tests.upgrade.traffic import Traffic, errors_of
+
+
+async def test_it_is_the_released_code_that_runs(first_release, pombo):
+    script = """
+import pombo.ledger, pombo_api.edge, pombo_processors.lane, pombo_cli.main, sys
+print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("pombo")), sep="\\n")"""
+    files = (await first_release.python(pombo, script)).splitlines()
+    assert files and all(file.startswith(f"{first_release.root}/") for file in files)
+
+
+async def test_its_client_works_with_todays_server(first_release, pombo, tenant, receiver):
+    hook = await tenant.subscribe("order.paid", url=receiver.url)
+    await programs.use_the_client(first_release, pombo, tenant)
+
+    request = (await receiver.wait_for())[0]
+    call = f"verify_webhook({request.body!r}, {dict(request.headers)!r}, {hook['signing_secret']!r})"
+    printed = await first_release.python(pombo, f"from pombo import verify_webhook; print({call}.event_id)")
+    assert printed.strip() == request.event_id
+
+
+async def test_its_library_records_events_in_todays_schema(first_release, pombo, tenant):
+    await programs.record_as_a_service(first_release, pombo, tenant)
+
+
+def amid_statements(deployment, install):
+    """Installs at the worst moment: while statements are inside the old functions, and have yet to call their steps."""
+
+    async def install_meanwhile(connection):
+        async def waiting():
+            sql = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+            return any("pombo.store(" in each for each in await schema.query(deployment, sql))
+
+        async with schema.connected(deployment) as holder, holder.transaction():
+            await holder.execute("SELECT FROM pombo.queues ORDER BY subscription LIMIT 3 FOR UPDATE")
+            await eventually(waiting)
+            await install(connection)
+
+    return install_meanwhile
+
+
+async def test_its_processes_lose_nothing_during_the_migration_and_beside_todays(
+    first_release, site, monkeypatch
+):
+    deployment = site.deployment
+    await site.start(first_release)
+    processor = site.processor
+    monkeypatch.setattr(functions, "install", amid_statements(deployment, functions.install))
+
+    async with Traffic.running(site) as traffic:
+        assert await errors_of(traffic.tenant, processor.url) is None, "today's code is running"
+        async with schema.long_reader(deployment):
+            await deployment.migrate()
+        rows = await schema.function_rows(deployment)
+        await first_release.command(deployment, "migrate")
+        assert await schema.function_rows(deployment) == rows
+        # Its statement has failed, and it may hang on its way out. It then starts again on today's schema.
+        await processor.kill()
+        await processor.start()
+        await traffic.goes_on()
+
+        await site.start_roles(TODAY)
+        traffic.apis.append(site.api)
+        traffic.gateways.append(site.gateway)
+        await traffic.goes_on()
+        await processor.stop()
+        await traffic.hand_over(site.api, site.gateway)
+        await traffic.check_nothing_is_lost()
+
+    assert {status for status, _ in traffic.failures} <= {503}, traffic.failures
+
+
+async def test_a_data_folder_of_its_pombo_up_opens(first_release, tmp_path, receiver):
+    retry = {"max_attempts": 100, "initial_seconds": 1, "max_seconds": 1}
+    receiver.answer = 503
+    up = Up(tmp_path, "--allow-local", **first_release.variables)
+    async with up:
+        subscription, hook = (
+            await up.tenant.subscribe(),
+            await up.tenant.subscribe(url=receiver.url, retry=retry),
+        )
+        envelopes, variables = await store(up.tenant), up.variables
+        assert await errors_of(up.tenant, variables["POMBO_URL"]) is None
+        await up.stop()
+
+        receiver.answer, receiver.requests = 200, []
+        up.env.update(TODAY.variables)
+        await up.start()
+
+        assert up.variables.items() >= variables.items()
+        assert await errors_of(up.tenant, variables["POMBO_URL"]) is not None
+        assert await pull(up.tenant, subscription, 1) == envelopes
+        [request] = await receiver.wait_for()
+        assert verify_webhook(request.body, request.headers, hook["signing_secret"]).event_id == id_of(
+            envelopes[0]
+        )
+        await pull_one_event(up.tenant)
