@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from pombo.errors import PomboError
 from pombo.runtime import http
-from pombo.runtime.http_limits import Inflows, Limits
+from pombo.runtime.http_limits import Inflow, Inflows, Limits
 from pombo_api.http import wire
 from tests.support.raw_http import RawClient, head
 
@@ -317,6 +317,18 @@ async def test_requests_are_told_apart_wherever_the_network_cuts_them(serve):
         assert [(await client.answer()).json()["size"] for _ in requests] == [size for _, size in requests]
 
 
+async def test_the_usual_call_is_parsed_as_it_comes_and_is_still_held_to_the_limits(serve):
+    client = await (await serve()).connect()
+
+    with mock.patch.object(Inflow, "receive", autospec=True, side_effect=Inflow.receive) as buffered:
+        for _ in range(2):
+            await client.send(head("/", *["x: a"] * 198, length=2) + b"{}")
+            assert (await client.answer()).json()["size"] == 2
+        assert buffered.call_count == 0
+        await client.send(head("/", *["x: a"] * 199, length=2) + b"{}")
+        assert await refusal(client) == (431, "headers_too_large")
+
+
 async def test_tiny_chunks_leave_turns_to_other_work(serve):
     server, turns = await serve(), 0
     client = await server.connect(head(length="chunked") + b"1\r\na\r\n" * 100_000 + b"0\r\n\r\n")
@@ -341,8 +353,9 @@ async def test_an_offer_of_http_2_does_not_cost_a_request_its_body(serve):
     request = head(
         "/a", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA", length=2
     )
-    client = await server.connect(request + b"{}", head("/b"))
-    assert [(await client.answer()).json()["size"] for _ in range(2)] == [2, 0]
+    client = await server.connect()
+    for data, size in (request + b"{}", 2), (head("/b"), 0):
+        assert (await (await client.send(data)).answer()).json()["size"] == size
 
     other = head("/a", "Connection: Upgrade", "Upgrade: websocket, h2c", length=len(head("/b"))) + head("/b")
     assert (await (await server.connect(other)).answer()).status == 400

@@ -135,11 +135,14 @@ class _Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._inflow.may_skip(data) and data.find(b"pgrade:") < 0:
+            return super().data_received(data)
         self._inflow.receive(data)
         if not self._parse_is_due:
             self._parse()
         if self._inflow.unparsed or self.flow.read_paused:
             self._pace_reading()
+        return None
 
     def _parse(self) -> None:
         inflow = self._inflow

@@ -13,6 +13,7 @@ from pombo.errors import PomboError
 _SMALL_BYTES = 8 * 1024  # a connection that holds no more is not counted, and so is never refused for room
 _CHUNKED_PIECE_BYTES = 16 * 1024
 _HANDLING_SECONDS = 5  # a call that lasts longer is a long poll or a stream, which is done with its body
+_CONTENT_LENGTH = re.compile(rb"\n[Cc]ontent-[Ll]ength: ([1-9][0-9]{0,3})\r")
 _LINE_ENDS = re.compile(rb"[\r\n]+")
 
 
@@ -62,6 +63,18 @@ class Inflow:
         self._request_bytes = self._head_bytes = self._head_lines = self._body_bytes_left = (
             self._grown_bytes
         ) = 0
+
+    def may_skip(self, data: bytes) -> bool:
+        """Whether a read is just one small request with its body, which no limit can touch: the usual call."""
+        if self.phase is not IDLE or self.unparsed or len(data) > _SMALL_BYTES:
+            return False
+        end = data.find(b"\r\n\r\n")
+        length = _CONTENT_LENGTH.search(data, 0, end + 1)
+        return (
+            length is not None
+            and end + 4 + int(length[1]) == len(data)
+            and data.count(b"\n", 0, end) <= self._limits.header_fields
+        )
 
     def receive(self, data: bytes) -> None:
         if self.phase is CLOSING:
