@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from pombo.kafka.topics import partition_of
+from pombo.kafka.partitioner import partition_of
 from pombo.runtime.tasks import background
 from tests.support.receiver import Receiver
 from tests.support.stack import Deployment, running_servers

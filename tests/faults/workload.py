@@ -7,7 +7,7 @@ import json
 import time
 from random import Random
 
-from pombo.kafka.topics import partition_of
+from pombo.kafka.partitioner import partition_of
 from tests.faults import consumers, producers
 from tests.faults.cluster import PARTITIONS
 from tests.faults.history import Consumer, Row

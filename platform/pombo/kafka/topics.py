@@ -3,13 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import InvalidReplicationFactorError, TopicAlreadyExistsError, for_code
-from aiokafka.partitioner import murmur2
 
 from pombo.errors import SetupError
 from pombo.kafka import connection
@@ -218,12 +216,6 @@ async def check(settings: Settings) -> None:
         )
     if not all(configs.values()):
         log.info("the topics' settings are not checked, as Kafka's ACLs do not allow DescribeConfigs")
-
-
-@lru_cache(maxsize=4096)
-def partition_of(key: bytes, partitions: int) -> int:
-    """Where Kafka's default partitioner puts a key."""
-    return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
 
 def record_key(workspace: str, ulid: str, ordering_key: str | None) -> bytes:

@@ -7,6 +7,7 @@ import time
 from pombo.destinations.registry import Destinations
 from pombo.errors import PoisonError, UnavailableError
 from pombo.kafka import topics
+from pombo.kafka.partitioner import partition_of
 from pombo.kafka.records import Record, Wakeup, decode_record
 from pombo.postgres import notifications
 from pombo.queue import ledger
@@ -51,7 +52,7 @@ class DeliverStage(Stage):
         )
 
     def _owns(self, subscription: str) -> bool:
-        return topics.partition_of(subscription.encode(), self._partitions) in self._owned
+        return partition_of(subscription.encode(), self._partitions) in self._owned
 
     def assigned(self, partitions: set[tuple[str, int]]) -> None:
         self._owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
