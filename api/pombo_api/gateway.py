@@ -13,10 +13,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from pombo.errors import PomboError
+from pombo.errors import PomboError, UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer, open_producer
 from pombo.runtime import http
+from pombo.runtime.failures import warn_throttled
 from pombo.runtime.probes import health, may_scrape
 from pombo.runtime.process import prepare_process
 from pombo.settings import Settings
@@ -35,6 +36,9 @@ async def _receive(producer: Producer, provider: Provider, secrets: Secrets, req
         return PlainTextResponse("the signature or token is wrong or missing\n", 401)
     try:
         await ingest.accept(producer, provider, request.headers, body)
+    except UnavailableError as error:
+        warn_throttled(error)
+        raise
     except PomboError as error:
         log.warning("refused an authentic request of %s: %s", provider.name, error.message)
         raise
