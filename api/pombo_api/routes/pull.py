@@ -10,6 +10,7 @@ from pombo.model import validation
 from pombo.model.events import Envelope
 from pombo.queue import ledger
 from pombo.queue.messages import Handles
+from pombo.runtime import http
 from pombo.runtime.tasks import background
 from pombo.subscriptions.specs import LeaseSeconds
 from pombo_api.consume.pull import Leases
@@ -115,7 +116,7 @@ async def pull(call: Call) -> Response:
                 leases = await consumers.wait_for(
                     consumer, wanted.max, wanted.lease_seconds, held, wanted.wait_seconds
                 )
-    if leases.messages and await call.request.is_disconnected():
+    if leases.messages and http.transport_of(call.request.scope).is_closing():
         await consumers.release(consumer, leases.messages)
     return Response(_pulled(leases), media_type="application/json")
 
