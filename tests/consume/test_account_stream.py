@@ -109,6 +109,14 @@ async def test_a_reconnection_before_the_first_event_misses_nothing(tenant):
         assert await stream.wait_for(1) == [second]
 
 
+async def test_simple_parsers_see_no_event_in_the_opening(tenant):
+    async with tenant.http.stream("GET", await ticket_url(tenant)) as response:
+        lines = (await anext(response.aiter_text())).removesuffix("\n\n").split("\n")
+    fields = dict(line.split(": ", 1) for line in lines)
+    assert (fields["event"], "data" in fields) == ("position", False)
+    assert json.loads(lines[-1].removeprefix("data:")) == {"position": fields["id"]}
+
+
 async def test_an_unknown_position_resets_to_the_present(tenant, new_tenant):
     stranger, url = await new_tenant(), await ticket_url(tenant)
     foreign, _ = await stranger.publish(), await tenant.publish()

@@ -98,8 +98,9 @@ async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
 
 def _notice(name: str, last_id: str) -> bytes:
     """Always with an id and data. Some clients ignore an id without data, or forget it by the next message."""
-    # The standard makes the space optional. Without it, a script that looks for `data: ` passes over a position.
-    data = "data:{}" if name == "position" else "data: {}"
+    # The space after `data:` is optional. Without it, a script that looks for `data: ` passes over a position,
+    # and one that splits every line at `: ` finds that in the JSON.
+    data = f'data:{{"position": "{last_id}"}}' if name == "position" else "data: {}"
     return f"id: {last_id}\nevent: {name}\n{data}\n\n".encode()
 
 
