@@ -14,6 +14,7 @@ from pombo.accounts import workspaces  # noqa: E402
 from pombo_cli.embedded import ports  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.stack import Deployment, running_servers, watched_logs  # noqa: E402
+from tests.upgrade import releases  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -111,6 +112,10 @@ def new_receiver(exits):
 @pytest.fixture
 async def receiver(new_receiver):
     return await new_receiver()
+
+
+def pytest_report_header():
+    return releases.describe_history()
 
 
 def _log_sizes():

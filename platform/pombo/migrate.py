@@ -89,6 +89,7 @@ async def _migrate_database(settings: Settings) -> None:
             await connection.execute("CREATE SCHEMA pombo")
         await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
         await _between_locks(lambda: functions.install(connection))
+        await _between_locks(lambda: functions.drop_retired(connection))
         await connection.execute("SET lock_timeout = '10s'")
         window = timedelta(hours=settings.idempotency_hours)
         await connection.execute("UPDATE pombo.policy SET idempotency_window = $1", window)

@@ -61,7 +61,7 @@ def test_a_later_migration_holds_no_function(path):
 
 def test_every_file_of_functions_is_installed_once():
     found = [str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.sql") if path not in MIGRATIONS]
-    assert sorted(functions.FILES) == sorted(found)
+    assert sorted([*functions.FILES, functions.RETIRED]) == sorted(found)
 
 
 def test_every_definition_can_be_installed_again():

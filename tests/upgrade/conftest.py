@@ -10,10 +10,6 @@ from tests.upgrade.site import Site  # noqa: E402
 collect_ignore = [] if releases.has_history() else ["test_first_release.py"]
 
 
-def pytest_report_header():
-    return releases.describe_history()
-
-
 @pytest.fixture(scope="session")
 def first_release(tmp_path_factory):
     return releases.first_release(tmp_path_factory.mktemp("first_release"))

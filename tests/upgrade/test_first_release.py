@@ -48,7 +48,7 @@ def amid_statements(deployment, install):
     return install_meanwhile
 
 
-async def test_its_processes_lose_nothing_during_the_migration_and_beside_todays(
+async def test_its_processes_keep_serving_during_the_migration_and_beside_todays(
     first_release, site, monkeypatch
 ):
     deployment = site.deployment
@@ -63,9 +63,8 @@ async def test_its_processes_lose_nothing_during_the_migration_and_beside_todays
         rows = await schema.function_rows(deployment)
         await first_release.command(deployment, "migrate")
         assert await schema.function_rows(deployment) == rows
-        # Its statement has failed, and it may hang on its way out. It then starts again on today's schema.
-        await processor.kill()
-        await processor.start()
+        await traffic.goes_on()
+        await processor.restart()
         await traffic.goes_on()
 
         await site.start_roles(TODAY)
@@ -76,7 +75,7 @@ async def test_its_processes_lose_nothing_during_the_migration_and_beside_todays
         await traffic.hand_over(site.api, site.gateway)
         await traffic.check_nothing_is_lost()
 
-    assert {status for status, _ in traffic.failures} <= {503}, traffic.failures
+    assert traffic.failures == []
 
 
 async def test_a_data_folder_of_its_pombo_up_opens(first_release, tmp_path, receiver):

@@ -12,11 +12,9 @@ from pombo.model.events import SEAT_PATTERN, SELECTOR_PATTERN
 
 T = TypeVar("T")
 
-# The first two alternatives step over an escaped backslash and a proper pair.
-SURROGATE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f][0-9a-f]{2})", re.IGNORECASE)
-
-# For text in lower case, without its escaped backslashes.
-_LONE_SURROGATE = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|[c-f](?<!\\ud[89ab]..\\ud.))")
+_HALF_OF_A_PAIR = re.compile(
+    rb"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 # Far more than any route takes, and few enough to read in a moment.
 _MAX_VALUES = 50_000
@@ -59,6 +57,12 @@ def utf8(body: bytes) -> bytes:
         raise PomboError("invalid_body", f"the body must be UTF-8, and byte {error.start} is not") from None
 
 
+def without_lone_surrogates(json_text: bytes) -> bytes:
+    """The same JSON, with U+FFFD for each escape that is half of a surrogate pair."""
+    # With escaped backslashes spelled another way, every backslash that is left starts an escape.
+    return _HALF_OF_A_PAIR.sub(rb"\\ufffd", json_text.replace(rb"\\", rb"\u005c"))
+
+
 def _check_size(body: bytes) -> None:
     """Many values and long integers are what is slow to read."""
     if sum(map(body.count, b",[{")) > _MAX_VALUES:
@@ -76,7 +80,7 @@ def parse_object(body: bytes) -> dict[str, Any]:
     except RecursionError:
         raise PomboError("invalid_body", "the body is nested too deep") from None
     except msgspec.DecodeError as error:
-        lone = _LONE_SURROGATE.search(body.replace(b"\\\\", b"__").lower())
+        lone = _HALF_OF_A_PAIR.search(body.replace(rb"\\", b"__"))
         cause = "it holds half of a surrogate pair" if lone else error
         raise PomboError("invalid_body", f"the body must be a JSON object: {cause}") from None
 

@@ -1,5 +1,7 @@
 """The SQL functions are code: `pombo migrate` installs them from their files, under the schema's version."""
 
+import asyncio
+import time
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -14,7 +16,6 @@ OLDEST_CODE_VERSION = 1
 
 # In the order of the layers: a file calls only its own folder's functions, and those of the files before it.
 FILES = (
-    "postgres/retired.sql",
     "model/ids.sql",
     "model/events.sql",
     "postgres/arrays.sql",
@@ -33,6 +34,14 @@ FILES = (
     "sources/dedupe.sql",
     "compatibility.sql",
 )
+RETIRED = "postgres/retired.sql"
+
+# Those of Pombo's statements that began before a time. Another `migrate` may be waiting for this one's lock.
+_OLDER_STATEMENTS = """
+    SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'pombo' AND state = 'active' AND query_start < $1
+      AND wait_event IS DISTINCT FROM 'advisory'"""
+_MAX_WAIT_SECONDS = 15
 
 TOO_OLD = (
     "the database was migrated by a newer Pombo, which this one cannot work beside: upgrade this process"
@@ -67,14 +76,27 @@ async def check(connection: Connection) -> None:
         raise SetupError(TOO_OLD)
 
 
+def _read(name: str) -> str:
+    return files("pombo").joinpath(name).read_text("utf-8")
+
+
 async def install(connection: Connection) -> None:
     """All in one transaction, so that no statement meets half of them."""
     async with connection.transaction():
         for name in FILES:
-            await connection.execute(files("pombo").joinpath(name).read_text("utf-8"))
+            await connection.execute(_read(name))
         await connection.execute(
             """INSERT INTO pombo.schema_version (version, oldest_code_version) VALUES ($1, $2)
                ON CONFLICT (only_row) DO UPDATE SET version = $1, oldest_code_version = $2""",
             VERSION,
             OLDEST_CODE_VERSION,
         )
+
+
+async def drop_retired(connection: Connection) -> None:
+    """After `install`, once the statements have ended that are still inside a replaced function, and will call these."""
+    installed_at = await connection.fetchval("SELECT clock_timestamp()")
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
+    while await connection.fetchval(_OLDER_STATEMENTS, installed_at) and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    await connection.execute(_read(RETIRED))

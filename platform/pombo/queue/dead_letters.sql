@@ -1,8 +1,8 @@
 -- Ends taken chunks as dead letters.
 CREATE OR REPLACE FUNCTION pombo.dead_letter(q pombo.queues, chunks pombo.backlog[], error text) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
-    size integer := pombo.size_of(chunks);
-    undue integer := pombo.size_of(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'scheduled'));
+    size integer := pombo.count_deliveries(chunks);
+    undue integer := pombo.count_deliveries(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'scheduled'));
     replaced integer;
 BEGIN
     IF size = 0 THEN
@@ -65,7 +65,7 @@ BEGIN
 
     q.dead_letters := q.dead_letters - taken;
     IF ids_ IS NOT NULL THEN
-        q := pombo.enqueue(q, ids_, keys, envelopes, now(), false);
+        q := pombo.enqueue_now(q, ids_, keys, envelopes, now(), false);
     END IF;
     PERFORM pombo.save_queue(q), pombo.wake(q);
     RETURN taken;

@@ -1,5 +1,5 @@
 -- Adds deliveries at the end of the queue. None of them may be pending already.
-CREATE OR REPLACE FUNCTION pombo.enqueue(
+CREATE OR REPLACE FUNCTION pombo.enqueue_now(
     q pombo.queues, ids_ text[], keys text[], envelopes text[], since timestamptz, fresh boolean
 ) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 BEGIN
@@ -50,7 +50,7 @@ BEGIN
         SELECT array_agg(id ORDER BY n), array_agg(key ORDER BY n) INTO ids_, keys
         FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n) WHERE (due > now()) IS NOT TRUE;
     END IF;
-    RETURN CASE WHEN ids_ IS NULL THEN q ELSE pombo.enqueue(q, ids_, keys, NULL, since, fresh) END;
+    RETURN CASE WHEN ids_ IS NULL THEN q ELSE pombo.enqueue_now(q, ids_, keys, NULL, since, fresh) END;
 END $$;
 
 -- Notes that these deliveries are queued without their filter. Nothing is leased until one has judged them.

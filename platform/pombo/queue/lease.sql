@@ -124,7 +124,7 @@ BEGIN
     FROM unnest(chunks);
     q.next_due_at := least(q.next_due_at, deadline);
     PERFORM pombo.save_queue(q);
-    RETURN pombo.size_of(chunks) WHERE q.subscription IS NOT NULL;
+    RETURN pombo.count_deliveries(chunks) WHERE q.subscription IS NOT NULL;
 END $$;
 
 -- Puts back deliveries that nobody has started, as if they had not been leased. Returns as `extend` does.
@@ -135,7 +135,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => true);
-    size integer := pombo.size_of(chunks);
+    size integer := pombo.count_deliveries(chunks);
 BEGIN
     -- A worker releases the end of a chunk. A consumer may name any, and ready chunks of a pull must not interleave.
     INSERT INTO pombo.backlog

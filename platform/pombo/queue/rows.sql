@@ -49,7 +49,7 @@ BEGIN
             WHERE subscription = subscription_ AND first_id BETWEEN bucket AND bucket || '~') pending);
 END $$;
 
-CREATE OR REPLACE FUNCTION pombo.size_of(chunks pombo.backlog[]) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION pombo.count_deliveries(chunks pombo.backlog[]) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(cardinality(ids)), 0) FROM unnest(chunks));
 END $$;

@@ -1,4 +1,4 @@
-CREATE OR REPLACE FUNCTION pombo.log_leases(chunks pombo.backlog[], error_ text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pombo.log_ended_leases(chunks pombo.backlog[], error_ text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO pombo.attempts (tick, subscription, error, ids, times_ms, durations_ms)
     SELECT pombo.id_bucket(first_id), subscription, error_, ids, ARRAY[began_ms],
@@ -18,7 +18,7 @@ BEGIN
                 SELECT (SELECT ctid FROM pombo.backlog b
                         WHERE b.ordering_key = head.ordering_key AND b.subscription = q.subscription
                           AND b.state <> 'scheduled' AND b.position > CASE
-                              -- `fail` may have moved any other head behind the rest of its group.
+                              -- `retry_or_dead_letter` may have moved any other head behind the rest of its group.
                               WHEN q.webhook OR (head.state = 'leased' AND head.attempts = 1) THEN head.position ELSE 0 END
                         ORDER BY b.position LIMIT 1)
                 FROM unnest(chunks) head WHERE head.state IN ('ready', 'leased', 'delayed')))
@@ -35,9 +35,9 @@ BEGIN
 END $$;
 
 -- Ends taken chunks as delivered.
-CREATE OR REPLACE FUNCTION pombo.complete(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pombo.mark_delivered(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
-    size integer := pombo.size_of(chunks);
+    size integer := pombo.count_deliveries(chunks);
 BEGIN
     IF size = 0 THEN
         RETURN q;
@@ -54,7 +54,7 @@ END $$;
 -- `own_delays` maps ids to seconds. With no delay at all the lease has run out, and may still be extended.
 -- Each gets a row of its own, so that ready chunks never interleave and a lease can take them from the front.
 -- A pull takes the front, so there a delivery that fails again goes to the end, or a few could fill every pull.
-CREATE OR REPLACE FUNCTION pombo.fail(
+CREATE OR REPLACE FUNCTION pombo.retry_or_dead_letter(
     q pombo.queues, chunks pombo.backlog[], delay_seconds float8, error text, own_delays jsonb DEFAULT NULL
 ) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 BEGIN
@@ -85,8 +85,8 @@ DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => false);
 BEGIN
-    PERFORM pombo.log_leases(chunks, NULL);
-    PERFORM pombo.save_queue(pombo.complete(q, chunks));
+    PERFORM pombo.log_ended_leases(chunks, NULL);
+    PERFORM pombo.save_queue(pombo.mark_delivered(q, chunks));
     RETURN coalesce(json_agg(json_build_array(lease, array_to_string(ids, ' '))), '[]') FROM unnest(chunks)
            HAVING q.subscription IS NOT NULL;
 END $$;
@@ -101,10 +101,10 @@ DECLARE
     chunks pombo.backlog[] := pombo.take(q.subscription, ids, leases, only_leased => true);
 BEGIN
     IF chunks IS NOT NULL THEN
-        PERFORM pombo.log_leases(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'leased'), 'nacked');
-        PERFORM pombo.save_queue(pombo.fail(q, chunks, delay_seconds, 'lease_expired')), pombo.wake(q);
+        PERFORM pombo.log_ended_leases(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'leased'), 'nacked');
+        PERFORM pombo.save_queue(pombo.retry_or_dead_letter(q, chunks, delay_seconds, 'lease_expired')), pombo.wake(q);
     END IF;
-    RETURN pombo.size_of(chunks) WHERE q.subscription IS NOT NULL;
+    RETURN pombo.count_deliveries(chunks) WHERE q.subscription IS NOT NULL;
 END $$;
 
 -- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.
@@ -131,8 +131,8 @@ BEGIN
     LOOP
         chunks := pombo.take(subscription_, outcome.members, outcome.tokens, only_leased => true);
         applied := applied OR chunks IS NOT NULL;
-        q := CASE WHEN outcome.error IS NULL THEN pombo.complete(q, chunks)
-                  ELSE pombo.fail(q, chunks, NULL, outcome.error, outcome.delays) END;
+        q := CASE WHEN outcome.error IS NULL THEN pombo.mark_delivered(q, chunks)
+                  ELSE pombo.retry_or_dead_letter(q, chunks, NULL, outcome.error, outcome.delays) END;
     END LOOP;
     PERFORM pombo.save_queue(q);
 

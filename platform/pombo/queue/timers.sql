@@ -30,12 +30,12 @@ BEGIN
     INTO expired, ids_, keys, since, q.again_from FROM gone;
 
     IF expired IS NOT NULL THEN
-        PERFORM pombo.log_leases(expired, 'lease_expired');
-        q := pombo.fail(q, expired, NULL, 'lease_expired');
+        PERFORM pombo.log_ended_leases(expired, 'lease_expired');
+        q := pombo.retry_or_dead_letter(q, expired, NULL, 'lease_expired');
     END IF;
     IF ids_ IS NOT NULL THEN
         q.scheduled := q.scheduled - cardinality(ids_);
-        q := pombo.enqueue(q, ids_, keys, NULL, since, true);
+        q := pombo.enqueue_now(q, ids_, keys, NULL, since, true);
     END IF;
     q.next_due_at := (SELECT due_at FROM pombo.backlog WHERE subscription = q.subscription AND due_at >= q.next_due_at
                       ORDER BY due_at LIMIT 1);

@@ -10,6 +10,7 @@ import msgspec
 
 from pombo.errors import PomboError
 from pombo.model.times import format_time
+from pombo.model.validation import without_lone_surrogates
 from pombo.sources.providers.interface import Document, Message, Translation
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,9 +22,6 @@ _TOO_LONG_INTEGER = 10**512  # writing out such a one takes quadratic time
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=msgspec.Raw).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _is_identifier = re.compile(r"[^\x00-\x1f\x7f-\x9f\ufffd]{1,512}").fullmatch
-_HALF_OF_A_PAIR = re.compile(
-    rb"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
-)
 
 
 def parse(body: bytes) -> Document:
@@ -31,10 +29,8 @@ def parse(body: bytes) -> Document:
 
     What is not Unicode becomes U+FFFD: a text cut in the middle of an emoji must not cost its message.
     """
-    # With escaped backslashes spelled another way, every backslash that is left starts an escape.
-    whole = _HALF_OF_A_PAIR.sub(rb"\\ufffd", body.replace(rb"\\", rb"\u005c"))
     try:
-        return _decode(whole.decode("utf-8-sig", "replace"))
+        return _decode(without_lone_surrogates(body).decode("utf-8-sig", "replace"))
     except msgspec.DecodeError:
         raise PomboError("invalid_body", "the body must be a JSON object") from None
     except RecursionError:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from pombo.errors import PomboError
-from pombo.model.validation import SURROGATE_ESCAPE
+from pombo.model.validation import without_lone_surrogates
 from pombo.subscriptions.filters import cost, functions, inference, library, syntax
 from pombo.subscriptions.filters.rewriter import rewrite
 
@@ -37,9 +37,7 @@ _decode = json.JSONDecoder(parse_int=_integer).decode
 
 def _parse(envelope: bytes) -> Any:
     """Makes room for all JSON: a number out of range is rounded, and half a surrogate pair becomes U+FFFD."""
-    return _decode(
-        SURROGATE_ESCAPE.sub(lambda match: b"\\ufffd" if match[1] else match[0], envelope).decode()
-    )
+    return _decode(without_lone_surrogates(envelope).decode())
 
 
 class Judge:
