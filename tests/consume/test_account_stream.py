@@ -111,6 +111,10 @@ async def test_a_reconnection_before_the_first_event_misses_nothing(tenant):
 
 async def test_simple_parsers_see_no_event_in_the_opening(tenant):
     async with tenant.http.stream("GET", await ticket_url(tenant)) as response:
+        assert await anext(response.aiter_text()) == f"retry: 1000\nid: pos_0_{tenant.workspace}\n\n"
+
+    as_event_source = {"accept": "text/event-stream"}
+    async with tenant.http.stream("GET", await ticket_url(tenant), headers=as_event_source) as response:
         lines = (await anext(response.aiter_text())).removesuffix("\n\n").split("\n")
     fields = dict(line.split(": ", 1) for line in lines)
     assert (fields["event"], "data" in fields) == ("position", False)

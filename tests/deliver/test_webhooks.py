@@ -188,7 +188,7 @@ def test_the_default_backoff(count, jitter, retry_after, seconds):
     assert retry.backoff_seconds(retry.WebhookRetry(), attempt, jitter) == pytest.approx(seconds)
 
 
-async def test_a_hanging_receiver_fills_its_own_lane_and_no_other(tenant, new_receiver):
+async def test_a_hanging_receiver_fills_its_own_sockets_and_no_others(tenant, new_receiver):
     stuck, healthy = await new_receiver(answer=hang), await new_receiver()
     await tenant.subscribe(url=stuck.url, max_in_flight=3, timeout_seconds=30)
     await tenant.subscribe(url=healthy.url)

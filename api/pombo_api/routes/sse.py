@@ -142,7 +142,11 @@ class _Stream(Response):
     async def _chunks(self, held: HeldConnection) -> AsyncGenerator[bytes, None]:
         """Ends with an empty one."""
         present, seq, last_id, notice = self._start
-        yield _RETRY + _notice(notice, last_id)
+        # Every `EventSource` asks for this type. A script that does not may take any data for an event.
+        if notice == "position" and _MEDIA_TYPE not in self._call.request.headers.get("accept", ""):
+            yield _RETRY + f"id: {last_id}\n\n".encode()
+        else:
+            yield _RETRY + _notice(notice, last_id)
         ticket, comment_at = self._ticket, time.monotonic() + _KEEP_ALIVE_SECONDS
         with (
             contextlib.suppress(UnavailableError),
