@@ -71,6 +71,7 @@ class Site:
         url = httpx.URL(await ticket_url(self.tenant, **ticket))
         url = url.copy_add_param("last_event_id", httpx.URL(request.target).params["last_event_id"])
         headers = {"last-event-id": last_id or request.headers.get("last-event-id", "")}
+        headers["accept"] = request.headers["accept"]
         async with self.tenant.http.stream("GET", url, headers=headers) as response:
             request.writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
             lines = response.aiter_lines()

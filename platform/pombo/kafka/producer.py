@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -69,10 +68,18 @@ class Producer:
         name = self._prefix + topic
         async with self._deadline():
             count = len(await self._client.partitions_for(name))
-            partitions: defaultdict[int, list[Outgoing]] = defaultdict(list)
-            for record in records:
-                partitions[partition_of(record[0], count)].append(record)
-            writes = [self._send_batches(name, *item) for item in partitions.items()]
+            filling = [self._client.create_batch() for _ in range(count)]
+            full: list[list[Any]] = [[] for _ in range(count)]
+            for key, value, headers in records:
+                at = partition_of(key, count)
+                while filling[at].append(timestamp=None, key=key, value=value, headers=headers) is None:
+                    full[at].append(filling[at])
+                    filling[at] = self._client.create_batch()
+            writes = [
+                self._send_batches(name, at, [*full[at], last])
+                for at, last in enumerate(filling)
+                if last.record_count()
+            ]
             for outcome in await asyncio.gather(*writes, return_exceptions=True):
                 if outcome is not None:
                     raise outcome
@@ -81,13 +88,8 @@ class Producer:
         async with self._deadline():
             return len(await self._client.partitions_for(self._prefix + topic))
 
-    async def _send_batches(self, name: str, partition: int, records: Iterable[Outgoing]) -> None:
-        batch = self._client.create_batch()
-        for key, value, headers in records:
-            while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
-                await (await self._client.send_batch(batch, name, partition=partition))
-                batch = self._client.create_batch()
-        if batch.record_count():
+    async def _send_batches(self, name: str, partition: int, batches: list[Any]) -> None:
+        for batch in batches:
             await (await self._client.send_batch(batch, name, partition=partition))
 
     async def is_up(self) -> bool:

@@ -16,7 +16,7 @@ _BUSY_BYTES = 3000
 _GROW_SECONDS = 0.01  # for each `_BUSY_BYTES` of the last batch
 _MAX_GROW_SECONDS = 0.03
 _MAX_UNFLUSHED_BYTES = 4 * 1024 * 1024
-_FLUSH_PAUSE_SECONDS = 0.1
+_FLUSH_PAUSE_SECONDS = 0.3  # the store's flush writes to every partition, however little it has
 _COMMIT_PAUSE_SECONDS = 0.5
 
 
@@ -96,13 +96,15 @@ class Batches:
                 self._unflushed_bytes += size
                 self._changed.notify_all()
             if size >= _BUSY_BYTES:
-                await self._let_batch_grow(min(size / _BUSY_BYTES * _GROW_SECONDS, _MAX_GROW_SECONDS))
+                # Under load, most of the cost of a small batch is that of any batch.
+                await self._wait_for(
+                    self._is_full, min(size / _BUSY_BYTES * _GROW_SECONDS, _MAX_GROW_SECONDS)
+                )
 
-    async def _let_batch_grow(self, seconds: float) -> None:
-        """Under load, most of the cost of a small batch is that of any batch."""
+    async def _wait_for(self, condition: Callable[[], bool], seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._changed:
-                await self._changed.wait_for(self._is_full)
+                await self._changed.wait_for(condition)
 
     async def _flush_loop(self) -> None:
         while True:
@@ -114,8 +116,7 @@ class Batches:
                 self._flushed += records
                 self._unflushed_bytes -= size
                 self._changed.notify_all()
-            if self._unflushed_bytes < _BATCH_BYTES:
-                await asyncio.sleep(_FLUSH_PAUSE_SECONDS)
+            await self._wait_for(lambda: self._unflushed_bytes >= _BATCH_BYTES, _FLUSH_PAUSE_SECONDS)
 
     async def _commit_loop(self) -> None:
         while True:

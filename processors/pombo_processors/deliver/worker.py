@@ -124,9 +124,10 @@ class Worker:
             if wait_seconds <= 0 and self._slots():
                 return True
             self._shared.turns.leave(self._changed)
-            await wait_until_set(
-                self._changed, min(wait_seconds, _IDLE_SECONDS) if wait_seconds > 0 else None
-            )
+            if wait_seconds <= 0:
+                await self._changed.wait()
+                continue
+            await wait_until_set(self._changed, min(wait_seconds, _IDLE_SECONDS))
             is_busy = self._changed.is_set() or self._in_flight or self._completer or self._rate.tokens < 1
             if wait_seconds > _IDLE_SECONDS and not is_busy:
                 self.close()
