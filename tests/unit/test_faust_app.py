@@ -7,6 +7,7 @@ import faust
 import pytest
 from aiokafka import AIOKafkaConsumer
 from aiokafka.client import AIOKafkaClient
+from aiokafka.consumer.fetcher import Fetcher
 from faust.transport.drivers import aiokafka as driver
 
 from pombo.settings import Settings
@@ -28,7 +29,7 @@ PRIVATE_METHODS = {
     "_start_thread": (driver.AIOKafkaConsumerThread, []),
     "_stopped_set": (driver.AIOKafkaConsumerThread, []),
 }
-PRIVATE_FIELDS = {"_buffered_partitions", "_thread", "_consumer", "_client"}
+PRIVATE_FIELDS = {"_buffered_partitions", "_thread", "_consumer", "_client", "_fetcher", "_prefetch_backoff"}
 
 
 @pytest.fixture
@@ -63,6 +64,7 @@ async def test_the_private_fields_lead_from_an_app_to_its_kafka_client(new_app):
     assert thread._ensure_consumer() is consumer
     assert isinstance(consumer._client, AIOKafkaClient)
     assert consumer._client.cluster.unauthorized_topics == set()
+    assert consumer._fetcher is None and "self._prefetch_backoff" in inspect.getsource(Fetcher)
     await consumer.stop()
 
 

@@ -1,6 +1,7 @@
 """Writes accepted events to the topic `intake`. A workspace's calls share batches, and a call is never split."""
 
 import asyncio
+import time
 from functools import partial
 
 from pombo.errors import BusyError, UnavailableError
@@ -12,12 +13,8 @@ from pombo.runtime.coalescer import Coalescer, Linger
 
 _BATCH_BYTES = 512 * 1024  # a batch takes no further call once it has this much; one call may bring 5 MiB
 _MAX_WAITING_BYTES = 64 * 1024 * 1024
+_CHECK_SECONDS = 0.1  # one timer watches all deadlines: one each would be a twentieth of a small call's cost
 _LINGER = Linger(seconds=0.012, below_size=64 * 1024)  # every batch costs each later stage a round
-
-
-def _give_up(written: asyncio.Future[None]) -> None:
-    if not written.done():
-        written.set_exception(UnavailableError("Kafka did not answer in time; try again"))
 
 
 class Batcher:
@@ -25,19 +22,32 @@ class Batcher:
         self._producer = producer
         self._coalescer = Coalescer(_BATCH_BYTES, linger=_LINGER)
         self._waiting_bytes = 0
+        self._deadlines: dict[asyncio.Future[None], float] = {}
+        self._is_watching = False
 
     async def write(self, workspace: str, events: list[Event], size_bytes: int, deadline: float) -> None:
-        """Returns once Kafka holds the events. Raises `UnavailableError`, by the loop's time `deadline` at the latest."""
+        """Returns once Kafka holds the events. Raises `UnavailableError`, soon after the monotonic `deadline` at the latest."""
         if self._waiting_bytes + size_bytes > _MAX_WAITING_BYTES:
             raise BusyError("too much is waiting for Kafka; try again")
         written = self._coalescer.submit(workspace, partial(self._send, workspace), events, size_bytes)
-        timer = asyncio.get_running_loop().call_at(deadline, _give_up, written)
+        self._deadlines[written] = deadline
+        if not self._is_watching:
+            self._watch_deadlines()
         self._waiting_bytes += size_bytes
         try:
             await written
         finally:
-            timer.cancel()
+            del self._deadlines[written]
             self._waiting_bytes -= size_bytes
+
+    def _watch_deadlines(self) -> None:
+        now = time.monotonic()
+        for written, deadline in self._deadlines.items():
+            if deadline <= now and not written.done():
+                written.set_exception(UnavailableError("Kafka did not answer in time; try again"))
+        self._is_watching = bool(self._deadlines)
+        if self._is_watching:
+            asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._watch_deadlines)
 
     async def _send(self, workspace: str, calls: list[list[Event]]) -> list[None]:
         await send_batch(self._producer, EventBatch(workspace, [event for call in calls for event in call]))

@@ -1,6 +1,5 @@
 """Accepting a call's events. From here they go through Kafka to `pombo.store.writer`."""
 
-import asyncio
 import time
 
 import msgspec
@@ -66,7 +65,7 @@ class Publisher:
 
         Raises `invalid_body`, or `UnavailableError`, after which the outcome is unknown.
         """
-        deadline = asyncio.get_running_loop().time() + DEADLINE_SECONDS
+        deadline = time.monotonic() + DEADLINE_SECONDS
         events, result = _validate_all(body, source)
         unwritten = events
         if any(event.idempotency_key for event in events):

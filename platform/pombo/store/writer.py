@@ -13,7 +13,7 @@ from pombo.errors import PoisonError
 from pombo.model import times
 from pombo.model.events import Event, envelope, envelope_prefixes
 from pombo.model.ids import floor_at, is_ulid, milliseconds_of
-from pombo.postgres import partitions
+from pombo.postgres import partitions, pool
 from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
@@ -22,6 +22,7 @@ from pombo.subscriptions import routing
 
 _MAX_TABLES = 10_000
 TIMEOUT_SECONDS = 10
+_SMALL_BATCH = 500  # events
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
 _LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), _LAST_MOMENT.timestamp() * 1e6
 
@@ -63,6 +64,11 @@ def _check(events: list[Event]) -> None:
                 times.parse_time(event.deliver_at)
             except ValueError:
                 raise PoisonError("an event's deliver_at is not a time") from None
+
+
+def _timeout_seconds(event_count: int) -> float:
+    """A small batch keeps the pool's usual limit, as changing a connection's costs a round trip."""
+    return TIMEOUT_SECONDS if event_count > _SMALL_BATCH else min(TIMEOUT_SECONDS, pool.TIMEOUT_SECONDS)
 
 
 def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
@@ -165,5 +171,5 @@ class Store:
             text_column([event.deliver_at or "" for event in events]),
             text_column([event.data for event in events]),
             text_column(prefixes),
-            timeout_seconds=TIMEOUT_SECONDS,
+            timeout_seconds=_timeout_seconds(len(events)),
         )

@@ -26,6 +26,9 @@ _SESSION_SECONDS = 6  # the least that a broker allows by default
 _LEAVE_SECONDS = 2
 _STOP_SECONDS = 4
 _HELD_BACK_SECONDS = 0.05
+# After this long, aiokafka fetches without a partition whose records are still unread. If the others are idle, the
+# broker holds that fetch for 1.5 s, and the busy partition's next one waits behind it.
+_PREFETCH_BACKOFF_SECONDS = 2
 _MAX_POLL_RECORDS = 200
 _FAUST_LOG = logging.getLogger("faust")  # a subclass would log under this module, which is not muted
 
@@ -35,7 +38,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     async def getmany(self, active_partitions: Any, timeout: float) -> Any:
         """Faust's own way across to this thread takes a queue and several tasks for each fetch."""
-        fetch = self._fetch_records(self._ensure_consumer(), active_partitions, timeout, _MAX_POLL_RECORDS)
+        consumer = self._ensure_consumer()
+        consumer._fetcher._prefetch_backoff = _PREFETCH_BACKOFF_SECONDS
+        fetch = self._fetch_records(consumer, active_partitions, timeout, _MAX_POLL_RECORDS)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(fetch, self.thread_loop))
 
     async def on_thread_stop(self) -> None:
