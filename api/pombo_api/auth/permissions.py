@@ -4,15 +4,16 @@ from starlette.requests import HTTPConnection
 
 from pombo.errors import PomboError
 from pombo_api.auth.key_cache import Caller
+from pombo_api.http.wire import header
 
 
 def bearer_of(connection: HTTPConnection) -> str:
-    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
+    scheme, _, secret = (header(connection, b"authorization") or "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 def _refuse_browsers(connection: HTTPConnection) -> None:
-    origin = connection.headers.get("origin")
+    origin = header(connection, b"origin")
     if (
         origin is not None
         and origin.partition("://")[2].lower() != connection.headers.get("host", "-").lower()

@@ -6,6 +6,7 @@ from functools import cache
 import msgspec
 from fastapi import Request, Response
 from prometheus_client import Histogram
+from starlette.requests import HTTPConnection
 
 from pombo.errors import PomboError
 from pombo.runtime import http
@@ -27,6 +28,14 @@ def timer(route: str, method: str, status: int) -> Histogram:
     return _DURATION.labels(route, method, status)
 
 
+def header(connection: HTTPConnection, name: bytes) -> str | None:
+    """By its name in lower case. Starlette's `headers` takes several times as long, which shows in a small call."""
+    for present, value in connection.scope["headers"]:
+        if present == name:
+            return str(value, "latin-1")
+    return None
+
+
 def _too_large() -> PomboError:
     return PomboError(
         "payload_too_large", f"a body may have at most {MAX_BODY_BYTES} bytes: send less at once"
@@ -38,7 +47,7 @@ async def read_body(request: Request) -> bytes:
 
     Raises what the server refuses the rest of a body with, too: it was too slow, or there was no room for it.
     """
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(header(request, b"content-length") or 0) > MAX_BODY_BYTES:
         raise _too_large()
     earlier = bytearray()
     try:
