@@ -64,7 +64,7 @@ def test_garbage_that_is_not_set_aside_is_lost(history):
 @pytest.mark.parametrize(
     ("consumer", "expected"),
     [(ORDERED, {"reordered"}), (TOPIC, {"reordered"}), (STREAM, {"reordered", "stream"}), (WEBHOOK, set())],
-    ids=str,
+    ids=["ordered pull", "topic", "stream", "webhook"],
 )
 def test_a_reorder_counts_where_order_is_promised(history, consumer, expected):
     arrivals = history.arrivals[consumer]
