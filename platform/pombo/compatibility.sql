@@ -39,9 +39,10 @@ CREATE OR REPLACE FUNCTION pombo.store(
 ) LANGUAGE plpgsql AS $$
 BEGIN
     token := extract(epoch FROM clock_timestamp()) * 1e6;
+    PERFORM FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE;
     SELECT s.stale, s.existing, s.head_seq, s.leased INTO stale, existing, head_seq, leased
-    FROM pombo.store(workspace_, routed_under, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
-                     idempotency_keys, ordering_keys, deliver_ats, payloads, envelope_heads) s;
+    FROM pombo.store(workspace_, routed_under, 0, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
+                     idempotency_keys, ordering_keys, deliver_ats, payloads) s;
 END $$;
 
 CREATE OR REPLACE FUNCTION pombo.rewind_step(

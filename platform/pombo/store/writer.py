@@ -1,5 +1,6 @@
 """Storing events, and queueing their deliveries. A worker of the deliver stage pushes those, or a consumer pulls them."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -130,11 +131,13 @@ class Store:
             offers = _offers(routes, offer_of)
             try:
                 with leasing(self._db, offers) as token:
-                    row = await self._write(workspace, table.version, events, prefixes, routes, offers, token)
+                    row = await self._write(workspace, table.version, events, routes, offers, token)
             except NoPartitionError:
                 await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
                 continue
-            if row["stale"]:
+            if row["locked"]:
+                await asyncio.sleep(0.005)
+            elif row["stale"]:
                 self._tables.pop(workspace, None)
             elif existing := set(row["existing"] or ()):
                 events = [event for event in events if event.id not in existing]
@@ -148,16 +151,16 @@ class Store:
         workspace: str,
         version: int,
         events: list[Event],
-        prefixes: list[bytes],
         routes: list[routing.Route],
         offers: dict[str, Offer],
         lease: int,
     ) -> Any:
         return await self._db.row(
-            """SELECT stale, existing, head_seq, leased
+            """SELECT locked, stale, existing, head_seq, leased
                FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)""",
             workspace,
             version,
+            0,
             msgspec.json.encode(routes).decode(),
             msgspec.json.encode(offers).decode(),
             lease,
@@ -170,6 +173,5 @@ class Store:
             text_column([event.ordering_key or "" for event in events]),
             text_column([event.deliver_at or "" for event in events]),
             text_column([event.data for event in events]),
-            text_column(prefixes),
             timeout_seconds=_timeout_seconds(len(events)),
         )

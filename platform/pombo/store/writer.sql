@@ -1,10 +1,11 @@
--- Stores events, given as columns of one line each, and queues their routes; unless the routes are stale or some
--- of the events exist: then it changes nothing, and says so. Returns the subscriptions whose offers it took, under `token`.
+-- Stores events, given as columns of one line each, and queues their routes; unless someone holds the workspace's lock,
+-- the routes are stale or some of the events exist: then it changes nothing, and says so. Returns the subscriptions
+-- whose offers it took, under `token`. It also saves the tap's cursor, `announced`, which needs the same lock.
 CREATE OR REPLACE FUNCTION pombo.store(
-    workspace_ text, routed_under bigint, routes jsonb, offers jsonb, token bigint,
+    workspace_ text, routed_under bigint, announced bigint, routes jsonb, offers jsonb, token bigint,
     id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
-    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea, envelope_prefixes bytea,
-    OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[]
+    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea,
+    OUT locked boolean, OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[]
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -20,7 +21,12 @@ DECLARE
     q pombo.queues;
 BEGIN
     -- Held to commit, so that a reader who has seen sequence n has seen everything before it.
-    SELECT * INTO STRICT head FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE;
+    -- Waiting for it would take one of the few turns that all workspaces share.
+    SELECT * INTO head FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE SKIP LOCKED;
+    locked := NOT FOUND;
+    IF locked THEN
+        RETURN;
+    END IF;
     head_seq := head.last_seq;
     stale := head.routing_version <> routed_under;
     SELECT min(id COLLATE "C"), max(id COLLATE "C") INTO lowest, highest FROM unnest(ids_) id;
@@ -37,18 +43,20 @@ BEGIN
     INSERT INTO pombo.events (seq, occurred_at, account_number, id, account_id, type, seat_id,
                               source, idempotency_key, ordering_key, deliver_at, payload, head)
     SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
-           source, idempotency_key, ordering_key, deliver_at, payload::json, prefix
+           source, idempotency_key, ordering_key, deliver_at, payload::json, ''
     -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
     FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
                  unnest(pombo.text_column(times_ms)), unnest(types), unnest(pombo.text_column(seats)),
                  unnest(pombo.text_column(sources)), unnest(pombo.text_column(idempotency_keys)),
                  unnest(pombo.text_column(ordering_keys)), unnest(pombo.text_column(deliver_ats)),
-                 unnest(pombo.text_column(payloads)), unnest(pombo.text_column(envelope_prefixes))
-         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, prefix);
+                 unnest(pombo.text_column(payloads))
+         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload);
     INSERT INTO pombo.event_types (workspace, type)
     SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
     head_seq := head.last_seq + cardinality(ids_);
-    UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest) WHERE workspace = workspace_;
+    UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest),
+                           announced_seq = greatest(announced_seq, announced)
+    WHERE workspace = workspace_;
 
     FOR route IN
         SELECT * FROM jsonb_to_recordset(routes)
