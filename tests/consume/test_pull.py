@@ -59,6 +59,51 @@ async def test_an_ack_counts_what_was_handed_out_and_is_still_pending(tenant):
     await tenant.stats_reach(completed=1, depth=1)
 
 
+@pytest.mark.parametrize(("names", "field"), [("ids", "event_id"), ("receipts", "receipt")])
+async def test_a_pull_acknowledges_before_it_leases(tenant, names, field):
+    subscription = await tenant.subscribe(ordered=True)
+    _, second = await tenant.publish_all([{"type": "a", "data": n, "ordering_key": "k"} for n in range(2)])
+    [first] = await tenant.receive(subscription)
+    await tenant.stats_reach(published=2)
+    path, body = f"{tenant.path(subscription)}/pull", {"ack": {names: [first[field]]}}
+
+    answer = expect(await tenant.http.post(path, json=body), 200)
+
+    assert (answer["acked"], ids_of(answer["messages"])) == (1, [second])
+    assert expect(await tenant.http.post(path, json=body), 200) == {"messages": [], "acked": 0}
+
+
+async def test_the_ack_of_a_pull_does_not_wait_with_it(tenant):
+    subscription = await tenant.subscribe()
+    ids = await fill(tenant, 2)
+    await tenant.pull(subscription)
+    body = {"ack": {"ids": ids}, "wait_seconds": 20}
+    waiting = asyncio.create_task(tenant.http.post(f"{tenant.path(subscription)}/pull", json=body))
+
+    await tenant.stats_reach(completed=2, depth=0)
+    later = await tenant.publish()
+
+    answer = expect(await waiting, 200)
+    assert (answer["acked"], ids_of(answer["messages"])) == (2, [later])
+
+
+async def test_a_pull_with_a_bad_ack_does_nothing(tenant):
+    subscription = await tenant.subscribe()
+    held, other = await fill(tenant, 2)
+    await tenant.pull(subscription, max=1)
+
+    for body, code in (
+        ({"ack": {"ids": [held, "evt_1"]}}, "invalid_id"),
+        ({"ack": {"ids": [held]}, "max": 0}, "invalid_limit"),
+        *(({"ack": ack}, "invalid_body") for ack in ({}, [held], {"ids": []}, {"ids": [held], "max": 1})),
+    ):
+        response = await tenant.http.post(f"{tenant.path(subscription)}/pull", json=body)
+        assert expect(response, 400)["error"]["code"] == code, body
+
+    assert (await tenant.stats())["completed"] == 0
+    assert ids_of(await tenant.pull(subscription)) == [other]
+
+
 async def test_a_receipt_names_one_lease(tenant):
     subscription = await tenant.subscribe()
     await fill(tenant, 1)

@@ -23,12 +23,6 @@ _LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"
 _ERRORS = "wrong_delivery_mode invalid_id"  # of the calls that name messages
 
 
-class PullRequest(validation.Strict):
-    max: Annotated[int, Meta(ge=1, le=100)] = 10
-    lease_seconds: LeaseSeconds | None = None
-    wait_seconds: Annotated[float, Meta(ge=0, le=20)] = 0
-
-
 class Ack(validation.Strict):
     """Either `ids` or `receipts`."""
 
@@ -41,6 +35,15 @@ class Ack(validation.Strict):
 
     def handles(self) -> Handles:
         return Handles.of_ids(self.ids) if self.ids else Handles.of_receipts(self.receipts or ())
+
+
+class PullRequest(validation.Strict):
+    """`ack` is applied first, before any wait."""
+
+    max: Annotated[int, Meta(ge=1, le=100)] = 10
+    lease_seconds: LeaseSeconds | None = None
+    wait_seconds: Annotated[float, Meta(ge=0, le=20)] = 0
+    ack: Ack | None = None
 
 
 class Nack(Ack):
@@ -57,11 +60,15 @@ class PulledMessage(Envelope, kw_only=True):
 
 
 class Pulled(msgspec.Struct):
-    """With any messages come the length of their leases, and the subscription's limit of attempts."""
+    """With any messages come the length of their leases, and the subscription's limit of attempts.
+
+    `acked` is there if the pull had an `ack`.
+    """
 
     messages: list[PulledMessage]
     lease_seconds: int | msgspec.UnsetType = msgspec.UNSET
     max_attempts: int | msgspec.UnsetType | None = msgspec.UNSET
+    acked: int | msgspec.UnsetType = msgspec.UNSET
 
 
 class Acked(msgspec.Struct):
@@ -80,10 +87,11 @@ class Released(msgspec.Struct):
     released: int
 
 
-def _pulled(leases: Leases) -> bytes:
+def _pulled(leases: Leases, acked: int | None) -> bytes:
     """`Pulled`, spliced from the stored bytes."""
+    end = b"}" if acked is None else b',"acked":%d}' % acked
     if not leases.messages:
-        return b'{"messages":[]}'
+        return b'{"messages":[]' + end
     spliced = b",".join(
         [
             b'%b,"delivery_count":%d,"receipt":"%b"}'
@@ -92,7 +100,7 @@ def _pulled(leases: Leases) -> bytes:
         ]
     )
     limit = msgspec.json.encode(leases.max_attempts)
-    return b'{"messages":[%b],"lease_seconds":%d,"max_attempts":%b}' % (spliced, leases.seconds, limit)
+    return b'{"messages":[%b],"lease_seconds":%d,"max_attempts":%b%b' % (spliced, leases.seconds, limit, end)
 
 
 @route(
@@ -101,13 +109,14 @@ def _pulled(leases: Leases) -> bytes:
     "subscription.consume",
     body=PullRequest,
     answer=Pulled,
-    errors="wrong_delivery_mode invalid_limit",
+    errors=_ERRORS + " invalid_limit",
 )
 async def pull(call: Call) -> Response:
-    """Lease the oldest available messages, waiting for one if asked to."""
+    """Lease the oldest available messages, waiting for one if asked to. It can first acknowledge others."""
     consumers = call.services.consumers
     consumer = await consumers.find(call.workspace, call.subscription)
     wanted = await call.body(PullRequest, **_LIMITS)
+    acked = await consumers.ack(consumer, wanted.ack.handles()) if wanted.ack else None
     leases = await consumers.lease(consumer, wanted.max, wanted.lease_seconds)
     # A handler outlives its client, and messages that nobody receives must not use an attempt.
     if not leases.messages and wanted.wait_seconds:
@@ -118,7 +127,7 @@ async def pull(call: Call) -> Response:
                 )
     if leases.messages and http.transport_of(call.request.scope).is_closing():
         await consumers.release(consumer, leases.messages)
-    return Response(_pulled(leases), media_type="application/json")
+    return Response(_pulled(leases, acked), media_type="application/json")
 
 
 @route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS)
