@@ -15,6 +15,7 @@ __all__ = [
     "record_event",
     "stream_event",
     "verify_webhook",
+    "verify_webhook_batch",
 ]
 
 _MODULES = {
@@ -25,12 +26,13 @@ _MODULES = {
     "record_event": "publish.outbox",
     "stream_event": "publish.outbox",
     "verify_webhook": "client.webhooks",
+    "verify_webhook_batch": "client.webhooks",
 }
 
 if TYPE_CHECKING:
     from pombo.client.asynchronous import AsyncClient
     from pombo.client.blocking import Client
-    from pombo.client.webhooks import verify_webhook
+    from pombo.client.webhooks import verify_webhook, verify_webhook_batch
     from pombo.errors import PomboError
     from pombo.publish.outbox import publish_event, record_event, stream_event
 else:

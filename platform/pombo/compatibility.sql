@@ -26,6 +26,10 @@ CREATE OR REPLACE FUNCTION pombo.lease(
 ) LANGUAGE plpgsql AS $$
 BEGIN
     token := extract(epoch FROM clock_timestamp()) * 1e6;
+    -- Its caller would ignore these settings. One that is added just now changes the revision, which `lease` checks.
+    IF EXISTS (SELECT FROM pombo.subscription_extensions WHERE subscription = subscription_) THEN
+        most := 0;
+    END IF;
     SELECT l.current_revision, l.leased_chunks, l.envelopes, l.next_due_seconds
     INTO current_revision, leased_runs, envelopes, next_due_seconds
     FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token) l;
@@ -40,6 +44,8 @@ CREATE OR REPLACE FUNCTION pombo.store(
 BEGIN
     token := extract(epoch FROM clock_timestamp()) * 1e6;
     PERFORM FROM pombo.heads WHERE workspace = workspace_ FOR NO KEY UPDATE;
+    offers := offers - ARRAY(SELECT offered FROM jsonb_object_keys(offers) offered
+                             WHERE EXISTS (SELECT FROM pombo.subscription_extensions WHERE subscription = offered));
     SELECT s.stale, s.existing, s.head_seq, s.leased INTO stale, existing, head_seq, leased
     FROM pombo.store(workspace_, routed_under, 0, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
                      idempotency_keys, ordering_keys, deliver_ats, payloads) s;

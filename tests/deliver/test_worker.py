@@ -60,8 +60,8 @@ class Bench:
     def counted(self, way):
         return self._counted()[way] - self._counted_before[way]
 
-    async def store(self, count, offer_of=lambda *_: None):
-        events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(count)]
+    async def store(self, count, offer_of=lambda *_: None, data=b"1"):
+        events = [Event(id, "a", "test", data, time.time_ns() // 1000) for id in ids.mint(count)]
         _, [queued] = await Store(self.db).append(self.workspace, events, offer_of)
         return queued
 
@@ -160,3 +160,23 @@ async def test_a_postgres_that_is_always_slow_to_lease_still_lets_attempts_go(be
     await bench.store(2)
     async with bench.running():
         await bench.reaches(0, 2, 2)
+
+
+async def test_batches_under_way_hold_at_most_half_of_the_memory_for_them(deployment, bench):
+    change = {
+        "delivery": {"max_in_flight": 32, "retry": None, "batch": {"max_events": 1000, "max_bytes": 100_000}}
+    }
+    await registry.patch(
+        bench.db, bench.shared.cipher, Destinations(deployment.settings), bench.workspace, bench.hook, change
+    )
+    budget = bench.shared.free_batch_bytes = 2_000_000
+    await bench.store(200, data=b'"%b"' % (b"x" * 30_000))
+    bench.destination.gate.clear()
+    async with bench.running():
+        await eventually(lambda: bench.destination.batches)
+        _, leased, _ = await bench.figures()
+        assert 3 < leased <= budget / 2 / 30_000
+
+        bench.destination.gate.set()
+        await bench.reaches(0, 200, 200)
+    assert bench.shared.free_batch_bytes == budget

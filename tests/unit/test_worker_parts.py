@@ -56,8 +56,10 @@ def test_prefetch_has_room_for_what_the_receiver_just_took():
 
 def test_time_spent_prefetched_counts_as_waiting():
     prefetch = Prefetch()
-    prefetch.fill([Message(id, 1, 0, 1.0, b"") for id in "abc"], Grant(0, 10), now=10)
-    assert [(each.id, each.waited_seconds) for each in prefetch.take(2, now=10.25)] == [
+    prefetch.fill(
+        [[Message(id, 1, 0, 1.0, b"") for id in batch] for batch in ("ab", "c")], Grant(0, 10), now=10
+    )
+    assert [(each.id, each.waited_seconds) for each in prefetch.take(now=10.25)] == [
         ("a", 1.25),
         ("b", 1.25),
     ]

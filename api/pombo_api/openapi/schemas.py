@@ -140,6 +140,7 @@ def _subscription_patch(named: dict[str, Schema]) -> Schema:
         named["Pull"],
         leave_out=("mode", "ordered", "secret"),
         retry=_patch_of(named["WebhookRetry"]),
+        batch=_patch_of(named["NewBatch"]),
         headers=headers | {"additionalProperties": _or_null(headers["additionalProperties"])},
     )
     return _patch_of(named["NewSpec"], delivery=delivery)

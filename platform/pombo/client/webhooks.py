@@ -5,9 +5,12 @@ import time
 from collections.abc import Iterable
 from typing import Protocol
 
+from pombo.client import jsontext
 from pombo.client.records import Event
 from pombo.errors import PomboError
 from pombo.model.signing import Signer
+
+_BATCH_START = b'{"events":'
 
 
 class Headers(Protocol):
@@ -22,8 +25,28 @@ def verify_webhook(body: bytes, headers: Headers, secret: str, *, tolerance_seco
     """The event of a webhook request, given its body exactly as it came.
 
     During a rotation's overlap either secret passes. Raises `PomboError` with the code `invalid_signature`, or
-    `ValueError` if `secret` is not a signing secret.
+    `ValueError` if `secret` is not a signing secret, or the request is a batch.
     """
+    _check_signature(body, headers, secret, tolerance_seconds)
+    if body.startswith(_BATCH_START):
+        raise ValueError("this subscription sends batches: use verify_webhook_batch")
+    return Event.parse(bytes(body))
+
+
+def verify_webhook_batch(
+    body: bytes, headers: Headers, secret: str, *, tolerance_seconds: float = 300
+) -> list[Event]:
+    """The events of a batched request, in its order. Otherwise as `verify_webhook`.
+
+    A request that is no batch gives its one event, so a receiver can be changed before its subscription is.
+    """
+    _check_signature(body, headers, secret, tolerance_seconds)
+    if not body.startswith(_BATCH_START):
+        return [Event.parse(bytes(body))]
+    return [Event.parse(text) for text in jsontext.items(jsontext.members(bytes(body))["events"])]
+
+
+def _check_signature(body: bytes, headers: Headers, secret: str, tolerance_seconds: float) -> None:
     if not isinstance(body, bytes | bytearray):
         raise TypeError("give the body as the bytes that came, not decoded or parsed")
     try:
@@ -42,4 +65,3 @@ def verify_webhook(body: bytes, headers: Headers, secret: str, *, tolerance_seco
         raise _refusal("the signature does not match: check the secret, and pass the body unchanged")
     if abs(time.time() - int(timestamp)) > tolerance_seconds:
         raise _refusal(f"the request was signed more than {tolerance_seconds:g} s from now: check the clock")
-    return Event.parse(bytes(body))

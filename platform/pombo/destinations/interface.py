@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from pombo.destinations.batch import Batch
 from pombo.destinations.retry import Backoff
 from pombo.queue.messages import Attempt, Message
 
@@ -16,6 +17,7 @@ class Pushed(msgspec.Struct, kw_only=True, tag_field="mode"):
     max_in_flight: int = 32
     rate_per_second: float | None = None
     retry: Backoff = msgspec.field(default_factory=Backoff)
+    batch: Batch | msgspec.UnsetType = msgspec.UNSET
 
 
 class Endpoint(msgspec.Struct):
@@ -32,7 +34,7 @@ class Endpoint(msgspec.Struct):
 class Destination(Protocol):
     """Sends to one endpoint. A worker calls `send` up to `max_in_flight` times at once."""
 
-    max_batch: int  # messages of one `send`
+    max_batch: int  # messages of one `send`, unless the subscription has a `batch`
 
     async def send(self, messages: list[Message]) -> list[Attempt]:
         """One attempt for each message, within the timeout. Never raises for what a receiver or the network does."""

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+import hashlib
 import secrets
+from collections.abc import Iterable
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
@@ -22,6 +24,11 @@ def padded(secret: str) -> str:
 def standard_key(secret: str) -> bytes:
     """The key that Standard Webhooks takes from a secret. Raises `ValueError`."""
     return base64.b64decode(padded(secret).removeprefix(PREFIX), validate=True)
+
+
+def batch_id(event_ids: Iterable[str]) -> bytes:
+    """The `webhook-id` of a batch, from its events' ULIDs: the same whenever the same events go together."""
+    return b"batch_" + hashlib.sha256("".join(sorted(event_ids)).encode()).hexdigest()[:32].encode()
 
 
 class Signer:

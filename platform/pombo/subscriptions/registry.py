@@ -23,7 +23,8 @@ from pombo.subscriptions.stored import Spec
 is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
 
 _SELECT = f"""
-    SELECT s.id, s.spec, s.created_at, q.paused, q.depth, q.scheduled, {OLDEST_PENDING_AGE} AS age,
+    SELECT s.id, s.spec, {stored.EXTENSIONS}, s.created_at, q.paused, q.depth, q.scheduled,
+           {OLDEST_PENDING_AGE} AS age,
            EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding,
            (SELECT error FROM pombo.filter_holds h WHERE h.subscription = s.id) AS filter_error
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
@@ -53,7 +54,7 @@ def _broken_filter(error: str) -> validation.InputWarning:
 
 def _subscription(row: Any) -> Subscription:
     return Subscription(
-        **msgspec.structs.asdict(stored.decode(row["spec"])),
+        **msgspec.structs.asdict(stored.decode(row["spec"], row["extensions"])),
         subscription_id=row["id"],
         created_at=times.format_time(row["created_at"]),
         paused=row["paused"],
@@ -65,11 +66,21 @@ def _subscription(row: Any) -> Subscription:
     )
 
 
-def _columns(spec: NewSpec, cipher: Cipher, replaces: str = "{}") -> tuple[str, bytes | None]:
-    """The `spec` and `headers` columns."""
+def _encrypt_headers(cipher: Cipher, spec: NewSpec) -> bytes | None:
     headers = spec.delivery.headers if isinstance(spec.delivery, NewWebhook) else None
-    encrypted = cipher.encrypt(msgspec.json.encode(headers).decode()) if headers else None
-    return stored.encode(specs.listed(spec), replaces), encrypted
+    return cipher.encrypt(msgspec.json.encode(headers).decode()) if headers else None
+
+
+async def _save_extensions(connection: Connection, id: str, extensions: str | None) -> None:
+    if extensions is None:
+        await connection.execute("DELETE FROM pombo.subscription_extensions WHERE subscription = $1", id)
+        return
+    await connection.execute(
+        """INSERT INTO pombo.subscription_extensions (subscription, fields) VALUES ($1, $2)
+           ON CONFLICT (subscription) DO UPDATE SET fields = excluded.fields""",
+        id,
+        extensions,
+    )
 
 
 def decrypt_headers(cipher: Cipher, encrypted: bytes | None) -> dict[str, str]:
@@ -141,6 +152,7 @@ async def create(
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
         warnings += delivery.warnings()
     id = new_id("sub")
+    text, extensions = stored.encode(listed)
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         if (
@@ -155,7 +167,8 @@ async def create(
                VALUES ($1, $2, $10, $8, $9)""",
             id,
             workspace,
-            *_columns(spec, cipher),
+            text,
+            _encrypt_headers(cipher, spec),
             secret and cipher.encrypt(secret),
             managed,
             times.now(),  # the clock that also stamps events, to which routing compares it
@@ -163,6 +176,8 @@ async def create(
             delivery.retry.max_attempts,
             is_pushed,
         )
+        if extensions:
+            await _save_extensions(connection, id, extensions)
         created = _subscription(await connection.fetchrow(_SELECT + " AND s.id = $2", workspace, id))
     created.signing_secret = secret or msgspec.UNSET
     created.warnings = warnings or msgspec.UNSET
@@ -179,18 +194,30 @@ async def patch(
     async with db.transaction() as connection:
         await connection.execute(_REROUTE, workspace)
         row = await lock(connection, workspace, id)
-        spec = specs.patched(stored.decode(row["spec"]), decrypt_headers(cipher, row["headers"]), change)
+        # A statement of its own: one that has waited for the lock would see other tables as they were before.
+        earlier = await connection.fetchval(
+            f"SELECT {stored.EXTENSIONS} FROM pombo.subscriptions s WHERE id = $1", id
+        )
+        spec = specs.patched(
+            stored.decode(row["spec"], earlier), decrypt_headers(cipher, row["headers"]), change
+        )
+        text, extensions = stored.encode(specs.listed(spec), row["spec"], earlier)
+        if extensions != earlier:
+            await _save_extensions(connection, id, extensions)
         await connection.execute(
             """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2, headers = $3 WHERE id = $1)
                UPDATE pombo.queues q SET max_attempts = $4, revision = revision + 1 WHERE subscription = $1
                RETURNING pombo.wake(q)""",
             id,
-            *_columns(spec, cipher, row["spec"]),
+            text,
+            _encrypt_headers(cipher, spec),
             spec.delivery.retry.max_attempts,
         )
     patched = await _once_obeyed(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end
         patched.warnings = warnings or msgspec.UNSET
+    if "delivery" in change and isinstance(spec.delivery, NewWebhook) and (more := spec.delivery.warnings()):
+        patched.warnings = more if patched.warnings is msgspec.UNSET else patched.warnings + more
     return patched
 
 

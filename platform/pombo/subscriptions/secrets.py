@@ -37,12 +37,14 @@ async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, o
 async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
     """Raises `signing_unavailable`. None if there is no such pushed subscription."""
     row = await db.row(
-        """SELECT spec, headers, secret, previous_secret, revision,
+        f"""SELECT spec, {stored.EXTENSIONS}, headers, secret, previous_secret, revision,
                   extract(epoch FROM previous_secret_until - now())::float8 AS overlap
            FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
         id,
     )
-    if row is None or not isinstance(delivery := stored.decode(row["spec"]).delivery, Pushed):
+    if row is None or not isinstance(
+        delivery := stored.decode(row["spec"], row["extensions"]).delivery, Pushed
+    ):
         return None
     overlap = row["overlap"] or 0
     return Endpoint(

@@ -92,5 +92,7 @@ def listed(spec: NewSpec) -> Spec:
     fields = msgspec.to_builtins(spec)
     if isinstance(spec.delivery, NewWebhook):
         del fields["delivery"]["secret"]
+        if spec.delivery.batch is None:
+            del fields["delivery"]["batch"]
         fields["delivery"]["headers"] = list(spec.delivery.headers)
     return msgspec.convert(fields, Spec)

@@ -2,15 +2,24 @@
 
 So these types have no limits and allow unknown fields. Defaults are left out of the stored text, which makes them
 part of its format: they never change.
+
+It is stored as two texts: `spec`, with the fields that the first release knows, and its extensions, with the others.
 """
 
 import contextlib
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import msgspec
 
 from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.errors import MisconfiguredError
+
+# For a query that has `subscriptions` as `s`.
+EXTENSIONS = "(SELECT fields FROM pombo.subscription_extensions WHERE subscription = s.id) AS extensions"
+
+_EXTENSION_PATHS = (("delivery", "batch"),)
 
 
 class AttemptLimit(msgspec.Struct, kw_only=True):
@@ -45,8 +54,24 @@ class _NewerSpec(Spec, kw_only=True):
     delivery: UnknownDelivery  # type: ignore[assignment]
 
 
-def decode(text: str) -> Spec:
-    """Raises `MisconfiguredError`: whatever is wrong with a stored subscription, it is no event's fault."""
+def _merged(fields: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    for name, value in more.items():
+        both = isinstance(value, dict) and isinstance(fields.get(name), dict)
+        fields[name] = _merged(fields[name], value) if both else value
+    return fields
+
+
+def _whole(text: str, extensions: str | None) -> dict[str, Any]:
+    return _merged(msgspec.json.decode(text), msgspec.json.decode(extensions or "{}"))
+
+
+def decode(text: str, extensions: str | None = None) -> Spec:
+    """Raises `MisconfiguredError`: whatever is wrong with a stored subscription, it is no event's fault.
+
+    Routing needs none of the extensions.
+    """
+    if extensions:
+        text = msgspec.json.encode(_whole(text, extensions)).decode()
     for shape in (Spec, _NewerSpec):
         with contextlib.suppress(msgspec.ValidationError):
             return msgspec.json.decode(text, type=shape)
@@ -79,10 +104,25 @@ def _with_unknown(fields: dict[str, Any], earlier: dict[str, Any], known: msgspe
     return fields
 
 
-def encode(spec: Spec, replaces: str = "{}") -> str:
-    """The fields of the earlier text that this release does not know are kept."""
-    fields = _with_unknown(_without_defaults(spec), msgspec.json.decode(replaces), spec)
-    return msgspec.json.encode(fields).decode()
+def _extension_paths(spec: dict[str, Any], extensions: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    """Of the fields that are in the extensions and not in the spec."""
+    for name, value in extensions.items():
+        if isinstance(value, dict) and isinstance(spec.get(name), dict):
+            yield from ((name, *path) for path in _extension_paths(spec[name], value))
+        else:
+            yield (name,)
+
+
+def encode(spec: Spec, replaces: str = "{}", extensions: str | None = None) -> tuple[str, str | None]:
+    """The two texts. The fields of the earlier ones that this release does not know are kept, where they were."""
+    fields = _with_unknown(_without_defaults(spec), _whole(replaces, extensions), spec)
+    earlier = _extension_paths(msgspec.json.decode(replaces), msgspec.json.decode(extensions or "{}"))
+    moved: dict[str, Any] = {}
+    for *parents, name in (*_EXTENSION_PATHS, *earlier):
+        holder = reduce(lambda part, parent: part.get(parent, {}), parents, fields)
+        if name in holder:
+            reduce(lambda part, parent: part.setdefault(parent, {}), parents, moved)[name] = holder.pop(name)
+    return msgspec.json.encode(fields).decode(), msgspec.json.encode(moved).decode() if moved else None
 
 
 def mode_of(spec: Spec) -> str:

@@ -5,14 +5,16 @@ import contextlib
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from pombo.destinations.batch import Batch
 from pombo.destinations.interface import Pushed
 from pombo.destinations.retry import backoff_seconds
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt, Message
-from pombo.runtime.tasks import retry_forever
+from pombo.runtime.tasks import retry_forever, wait_until_set
 from pombo_processors.deliver import metrics
 from pombo_processors.deliver.health import Health
 from pombo_processors.deliver.shared import Shared
@@ -20,6 +22,8 @@ from pombo_processors.deliver.shared import Shared
 _PAUSE_SECONDS = 0.2
 _FAILURE_PAUSE_SECONDS = 0.05  # a retry's wait begins when it is settled
 _MAX_UNSETTLED = 2000
+_MAX_UNSETTLED_IN_BATCHES = 10_000  # these have let go of their envelopes
+_MAX_A_QUERY = 2500
 
 
 class Completer:
@@ -34,36 +38,45 @@ class Completer:
         self._attempts: list[Attempt] = []
         self._unstarted: list[Message] = []
         self._any = asyncio.Event()
+        self._urgent = asyncio.Event()
         self.delivery = Pushed()  # the subscription's latest settings
 
     def __len__(self) -> int:
         return len(self._attempts) + len(self._unstarted)
 
+    @property
+    def _is_batched(self) -> bool:
+        return isinstance(self.delivery.batch, Batch)
+
     def is_full(self) -> bool:
-        return len(self._attempts) >= _MAX_UNSETTLED
+        return len(self._attempts) >= (_MAX_UNSETTLED_IN_BATCHES if self._is_batched else _MAX_UNSETTLED)
 
     def settle(self, attempts: list[Attempt]) -> None:
         self._attempts += attempts
         self._any.set()
+        if len(self._attempts) >= _MAX_UNSETTLED:
+            self._urgent.set()
 
     def release(self, messages: list[Message]) -> None:
         if messages:
             self._unstarted += messages
             self._any.set()
+            if self._is_batched:  # the halves of a refused batch wait for this
+                self._urgent.set()
 
     async def run(self) -> None:
         """Until cancelled. Waits out any outage."""
         while True:
             await self._any.wait()
             if not self.delivery.ordered:  # there, the next event of a key waits for this
-                await asyncio.sleep(
-                    _FAILURE_PAUSE_SECONDS if self._health.failures_in_a_row else _PAUSE_SECONDS
-                )
+                pause = _FAILURE_PAUSE_SECONDS if self._health.failures_in_a_row else _PAUSE_SECONDS
+                await wait_until_set(self._urgent, pause)
             self._any.clear()
+            self._urgent.clear()
             if self._unstarted:
                 await self._release(self._unstarted.copy())
-            if self._attempts:
-                await self._settle(self._attempts.copy())
+            for _ in range(math.ceil(len(self._attempts) / _MAX_A_QUERY)):
+                await self._settle(self._attempts[:_MAX_A_QUERY])
 
     async def _release(self, messages: list[Message]) -> None:
         await retry_forever(partial(ledger.release_unstarted, self._shared.db, self._subscription, messages))
@@ -73,14 +86,25 @@ class Completer:
 
     async def _settle(self, attempts: list[Attempt]) -> None:
         metrics.TIMINGS.observe(attempts)
-        retry = self.delivery.retry
-        delays = [backoff_seconds(retry, each, random.random()) if each.error else None for each in attempts]
+        delays = self._delays(attempts)
         await retry_forever(partial(self._write, attempts, delays))
         del self._attempts[: len(attempts)]
         soonest = min(filter(None, delays), default=math.inf)
         if soonest < math.inf:
             self._shared.wakeups.retry(self._subscription, time.time() + soonest)
         self._wake(0 if self.delivery.ordered else time.monotonic() + soonest)
+
+    def _delays(self, attempts: list[Attempt]) -> list[float | None]:
+        retry = self.delivery.retry
+        if not self._is_batched:
+            return [
+                backoff_seconds(retry, each, random.random()) if each.error else None for each in attempts
+            ]
+        # The members of a request share their jitter, or they would come back as many small batches.
+        jitters: defaultdict[int, float] = defaultdict(random.random)
+        return [
+            backoff_seconds(retry, each, jitters[each.at_ms]) if each.error else None for each in attempts
+        ]
 
     async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> None:
         async with contextlib.nullcontext() if self._health.is_healthy else self._shared.settling:

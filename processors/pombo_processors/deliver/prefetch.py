@@ -10,16 +10,16 @@ _SHARE_OF_GRANT = 0.4  # what is prefetched should be started in this much of `S
 
 
 class Prefetch:
-    """Holds the rest of one lease, and the grant under which it may start. Times are monotonic."""
+    """Holds the rest of one lease, as requests, and the grant under which it may start. Times are monotonic."""
 
     def __init__(self) -> None:
         self.grant = Grant(-1, 0)
-        self._messages: deque[Message] = deque()
+        self._batches: deque[list[Message]] = deque()
         self._filled_at = 0.0
         self._ends: deque[float] = deque(maxlen=_MAX_MESSAGES)  # of the latest requests
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self._batches)
 
     def count_request(self, now: float) -> None:
         self._ends.append(now)
@@ -31,13 +31,18 @@ class Prefetch:
             self._ends.popleft()
         return len(self._ends)
 
-    def fill(self, messages: list[Message], grant: Grant, now: float) -> None:
-        self._messages.extend(messages)
+    def fill(self, batches: list[list[Message]], grant: Grant, now: float) -> None:
+        self._batches.extend(batches)
         self.grant, self._filled_at = grant, now
 
-    def take(self, most: int, now: float) -> list[Message]:
-        taken: list[Message] = []
-        while self._messages and len(taken) < most:
-            taken.append(message := self._messages.popleft())
+    def take(self, now: float) -> list[Message]:
+        """The next request's messages, if there is one."""
+        batch = self._batches.popleft() if self._batches else []
+        for message in batch:
             message.waited_seconds += now - self._filled_at
-        return taken
+        return batch
+
+    def take_all(self) -> list[Message]:
+        messages = [message for batch in self._batches for message in batch]
+        self._batches.clear()
+        return messages

@@ -18,6 +18,7 @@ class Shared:
     destinations: Destinations
     wakeups: Wakeups
     free_sockets: int
+    free_batch_bytes: int = 32 * 1024 * 1024  # for the events of batched requests that are under way
     # For the workers that are not healthy: their turns to lease, and their share of the database's pool.
     turns: RoundRobin = field(default_factory=RoundRobin)
     leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))

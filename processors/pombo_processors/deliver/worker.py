@@ -9,11 +9,13 @@ import math
 import time
 from typing import NamedTuple
 
+from pombo.destinations.batch import Batch
 from pombo.destinations.interface import Destination, Pushed
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
 from pombo.postgres import pool
 from pombo.queue import ledger, starts
 from pombo.queue.messages import Message, Offer
+from pombo.queue.peek import peek
 from pombo.queue.starts import Grant
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
@@ -23,12 +25,14 @@ from pombo_processors.deliver import metrics
 from pombo_processors.deliver.completer import Completer
 from pombo_processors.deliver.health import Health
 from pombo_processors.deliver.limits import RateLimit, free_slots
+from pombo_processors.deliver.packing import MAX_LEASE, BatchPacker, Packer
 from pombo_processors.deliver.prefetch import Prefetch
 from pombo_processors.deliver.shared import Shared
 
 _LEASE_MARGIN_SECONDS = 3
 _RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
 _IDLE_SECONDS = 30
+_PEEK_SECONDS = 0.1  # between looks at a batch that is still filling
 
 
 class _Target(NamedTuple):
@@ -37,6 +41,7 @@ class _Target(NamedTuple):
     revision: int
     delivery: Pushed
     destination: Destination
+    packer: Packer
 
     def lease_seconds(self, call_seconds: float) -> float:
         """Outlasts an attempt, and also the call that leases, so that one whose answer is lost can be released."""
@@ -55,6 +60,7 @@ class Worker:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._is_leasing = False
         self._due_at = 0.0  # when there may next be something to lease
+        self._rests_until = 0.0
         self._changed = asyncio.Event()
         self.closing = False
 
@@ -90,9 +96,9 @@ class Worker:
         target, now = self._target, time.monotonic()
         if self.closing or not target or target.delivery.ordered or not self._health.is_healthy:
             return None
-        if self._due_at <= now or not self._may_prefetch(target) or not (slots := self._slots()):
+        if self._due_at <= now or not self._is_unhindered(target) or target.packer.must_peek:
             return None
-        fits = count <= slots + self._prefetch.room(now)
+        fits = (slots := self._slots()) and count <= target.packer.capacity(slots) + self._ahead(target, now)
         return Offer(target.revision, target.lease_seconds(writer.TIMEOUT_SECONDS)) if fits else None
 
     def take(self, messages: list[Message], grant: Grant) -> bool:
@@ -120,7 +126,7 @@ class Worker:
             now, wait_seconds = time.monotonic(), 0.0
             if self._target:
                 wait_seconds = self._rate.seconds_until_allowed(self._target.delivery.rate_per_second, now)
-            wait_seconds = max(wait_seconds, self._due_at - now)
+            wait_seconds = max(wait_seconds, self._due_at - now, self._rests_until - now)
             if wait_seconds <= 0 and self._slots():
                 return True
             self._shared.turns.leave(self._changed)
@@ -153,10 +159,10 @@ class Worker:
         self._due_at = math.inf  # a wake during the call lowers it again
         try:
             async with contextlib.nullcontext() if self._health.is_healthy else self._shared.leasing:
-                if self._target is None:
+                if (target := self._target) is None:
                     await self._load()
-                elif not self.closing:
-                    return await self._lease(self._target, int(min(most_slots, self._slots())))
+                elif (ripe := await self._ripe(target)) and not self.closing:
+                    return await self._lease(target, int(min(most_slots, self._slots())), ripe)
         except PomboError as error:
             # Also without the master key: nothing is leased then, so no attempt is used up.
             warn_throttled(
@@ -170,8 +176,12 @@ class Worker:
         endpoint = await secrets.endpoint(self._shared.db, self._shared.cipher, self._subscription)
         if endpoint is None:
             return self.close()
-        self._target = _Target(endpoint.revision, endpoint.delivery, self._shared.destinations.open(endpoint))
-        self._completer.delivery = endpoint.delivery
+        delivery, destination = endpoint.delivery, self._shared.destinations.open(endpoint)
+        packer = Packer(destination.max_batch)
+        if isinstance(delivery.batch, Batch):
+            packer = BatchPacker(delivery.batch, delivery.retry.max_attempts, self._shared)
+        self._target = _Target(endpoint.revision, delivery, destination, packer)
+        self._completer.delivery = delivery
         return self.wake()
 
     def _drop_target(self) -> None:
@@ -180,10 +190,29 @@ class Worker:
         self._target = None
         self._release_prefetched()
 
-    async def _lease(self, target: _Target, slots: int) -> int:
+    async def _ripe(self, target: _Target) -> float:
+        """How many deliveries need wait no longer for a batch to fill. If none, it arranges the next look."""
+        if not (isinstance(target.packer, BatchPacker) and target.packer.must_peek):
+            return math.inf
+        front = await peek(self._shared.db, self._subscription, MAX_LEASE)
+        if front.revision != target.revision:
+            self._drop_target()
+            self.wake()
+            return 0
+        ripe, wait_seconds = target.packer.ripe(front)
+        if not ripe:
+            due_seconds = math.inf if front.next_due_seconds is None else front.next_due_seconds
+            if due_seconds <= 0:
+                await ledger.promote_due(self._shared.db, self._subscription)
+            now = time.monotonic()
+            self._rests_until = now + min(wait_seconds, _PEEK_SECONDS) if front.ready else 0
+            self.wake(now + min(wait_seconds, due_seconds))
+        return ripe
+
+    async def _lease(self, target: _Target, slots: int, ripe: float) -> int:
         db, grant = self._shared.db, Grant(target.revision, time.monotonic())
-        most, seconds = slots * target.destination.max_batch, target.lease_seconds(pool.TIMEOUT_SECONDS)
-        ahead = self._prefetch.room(grant.asked_at) if self._may_prefetch(target) else 0
+        most = int(min(target.packer.capacity(slots), ripe, MAX_LEASE - MAX_LEASE % target.packer.size))
+        seconds, ahead = target.lease_seconds(pool.TIMEOUT_SECONDS), self._ahead(target, grant.asked_at)
         self._shared.free_sockets -= slots
         self._is_leasing = True
         try:
@@ -213,26 +242,37 @@ class Worker:
 
     def _start(self, target: _Target, messages: list[Message], slots: int, grant: Grant) -> int:
         """Start up to `slots` requests, and keep the other messages for when those end."""
-        size, now = target.destination.max_batch, time.monotonic()
-        batches = [messages[at : at + size] for at in range(0, min(len(messages), slots * size), size)]
-        if rest := messages[slots * size :]:
-            self._prefetch.fill(rest, grant, now)
-            asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
-        self._rate.spend(len(batches))
-        self._shared.free_sockets -= len(batches)
-        self._in_flight.update(asyncio.create_task(self._send(target, batch)) for batch in batches)
-        return len(batches)
+        batches, started = target.packer.pack(messages), 0
+        # The first is always started, since the packer may have less room now than when it asked for them.
+        while started < min(len(batches), slots) and (not started or target.packer.slots(1)):
+            target.packer.begin(batches[started])
+            self._in_flight.add(asyncio.create_task(self._send(target, batches[started])))
+            started += 1
+        self._rate.spend(started)
+        self._shared.free_sockets -= started
+        if rest := batches[started:]:
+            self._prefetch.fill(rest, grant, now := time.monotonic())
+            if target.delivery.rate_per_second:  # what follows on a socket is not counted
+                self._release_prefetched()
+            else:
+                asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
+        return started
 
     async def _send(self, target: _Target, batch: list[Message]) -> None:
         """On one socket: this batch, and then prefetched ones for as long as they may start."""
         try:
-            while batch:
+            while True:
                 attempts = await target.destination.send(batch)
-                self._health.record(not attempts[0].error)
-                self._completer.settle(attempts)
+                if target.packer.end(batch, attempts):
+                    self._health.record(not attempts[0].error)
+                    self._completer.settle(attempts)
+                else:
+                    self._completer.release(batch)
                 self._prefetch.count_request(now := time.monotonic())
                 may_go_on = starts.may_start(self._prefetch.grant, target.revision, now)
-                batch = self._prefetch.take(target.destination.max_batch, now) if may_go_on else []
+                if not (may_go_on and (batch := self._prefetch.take(now))):
+                    return
+                target.packer.begin(batch)
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._shared.free_sockets += 1
@@ -242,8 +282,11 @@ class Worker:
         target = None if self.closing else self._target
         return target if target and starts.may_start(grant, target.revision, time.monotonic()) else None
 
-    def _may_prefetch(self, target: _Target) -> bool:
+    def _is_unhindered(self, target: _Target) -> bool:
         return not (target.delivery.rate_per_second or self._health.failures_in_a_row)
+
+    def _ahead(self, target: _Target, now: float) -> int:
+        return self._prefetch.room(now) if target.packer.may_prefetch and self._is_unhindered(target) else 0
 
     def _slots(self) -> int:
         if self._target is None:
@@ -251,11 +294,11 @@ class Worker:
         if self._is_leasing or self._prefetch or self._completer.is_full():
             return 0
         most, sockets = self._target.delivery.max_in_flight, self._shared.free_sockets
-        return free_slots(most, len(self._in_flight), sockets, self._rate.tokens)
+        return self._target.packer.slots(free_slots(most, len(self._in_flight), sockets, self._rate.tokens))
 
     def _lapse(self, grant: Grant) -> None:
         if self._prefetch.grant is grant:
             self._release_prefetched()
 
     def _release_prefetched(self) -> None:
-        self._completer.release(self._prefetch.take(len(self._prefetch), time.monotonic()))
+        self._completer.release(self._prefetch.take_all())

@@ -2,18 +2,21 @@
 
 import ssl
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
+from pombo.destinations.batch import Batch
 from pombo.destinations.interface import Endpoint, Pushed
 from pombo.destinations.webhook.answer import retry_after_seconds
 from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
 from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.destinations.webhook.transport import WebhookTransport, opening
-from pombo.model.signing import Signer
+from pombo.model.signing import Signer, batch_id
 from pombo.queue.messages import Attempt, Message
 from pombo.settings import Settings
 
@@ -30,6 +33,7 @@ class Sender:
         assert isinstance(endpoint.delivery, ListedWebhook)
         self.delivery = endpoint.delivery
         self._transport = transport
+        self._is_batched = isinstance(self.delivery.batch, Batch)
         self._url = parse_url(self.delivery.url)
         # Taken from the text as given, because httpx would encode some characters of a query.
         query = "".join(self.delivery.url.partition("#")[0].partition("?")[1:])
@@ -41,20 +45,25 @@ class Sender:
         self._previous = Signer(endpoint.previous_secret) if endpoint.previous_secret else None
         self._previous_until = endpoint.previous_until
 
-    def _request(self, message: Message, now: float) -> httpx.Request:
-        body, event_id, timestamp = message.envelope, b"evt_" + message.id.encode(), b"%d" % now
-        standard = self._signer.standard(event_id, timestamp, body)
-        headers = []
+    def _request(self, messages: Sequence[Message], now: float) -> httpx.Request:
+        if self._is_batched:
+            body = b'{"events":[%b]}' % b",".join([each.envelope for each in messages])
+            id = batch_id([each.id for each in messages])
+            headers = [(b"x-event-count", b"%d" % len(messages))]
+        else:
+            (message,) = messages
+            body, id = message.envelope, b"evt_" + message.id.encode()
+            headers = [(b"x-event-id", id), (b"x-event-type", message.type)]
+        timestamp = b"%d" % now
+        standard = self._signer.standard(id, timestamp, body)
         if self._previous and now < self._previous_until:
-            standard += b" " + self._previous.standard(event_id, timestamp, body)
+            standard += b" " + self._previous.standard(id, timestamp, body)
             headers.append((b"x-event-signature-previous", self._previous.own(timestamp, body)))
         headers += (
             (b"content-length", b"%d" % len(body)),
-            (b"x-event-id", event_id),
-            (b"x-event-type", message.type),
             (b"x-event-timestamp", timestamp),
             (b"x-event-signature", self._signer.own(timestamp, body)),
-            (b"webhook-id", event_id),
+            (b"webhook-id", id),
             (b"webhook-timestamp", timestamp),
             (b"webhook-signature", standard),
         )
@@ -67,12 +76,12 @@ class Sender:
             extensions={"opening": self._opening, "deadline": deadline},
         )
 
-    async def attempt(self, message: Message) -> Attempt:
-        """Never raises for anything that a receiver or the network can do."""
+    async def attempt(self, *messages: Message) -> Attempt:
+        """One request, as its first message's attempt. Never raises for what a receiver or the network can do."""
         began = time.time()
-        attempt = Attempt(message, int(began * 1000))
+        attempt = Attempt(messages[0], int(began * 1000))
         try:
-            response = await self._transport.handle_async_request(self._request(message, began))
+            response = await self._transport.handle_async_request(self._request(messages, began))
         except BlockedError:
             attempt.error = "url_destination_blocked"
         except TimeoutError:
@@ -93,8 +102,11 @@ class Sender:
         return attempt
 
     async def send(self, messages: list[Message]) -> list[Attempt]:
-        (message,) = messages
-        return [await self.attempt(message)]
+        first = await self.attempt(*messages)
+        if len(messages) == 1:
+            return [first]
+        outcome = msgspec.structs.astuple(first)[1:]
+        return [Attempt(each, *outcome) for each in messages]
 
     def close_idle(self) -> None:
         self._transport.close_idle()

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from pombo.destinations.batch import NewBatch
 from pombo.destinations.interface import Pushed
 from pombo.destinations.retry import WebhookRetry
 from pombo.errors import PomboError
@@ -33,6 +34,7 @@ class NewWebhook(Part, tag_field="mode", tag="webhook"):
     retry: WebhookRetry = msgspec.field(default_factory=WebhookRetry)
     secret: str | None = None
     headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}  # noqa: RUF012 - msgspec copies it
+    batch: NewBatch | None = None
 
     def check_rules(self) -> None:
         """Those that the types cannot say, but for the URL's. Raises `invalid_delivery`."""
@@ -45,13 +47,17 @@ class NewWebhook(Part, tag_field="mode", tag="webhook"):
             raise PomboError("invalid_delivery", "two headers differ only in case: keep one")
 
     def warnings(self) -> list[validation.InputWarning]:
-        if not self.secret or self.secret == signing.padded(self.secret):
-            return []
-        message = (
-            "secret lacks the right = padding of base64, so some libraries, such as npm's standardwebhooks, refuse it: "
-            "give them the secret padded with = to a multiple of four characters after whsec_"
-        )
-        return [validation.InputWarning("secret_not_padded", message)]
+        found = []
+        if self.secret and self.secret != signing.padded(self.secret):
+            message = (
+                "secret lacks the right = padding of base64, so some libraries, such as npm's standardwebhooks, refuse it: "
+                "give them the secret padded with = to a multiple of four characters after whsec_"
+            )
+            found.append(validation.InputWarning("secret_not_padded", message))
+        if self.batch and self.retry.max_attempts == 1:
+            message = "an event's last attempt is made alone, so each batch will hold one event: allow 2 attempts or more"
+            found.append(validation.InputWarning("batch_of_one", message))
+        return found
 
 
 def _is_secret(text: str) -> bool:
