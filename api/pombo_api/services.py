@@ -14,6 +14,7 @@ from pombo.publish.publisher import Publisher
 from pombo.settings import Settings
 from pombo.subscriptions.cipher import Cipher
 from pombo_api.auth.key_cache import KeyCache
+from pombo_api.auth.rate_limit import EventBudgets
 from pombo_api.consume.connections import HeldConnections
 from pombo_api.consume.pull import PullConsumers
 from pombo_api.consume.tail import Tails
@@ -37,6 +38,7 @@ class Services:
         self.publisher = Publisher(db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)
+        self.event_budgets = EventBudgets()
         self.connections = HeldConnections(settings.max_streams, stop)
         self.consumers = PullConsumers(db)
         self.tails = Tails(db)

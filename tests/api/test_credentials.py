@@ -37,6 +37,7 @@ NEEDS = {
     "operator": {
         "POST /v1/admin/workspaces",
         "GET /v1/admin/workspaces",
+        "PATCH /v1/admin/workspaces/{id}",
         "POST /v1/admin/workspaces/{id}/disable",
         "POST /v1/admin/workspaces/{id}/enable",
         "POST /v1/admin/keys",

@@ -7,6 +7,7 @@ import httpx
 import psutil
 import pytest
 
+from pombo.accounts import workspaces
 from tests.faults.cluster import Cluster
 from tests.faults.run import run
 from tests.support.stack import eventually
@@ -53,6 +54,9 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
     tenant = await cluster.deployment.new_tenant()
     await tenant.publish()
     await tenant.stats_reach(published=1)
+    limited = await cluster.deployment.new_tenant()
+    await workspaces.change(await cluster.deployment.db(), limited.workspace, {"events_per_second": 1})
+    await limited.stats()
     restarted = cluster.roles["api"][1]  # it has never been sent this key
     await restarted.stop()
     await restarted.start()
@@ -67,6 +71,11 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
             health(cluster.roles["api"][0]),
             tenant.publish_all(LARGE_CALL["events"] * 80),
         )
+        hundred = {"events": [{"type": "order.paid", "data": 1}] * 100}
+        assert [(await limited.http.post("/events", json=hundred)).status_code for _ in range(2)] == [
+            202,
+            429,
+        ]
         growth_mb = max(memory_mb(role) - before[role] for role in cluster.all_roles)
     finally:
         cluster.proxy.mend()

@@ -69,6 +69,24 @@ async def test_a_new_workspace_and_key_publish_under_their_names(cli, cli_json, 
     assert message["tenant"] == {"organization": "acme", "account": workspace, "application": "checkout"}
 
 
+async def test_a_workspaces_limit_reaches_the_api(cli, cli_json, tenant):
+    update = "workspace", "update", tenant.workspace, "--events-per-second"
+
+    async def publishing_gets(status):
+        response = await tenant.http.post("/events", json={"events": [{"type": "a", "data": 1}] * 100})
+        return response.status_code == status
+
+    await tenant.publish()
+    limited = await cli_json(*update, "1")
+    assert (
+        limited["events_per_second"] == 1 and limited in (await cli_json("workspace", "list"))["workspaces"]
+    )
+    await eventually(lambda: publishing_gets(429))
+    assert (await cli(*update, "0")).exit_code == 2
+    assert (await cli_json(*update, "none"))["events_per_second"] is None
+    await eventually(lambda: publishing_gets(202))
+
+
 async def test_disable_and_enable(cli_json, tenant):
     assert (await cli_json("workspace", "disable", tenant.workspace))["disabled"] is True
     await answers(tenant, 503)

@@ -24,7 +24,8 @@ _KEYS_AT_START = 1000
 @dataclass(slots=True)
 class Caller:
     key: Key
-    disabled: bool
+    disabled: bool  # this and the next are its workspace's
+    events_per_second: int | None
     revoked: bool = False
     open_streams: int = 0
     used_at: float = math.inf
@@ -49,7 +50,9 @@ class KeyCache:
         with contextlib.suppress(UnavailableError):
             hashes = await keys.newest_hashes(self._db, _KEYS_AT_START)
             for hash, found in (await keys.credentials(self._db, hashes)).items():
-                self._callers[hash] = Caller(found.key, found.disabled, used_at=time.monotonic())
+                self._callers[hash] = Caller(
+                    found.key, found.disabled, found.events_per_second, used_at=time.monotonic()
+                )
 
     async def by_secret(self, secret: str) -> Caller:
         if secret.startswith(tickets.PREFIX):
@@ -62,7 +65,7 @@ class KeyCache:
         if hash not in self._callers:
             if not (found := (await keys.credentials(self._db, [hash])).get(hash)):
                 raise invalid()
-            self._callers.setdefault(hash, Caller(found.key, found.disabled))
+            self._callers.setdefault(hash, Caller(found.key, found.disabled, found.events_per_second))
         caller = self._callers[hash]
         caller.used_at = time.monotonic()
         return caller
@@ -75,6 +78,7 @@ class KeyCache:
         for hash, caller in known:
             if hash in found:
                 caller.key, caller.disabled = found[hash].key, found[hash].disabled
+                caller.events_per_second = found[hash].events_per_second
             else:
                 caller.revoked = True
             if caller.revoked or (caller.used_at < unused_since and not caller.open_streams):

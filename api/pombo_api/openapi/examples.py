@@ -22,6 +22,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "NewTicket": {"types": ["order.*"], "ttl_seconds": 600},
     "Assignment": {"seat": "agent-1"},
     "NewWorkspace": {"id": "shop"},
+    "WorkspaceChange": {"events_per_second": 50_000},
     "NewKey": {"workspace": WORKSPACE, "application": "checkout"},
     "KeyChange": {"rate": 6000},
 }

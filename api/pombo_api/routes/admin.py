@@ -53,6 +53,14 @@ async def list_workspaces(call: Call) -> WorkspaceList:
     return WorkspaceList(await workspaces.list_all(call.db))
 
 
+@route("PATCH", _WORKSPACES + "/{id}", "operator", body=workspaces.WorkspaceChange, answer=Workspace)
+async def update_workspace(call: Call) -> Workspace:
+    """Limit how many events a second the workspace may publish; null means no limit."""
+    workspace = await workspaces.change(call.db, _id(call), await call.fields())
+    await call.services.keys.refresh()
+    return workspace
+
+
 async def _set_disabled(call: Call, disabled: bool) -> Workspace:
     workspace = await workspaces.set_disabled(call.db, _id(call), disabled)
     await call.services.keys.refresh()

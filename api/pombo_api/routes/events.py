@@ -1,6 +1,8 @@
 """Publishing, and what has been published."""
 
 import contextlib
+import time
+from functools import partial
 
 from pombo import stats
 from pombo.accounts import activity
@@ -19,7 +21,13 @@ route = Router("events")
 async def publish(call: Call) -> PublishResult:
     """Publish 1 to 100 events. The answer comes once Kafka holds them."""
     body = await wire.read_body(call.request)
-    return await call.services.publisher.publish(call.workspace, call.caller.key.application or "", body)
+    limit = call.caller.events_per_second
+    spend = (
+        partial(call.services.event_budgets.spend, call.workspace, limit, time.monotonic()) if limit else None
+    )
+    return await call.services.publisher.publish(
+        call.workspace, call.caller.key.application or "", body, spend
+    )
 
 
 @route("GET", WORKSPACE + "/events", "event.read", query=history.EventQuery, answer=history.EventPage)

@@ -1,10 +1,12 @@
+import re
+
 import click
 
 from pombo.accounts import workspaces
 from pombo_cli.operations import TEXT, show, show_all, with_database
 from pombo_cli.output import json_option
 
-_COLUMNS = ("id", "organization", "disabled", "created_at")
+_COLUMNS = ("id", "organization", "disabled", "created_at", "events_per_second")
 
 
 @click.group("workspace")
@@ -26,6 +28,23 @@ def create(id: str, organization: str | None, as_json: bool) -> None:
 def list_all(as_json: bool) -> None:
     """List the workspaces."""
     show_all("workspaces", with_database(workspaces.list_all), _COLUMNS, as_json)
+
+
+@command.command()
+@click.argument("id", type=TEXT)
+@click.option(
+    "--events-per-second",
+    required=True,
+    metavar="N|none",
+    help="How many events it may publish through each API process.",
+)
+@json_option
+def update(id: str, events_per_second: str, as_json: bool) -> None:
+    """Set or remove a workspace's limit."""
+    if not re.fullmatch("none|[1-9][0-9]{0,18}", events_per_second):
+        raise click.UsageError("--events-per-second takes a whole number from 1, or none")
+    limit = None if events_per_second == "none" else int(events_per_second)
+    show(with_database(lambda db: workspaces.change(db, id, {"events_per_second": limit})), _COLUMNS, as_json)
 
 
 @command.command()

@@ -82,6 +82,7 @@ class Credential(msgspec.Struct):
 
     key: Key
     disabled: bool
+    events_per_second: int | None
 
 
 def hash_of(secret: str) -> bytes:
@@ -175,8 +176,9 @@ async def newest_hashes(db: Database, most: int) -> list[bytes]:
 async def credentials(db: Database, hashes: list[bytes]) -> dict[bytes, Credential]:
     """Those of the keys that exist and are not revoked."""
     rows = await db.fetch(
-        f"""SELECT {_COLUMNS}, hash, (SELECT disabled FROM pombo.workspaces w WHERE w.id = k.workspace) IS TRUE AS disabled
+        f"""SELECT {_COLUMNS}, hash, (SELECT disabled FROM pombo.workspaces w WHERE w.id = k.workspace) IS TRUE AS disabled,
+                  (SELECT events_per_second FROM pombo.workspace_limits l WHERE l.workspace = k.workspace)
            FROM pombo.keys k WHERE hash = ANY ($1) AND revoked_at IS NULL""",
         hashes,
     )
-    return {row["hash"]: Credential(_key(row), row["disabled"]) for row in rows}
+    return {row["hash"]: Credential(_key(row), row["disabled"], row["events_per_second"]) for row in rows}

@@ -1,5 +1,6 @@
 """Workspaces: the tenants."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -9,7 +10,8 @@ from pombo.model import validation
 from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 
-_COLUMNS = "id, organization, disabled, created_at"
+_COLUMNS = """id, organization, disabled, created_at,
+              (SELECT events_per_second FROM pombo.workspace_limits WHERE workspace = id) AS events_per_second"""
 
 ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,62}"
 WorkspaceId = Annotated[
@@ -22,15 +24,25 @@ class NewWorkspace(validation.Strict):
     organization: validation.Name | None = None
 
 
+class WorkspaceChange(validation.Strict):
+    """`events_per_second` is counted by each API process for itself; null means no limit."""
+
+    events_per_second: Annotated[int, msgspec.Meta(ge=1, le=1_000_000_000)] | msgspec.UnsetType | None = (
+        msgspec.UNSET
+    )
+
+
 class Workspace(msgspec.Struct):
     id: str
     organization: str
     disabled: bool
     created_at: validation.Time
+    events_per_second: int | None
 
 
 def _workspace(row: Any) -> Workspace:
-    return Workspace(row["id"], row["organization"], row["disabled"], format_time(row["created_at"]))
+    created_at = format_time(row["created_at"])
+    return Workspace(row["id"], row["organization"], row["disabled"], created_at, row["events_per_second"])
 
 
 def not_found(workspace: str) -> PomboError:
@@ -48,7 +60,7 @@ async def create(db: Database, id: str, organization: str | None = None) -> Work
     new = validation.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
     row = await db.row(
         f"""WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
-                         ON CONFLICT DO NOTHING RETURNING {_COLUMNS}),
+                         ON CONFLICT DO NOTHING RETURNING id, organization, disabled, created_at),
                 head AS (INSERT INTO pombo.heads (workspace) SELECT id FROM made)
            SELECT {_COLUMNS} FROM made""",
         new.id,
@@ -61,6 +73,24 @@ async def create(db: Database, id: str, organization: str | None = None) -> Work
 
 async def list_all(db: Database) -> list[Workspace]:
     return [_workspace(row) for row in await db.fetch(f"SELECT {_COLUMNS} FROM pombo.workspaces ORDER BY id")]
+
+
+async def change(db: Database, id: str, fields: Mapping[str, object]) -> Workspace:
+    """Apply the fields of `WorkspaceChange`; one that is absent stays as it is."""
+    wanted = validation.convert(fields, WorkspaceChange, {"": "invalid_body"})
+    if wanted.events_per_second is not msgspec.UNSET:
+        await db.fetch(
+            """INSERT INTO pombo.workspace_limits (workspace, events_per_second)
+               SELECT id, $2 FROM pombo.workspaces WHERE id = $1
+               ON CONFLICT (workspace) DO UPDATE SET events_per_second = $2
+               RETURNING pg_notify('pombo_credentials', '')""",
+            id,
+            wanted.events_per_second,
+        )
+    row = await db.row(f"SELECT {_COLUMNS} FROM pombo.workspaces WHERE id = $1", id)
+    if row is None:
+        raise not_found(id)
+    return _workspace(row)
 
 
 async def set_disabled(db: Database, id: str, disabled: bool) -> Workspace:

@@ -1,6 +1,7 @@
 """Accepting a call's events. From here they go through Kafka to `pombo.store.writer`."""
 
 import time
+from collections.abc import Callable
 
 import msgspec
 
@@ -60,13 +61,18 @@ class Publisher:
         self._db = db
         self._batcher = Batcher(producer)
 
-    async def publish(self, workspace: str, source: str, body: bytes) -> PublishResult:
+    async def publish(
+        self, workspace: str, source: str, body: bytes, spend: Callable[[int], None] | None = None
+    ) -> PublishResult:
         """Validate the events, claim their idempotency keys, and wait until Kafka holds them.
 
+        `spend` is told how many are valid before any is claimed, and may raise to refuse the call.
         Raises `invalid_body`, or `UnavailableError`, after which the outcome is unknown.
         """
         deadline = time.monotonic() + DEADLINE_SECONDS
         events, result = _validate_all(body, source)
+        if spend and events:
+            spend(len(events))
         unwritten = events
         if any(event.idempotency_key for event in events):
             unwritten = await idempotency.claim(self._db, workspace, events)
