@@ -27,8 +27,9 @@ def secret_for(api_key: str) -> str:
 
 
 class Forwarder:
-    def __init__(self, url: str, secret: str) -> None:
+    def __init__(self, url: str, secret: str, as_batch: bool) -> None:
         """Raises `ValueError`."""
+        self._as_batch = as_batch
         try:
             self.url = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
@@ -47,17 +48,19 @@ class Forwarder:
     def send(self, message: Message) -> Outcome:
         envelope = jsontext.members(message.json)
         del envelope["delivery_count"], envelope["receipt"]
-        body, event_id, timestamp = jsontext.join(envelope), message.event_id.encode(), b"%d" % time.time()
-        headers = {
+        body, id, timestamp = jsontext.join(envelope), message.event_id.encode(), b"%d" % time.time()
+        headers = {b"x-event-id": id, b"x-event-type": message.type.encode()}
+        if self._as_batch:
+            body, id = b'{"events":[%b]}' % body, signing.batch_id([message.event_id.removeprefix("evt_")])
+            headers = {b"x-event-count": b"1"}
+        headers |= {
             b"user-agent": b"Pombo",
             b"content-type": b"application/json",
-            b"x-event-id": event_id,
-            b"x-event-type": message.type.encode(),
             b"x-event-timestamp": timestamp,
             b"x-event-signature": self._signer.own(timestamp, body),
-            b"webhook-id": event_id,
+            b"webhook-id": id,
             b"webhook-timestamp": timestamp,
-            b"webhook-signature": self._signer.standard(event_id, timestamp, body),
+            b"webhook-signature": self._signer.standard(id, timestamp, body),
         }
         began, status = time.monotonic(), None
         self._http.cookies.clear()

@@ -154,6 +154,18 @@ async def test_steering_subscriptions_moves_the_plots(console, tenant, receiver)
     assert made["delivery"]["retry"] == {"max_attempts": 3}
 
 
+async def test_a_webhook_is_created_with_batches(console, tenant, receiver):
+    await sign_in(console, tenant)
+    dialog = console.get_by_role("dialog")
+    await button(console, "New subscription").click()
+    await dialog.get_by_label("URL").fill(receiver.url)
+    await dialog.get_by_label("Events in one request").fill("250")
+    await button(dialog, "Create").click()
+    await button(console, "Done").click()
+
+    await expect(console.locator("#subscriptions tbody tr")).to_contain_text("webhook, batches of up to 250")
+
+
 async def test_a_subscriptions_warnings_are_shown(console, tenant, pool):
     broken = await tenant.subscribe(name="Billing")
     await pool.execute(

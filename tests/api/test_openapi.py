@@ -77,10 +77,11 @@ def test_the_released_names_stay():
     assert released <= {(each["operationId"], *each["tags"]) for each in described()}
 
 
-async def test_it_describes_the_request_that_a_webhook_gets(tenant, receiver):
+@pytest.mark.parametrize(("name", "batch"), [("event", None), ("batch", {})])
+async def test_it_describes_the_request_that_a_webhook_gets(tenant, receiver, name, batch):
     published = document(OPERATIONS)
-    webhook = published["webhooks"]["event"]["post"]
-    hook = await tenant.subscribe(url=receiver.url)
+    webhook = published["webhooks"][name]["post"]
+    hook = await tenant.subscribe(url=receiver.url, batch=batch)
     for count in (1, 2):
         await tenant.publish(seat="s" if count == 2 else None)
         request = (await receiver.wait_for(count))[-1]

@@ -65,6 +65,7 @@ async def test_a_stall_is_charged_to_every_event_that_was_due_in_it():
         (Load("accept", count=250, size=16_384, keys=True), None),
         (Load("pull", count=250, fanout=2), 500),
         (Load("webhook", count=50, batch=1, fanout=3, keys=True, rate=500), 150),
+        (Load("webhook", count=250, webhook_batch=100), 250),
     ],
 )
 async def test_its_counts_are_the_servers(tenant, load, delivered):

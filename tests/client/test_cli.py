@@ -10,7 +10,7 @@ import sys
 import pytest
 import standardwebhooks
 
-from pombo import verify_webhook
+from pombo import verify_webhook, verify_webhook_batch
 from pombo_cli import event_file
 from tests.support.relay import Relay, address, refuse
 from tests.support.stack import eventually, run
@@ -238,6 +238,24 @@ async def test_listen_forwards_real_webhooks_retries_and_cleans_up(cli, tenant, 
     standardwebhooks.Webhook(secret).verify(forwarded.body, dict(forwarded.headers))
     listed = (await cli.json("subscription", "list"))["subscriptions"]
     assert [each["subscription_id"] for each in listed] == [hook["subscription_id"]]
+
+
+async def test_batches_are_set_changed_ended_and_imitated(cli, tenant, new_receiver):
+    local, direct = await new_receiver(), await new_receiver()
+    id = (await cli.json("subscription", "create", "--url", direct.url, "--batch"))["subscription_id"]
+    changed = await cli.json("subscription", "update", id, "--batch-max-events", 7)
+    assert changed["delivery"]["batch"] == {"max_events": 7, "max_bytes": 262_144, "max_wait_seconds": 0}
+    assert "batch_max_events" in (await cli.run("subscription", "show", id)).stdout
+
+    async with cli.start("listen", "--forward-to", local.url, "--batch", "--json") as process:
+        secret = json.loads(await process.stdout.readline())["signing_secret"]
+        await tenant.publish(data=5)
+        [forwarded], [real] = await local.wait_for(), await direct.wait_for()
+    assert (forwarded.body, forwarded.headers["webhook-id"]) == (real.body, real.headers["webhook-id"])
+    assert set(forwarded.headers) >= set(real.headers)
+    assert [each.data for each in verify_webhook_batch(forwarded.body, forwarded.headers, secret)] == [5]
+
+    assert "batch" not in (await cli.json("subscription", "update", id, "--no-batch"))["delivery"]
 
 
 async def test_help_loads_nothing_heavy():

@@ -1,6 +1,7 @@
 """What a consume loop holds, and what becomes of it after a stop, a crash or a slow handler."""
 
 import asyncio
+import contextlib
 import signal
 import sys
 import threading
@@ -12,7 +13,7 @@ import pytest
 from pombo import AsyncClient, Client, PomboError
 from pombo.accounts import keys
 from tests.support.consumers import keyed
-from tests.support.relay import Relay, address
+from tests.support.relay import Relay, address, refuse
 from tests.support.stack import clean_env, eventually, run
 from tests.support.tenant import expect
 
@@ -186,6 +187,43 @@ async def test_a_quick_handler_gets_full_pulls(watched, front, tenant):
     await watched.consume(id, lambda message: seen.append(message.data), idle_seconds=0)
     sizes = [body["max"] for body in bodies(front, "/pull")]
     assert (seen, sizes[0], max(sizes)) == (list(range(400)), 1, 100)
+
+
+async def test_acks_go_with_the_next_pull(watched, front, tenant):
+    id = await filled(tenant, 30)
+    await watched.consume(id, lambda _: None, batch=10, idle_seconds=0)
+    assert any("ack" in body for body in bodies(front, "/pull"))
+    acks = [body["ack"] for body in bodies(front, "/pull") if "ack" in body] + bodies(front, "/ack")
+    assert sum(len(ack["receipts"]) for ack in acks) == (await tenant.stats())["completed"] == 30
+
+
+async def test_an_ack_does_not_wait_for_a_slow_handler(client, tenant):
+    id = await filled(tenant, 2)
+
+    async def handle(message):
+        if message.data == 1:
+            await tenant.stats_reach(completed=1, timeout=10)
+
+    await client.consume(id, handle, batch=2, limit=2)
+    assert (await tenant.stats())["completed"] == 2
+
+
+@pytest.mark.parametrize("status", [503, 403])
+async def test_the_acks_of_a_failed_pull_are_sent_again(tenant, new_receiver, status):
+    id, relay = await filled(tenant, 3, lease_seconds=300), Relay(tenant)
+    front = await new_receiver(relay.pass_on, refuse(status, "not_now"), answer=relay.pass_on)
+    async with AsyncClient(address(front), tenant.workspace, tenant.key, retries=0) as client:
+        with pytest.raises(PomboError) if status == 403 else contextlib.nullcontext():
+            await client.consume(id, lambda _: None, batch=3, idle_seconds=1)
+    assert "ack" in front.requests[1].json()
+    assert (await tenant.stats())["completed"] == 3
+
+
+async def test_a_pull_takes_more_acks_than_one_call_does(client, tenant):
+    id = await filled(tenant, 1002, lease_seconds=300)
+    done = [message for most in [100] * 10 + [1] for message in await client.pull(id, max=most)]
+    assert [each.data for each in await client.pull(id, ack=iter(done))] == [1001]
+    assert (await tenant.stats())["completed"] == 1001
 
 
 async def test_leases_are_the_subscriptions_unless_one_is_given(watched, front, client, tenant):

@@ -81,3 +81,27 @@ async def test_a_mode_of_a_newer_release_is_queued_and_listed_and_stops_nobody(t
     assert (listed["delivery"]["mode"], listed["depth"]) == ("pigeon", 1)
     refused = expect(await tenant.http.patch(tenant.path(newer), json={"name": "n"}), 503)
     assert "newer Pombo" in refused["error"]["message"]
+
+
+async def test_unknown_extensions_outlive_a_patch_and_stay_out_of_the_spec(tenant, pool, receiver):
+    hook = await tenant.subscribe(url=receiver.url, batch={})
+    id, spec = hook["subscription_id"], await stored_text(pool, hook)
+    unknown = {"owner": "ana", "delivery": {"breaker": {}, "retry": {"curve": [1, 2]}}}
+    newer = unknown | {"delivery": unknown["delivery"] | {"batch": {"codec": "zstd"}}}
+    await pool.execute(
+        "UPDATE pombo.subscription_extensions SET fields = $2 WHERE subscription = $1", id, json.dumps(newer)
+    )
+
+    async def extensions_after(**delivery):
+        expect(await tenant.http.patch(tenant.path(hook), json={"delivery": delivery}), 200)
+        sql = "SELECT fields FROM pombo.subscription_extensions WHERE subscription = $1"
+        return json.loads(await pool.fetchval(sql, id))
+
+    assert (await extensions_after(batch={"max_events": 5}))["delivery"]["batch"] == {
+        "codec": "zstd",
+        "max_events": 5,
+    }
+    assert await extensions_after(batch=None, retry={"max_attempts": 2}) == unknown
+    assert await stored_text(pool, hook) == spec | {
+        "delivery": spec["delivery"] | {"retry": {"max_attempts": 2}}
+    }

@@ -103,6 +103,28 @@ async def find_filtered(site, tenant, subscription):
     assert await pull(tenant, subscription, 1) == [wanted]
 
 
+@only("today")
+async def write_batched(site, tenant):
+    await tenant.subscribe(url=site.hook_url(tenant), batch={"max_events": 7}, retry=_KEEPS_TRYING)
+    return {"envelopes": await store(tenant)}
+
+
+async def find_batched(site, tenant, envelopes):
+    request = (await _requests(site, tenant))[0]
+    assert request.body.decode() == f'{{"events":[{envelopes[0]}]}}'
+
+
+@only("today")
+async def write_event_limit(site, tenant):
+    await site.admin("PATCH", f"/workspaces/{tenant.workspace}", events_per_second=1)
+    return {}
+
+
+async def find_event_limit(site, tenant):
+    await accept(tenant, *[event_json()] * 100)
+    expect(await tenant.http.post("/events", json={"event": {"type": "a", "data": 1}}), 429)
+
+
 async def write_leased(site, tenant):
     subscription = await _subscribe(tenant)
     envelopes = await store(tenant, *[event_json()] * 3)

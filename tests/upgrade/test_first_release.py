@@ -1,8 +1,12 @@
 """The first release's own code beside today's. A checkout that lacks that code does not collect this file."""
 
-from pombo import verify_webhook
+import asyncio
+
+from pombo import AsyncClient, verify_webhook
+from pombo.accounts import keys, workspaces
 from pombo.postgres import functions
 from tests.support.stack import eventually
+from tests.support.tenant import expect
 from tests.support.up import Up, pull_one_event
 from tests.upgrade import programs, schema
 from tests.upgrade.releases import TODAY
@@ -76,6 +80,43 @@ async def test_its_processes_keep_serving_during_the_migration_and_beside_todays
         await traffic.check_nothing_is_lost()
 
     assert traffic.failures == []
+
+
+async def test_its_processes_hold_a_batched_webhook_and_serve_todays_client(first_release, site, receiver):
+    deployment = site.deployment
+    await site.start(first_release)
+    old_api, old_processor = site.api, site.processor
+    await deployment.migrate()
+    new_api = await deployment.start("api")
+    db = await deployment.db()
+    await workspaces.create(db, "shop")
+    key = await keys.create(db, {"workspace": "shop", "rate": 0})
+    old = site.tenant(key.workspace, key.key)
+    hook, inbox = await old.subscribe(url=receiver.url), await old.subscribe()
+    await old.publish(data=0)
+    await old.stats_reach(completed=1)
+
+    url = f"{new_api.url}/v1/workspaces/{key.workspace}{old.path(hook)}"
+    expect(await old.http.patch(url, json={"delivery": {"batch": {}}}), 200)
+    expect(await old.http.patch(old.path(hook), json={"name": "kept"}), 200)
+    async with AsyncClient(old_api.url, key.workspace, key.key) as client:
+        # Its worker learns the new revision, and so offers to take the later of these as they are stored.
+        for number in range(1, 6):
+            await old.publish(data=number)
+            await client.consume(inbox["subscription_id"], lambda _: None, idle_seconds=0.3)
+        await old.stats_reach(published=6)
+        await client.consume(inbox["subscription_id"], lambda _: None, idle_seconds=0)
+        await old.stats_reach(published=6, completed=1 + 6, depth=5)
+        await old.publish(data=6)
+        done = await client.pull(inbox["subscription_id"], wait_seconds=20)
+        assert await client.pull(inbox["subscription_id"], ack=done) == []
+    await old.stats_reach(completed=1 + 7, depth=6)
+    sql = "SELECT attempts FROM pombo.queues WHERE subscription = $1"
+    assert (await db.value(sql, hook["subscription_id"]), len(receiver.requests)) == (1, 1)
+
+    await asyncio.gather(old_processor.stop(), deployment.start("process"))
+    await old.stats_reach(depth=0, retries=0, timeout=60)
+    assert [each["data"] for each in receiver.requests[1].json()["events"]] == [1, 2, 3, 4, 5, 6]
 
 
 async def test_a_data_folder_of_its_pombo_up_opens(first_release, tmp_path, receiver):

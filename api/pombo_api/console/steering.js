@@ -8,7 +8,7 @@ import { nameOf } from "./names.js";
 
 const SUGGESTED_REWIND_MS = 15 * 60_000;
 
-function specOf({ name, types, filter, mode, url, ordered, attempts }) {
+function specOf({ name, types, filter, mode, url, ordered, attempts, batch }) {
   return {
     name: name.value.trim() || null,
     types: types.value.split(/[\s,]+/).filter(Boolean),
@@ -18,6 +18,7 @@ function specOf({ name, types, filter, mode, url, ordered, attempts }) {
       url: url.disabled ? null : url.value,
       ordered: ordered.checked,
       retry: { max_attempts: attempts.value ? attempts.valueAsNumber : null },
+      batch: batch.value && !batch.disabled ? { max_events: batch.valueAsNumber } : null,
     },
   };
 }
@@ -34,7 +35,7 @@ function showSecret(secret) {
 
 export function askToCreate(done) {
   const dialog = $("#create");
-  const { mode, url, attempts } = ask(dialog, "", async (fields) => {
+  const { mode, url, attempts, batch } = ask(dialog, "", async (fields) => {
     const created = await call("POST", "/subscriptions", specOf(fields));
     done();
     dialog.close(); // first, so that the focus returns to the page when the secret's dialog closes
@@ -47,7 +48,7 @@ export function askToCreate(done) {
   });
   mode.onchange = () => {
     const webhook = mode.value === "webhook";
-    url.disabled = url.closest("label").hidden = !webhook;
+    for (const field of [url, batch]) field.disabled = field.closest("label").hidden = !webhook;
     attempts.placeholder = webhook ? "5" : "no limit";
   };
   mode.onchange();

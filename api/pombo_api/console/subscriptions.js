@@ -17,7 +17,7 @@ function stateOf({ paused, rewinding, warnings }) {
 function row({ subscription_id: id, delivery }, refresh) {
   let paused;
   const name = element("strong");
-  const [types, filter, url] = ["code", "small", "small"].map((tag) => element(tag));
+  const [types, filter, batch, url] = ["code", "small", "span", "small"].map((tag) => element(tag));
   const warnings = element("small", { className: "warning" });
   const [depth, age] = ["pending", "oldest"].map((unit) => {
     const cell = element("td", { className: "number" });
@@ -39,7 +39,7 @@ function row({ subscription_id: id, delivery }, refresh) {
     {},
     element("th", { scope: "row" }, name, element("small", {}, id)),
     element("td", {}, types, filter, warnings),
-    element("td", {}, delivery.mode, delivery.ordered && ", ordered", url),
+    element("td", {}, delivery.mode, delivery.ordered && ", ordered", batch, url),
     depth,
     age,
     element("td", { className: "state" }, state),
@@ -51,6 +51,8 @@ function row({ subscription_id: id, delivery }, refresh) {
     setText(types, subscription.types.join(", "));
     setText(filter, subscription.filter ? `if ${subscription.filter}` : "");
     setText(warnings, (subscription.warnings ?? []).map(({ message }) => `Warning: ${message}`).join("\n"));
+    const most = subscription.delivery.batch?.max_events;
+    setText(batch, most ? `, batches of up to ${number(most)}` : "");
     setText(url, subscription.delivery.url ?? "");
     setText(depth, number(subscription.depth));
     setText(age, subscription.depth ? duration(subscription.oldest_pending_age_seconds) : "–");

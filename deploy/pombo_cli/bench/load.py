@@ -23,6 +23,7 @@ class Load:
     fanout: int = 1
     pullers: int = 4
     patience_seconds: float = 30  # without any progress, before the rest count as missing
+    webhook_batch: int | None = None  # events of a request, at most
 
 
 class Events:

@@ -30,12 +30,12 @@ async def _publish(line: http.Line, key_stem: bytes | None, numbers: range, data
 
 
 async def _pull(line: http.Line, subscription_id: str, subscriber: int, tally: Tally) -> None:
-    pull, ack = (f"/subscriptions/{subscription_id}/{action}".encode() for action in ("pull", "ack"))
+    path, ack = f"/subscriptions/{subscription_id}/pull".encode(), b""
     while True:
-        answer = await line.post(pull, b'{"max":100,"wait_seconds":5}')
+        answer = await line.post(path, b'{"max":100,"wait_seconds":5%b}' % ack)
         tally.note_delivered(answer, subscriber)
-        if receipts := _receipts_in(answer):
-            await line.post(ack, b'{"receipts":[%b]}' % b",".join(receipts))
+        receipts = _receipts_in(answer)
+        ack = b',"ack":{"receipts":[%b]}' % b",".join(receipts) if receipts else b""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Pombo:
             client = await enter(AsyncClient(self.url, self.workspace, self.api_key, retries=2))
 
             async def subscribe(url: str | None = None) -> str:
-                made = await client.create_subscription(TYPE, url=url, name="pombo bench")
+                batch = {"batch": {"max_events": load.webhook_batch}} if load.webhook_batch else None
+                made = await client.create_subscription(TYPE, url=url, name="pombo bench", delivery=batch)
                 stack.push_async_callback(_delete, client, made.subscription_id)
                 return made.subscription_id
 

@@ -42,6 +42,11 @@ _COLUMNS = ("step", "events", "per_second", "p50_ms", "p90_ms", "p99_ms", "max_m
     "--pullers", type=click.IntRange(1, 64), default=Load.pullers, help="Connections that pull from each."
 )
 @click.option(
+    "--webhook-batch",
+    type=click.IntRange(2, 1000),
+    help="Have webhooks sent in batches of up to this many events.",
+)
+@click.option(
     "--patience-seconds",
     type=click.IntRange(1),
     default=Load.patience_seconds,
@@ -61,6 +66,8 @@ def command(as_json: bool, **options: Any) -> None:
     load = Load(**options)
     if load.mode == "accept" and load.fanout > 1:
         raise click.UsageError("--fanout needs --mode pull or --mode webhook")
+    if load.webhook_batch and load.mode != "webhook":
+        raise click.UsageError("--webhook-batch needs --mode webhook")
     # The event loop takes SIGINT as a request to cancel the run, which then deletes its subscriptions.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

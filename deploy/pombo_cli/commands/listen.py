@@ -42,10 +42,13 @@ def _report(message: "Message", outcome: "Outcome", as_json: bool) -> None:
 @remote.types_option
 @click.option("--filter", help="A CEL expression, such as 'event.data.amount >= 100'.")
 @click.option("--secret", help="The whsec_ secret to sign with. [default: one that is fixed for your key]")
+@click.option("--batch", is_flag=True, help="Send each event as a batch of one, for a receiver of batches.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the secret, then each attempt, as lines of JSON."
 )
-def command(url: str, types: tuple[str, ...], filter: str | None, secret: str | None, as_json: bool) -> None:
+def command(
+    url: str, types: tuple[str, ...], filter: str | None, secret: str | None, batch: bool, as_json: bool
+) -> None:
     """Forward events to a server that Pombo cannot reach, as signed webhooks, until interrupted.
 
     It pulls from a subscription of its own, and deletes that when it ends. An event gets five attempts.
@@ -65,7 +68,7 @@ def command(url: str, types: tuple[str, ...], filter: str | None, secret: str | 
     with remote.until_interrupted(), remote.connect() as client, contextlib.ExitStack() as cleanup:
         secret = secret or forwarding.secret_for(os.environ["POMBO_API_KEY"])
         try:
-            forwarder = cleanup.enter_context(contextlib.closing(forwarding.Forwarder(url, secret)))
+            forwarder = cleanup.enter_context(contextlib.closing(forwarding.Forwarder(url, secret, batch)))
         except ValueError as error:
             raise click.UsageError(str(error)) from None
         made = client.create_subscription(types or "*", name="pombo listen", filter=filter)

@@ -58,18 +58,23 @@ def command(
         unprinted: list[Message] = []
         printed: list[Message] = []  # and not acknowledged
         try:
-            while wanted and (
-                unprinted := client.pull(
-                    subscription_id, max=min(wanted, 100), lease_seconds=lease_seconds, wait_seconds=wait
+            while wanted:
+                unprinted = client.pull(
+                    subscription_id,
+                    max=min(wanted, 100),
+                    lease_seconds=lease_seconds,
+                    wait_seconds=wait,
+                    ack=printed if ack else (),
                 )
-            ):
-                wanted, wait = wanted - len(unprinted), 0
+                if ack:
+                    printed.clear()
+                wanted, wait = wanted - len(unprinted) if unprinted else 0, 0
                 while unprinted:
                     show(unprinted[0])
                     printed.append(unprinted.pop(0))
-                if ack:
-                    client.ack(subscription_id, printed)
-                    printed.clear()
+            if ack:
+                client.ack(subscription_id, printed)
+                printed.clear()
         finally:
             # Only now, or the next pull would bring the same ones. A closed pipe's last lines may be unread.
             client.release(subscription_id, printed + unprinted if ack or release else unprinted)

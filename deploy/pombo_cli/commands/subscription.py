@@ -23,8 +23,16 @@ _SETTINGS = (
     click.option("--initial-seconds", type=float, help="A webhook's first wait before a retry."),
     click.option("--max-seconds", type=float, help="A webhook's longest wait before a retry."),
     click.option("--timeout-seconds", type=float, help="For a webhook's whole attempt."),
-    click.option("--max-in-flight", type=int, help="Webhook attempts under way at once."),
-    click.option("--rate-per-second", type=float, help="Webhook attempts started."),
+    click.option("--max-in-flight", type=int, help="Webhook requests under way at once."),
+    click.option("--rate-per-second", type=float, help="Webhook requests started."),
+    click.option(
+        "--batch/--no-batch", default=None, help="Send many events in a request. Each --batch-* implies it."
+    ),
+    click.option("--batch-max-events", type=int, help="Events in one request."),
+    click.option("--batch-max-bytes", type=int, help="Of one request's body."),
+    click.option(
+        "--batch-max-wait-seconds", type=float, help="How long an event may wait for its batch to fill."
+    ),
     click.option(
         "--header", "headers", multiple=True, help="'Name: value', for each webhook. Repeat for each."
     ),
@@ -46,6 +54,14 @@ def _delivery(headers: tuple[str, ...], **options: Any) -> dict[str, Any]:
     retry_fields = ("max_attempts", "initial_seconds", "max_seconds")
     if retry := {name: delivery.pop(name) for name in retry_fields if name in delivery}:
         delivery["retry"] = retry
+    batch_fields = [name for name in delivery if name.startswith("batch_")]
+    batch = {name.removeprefix("batch_"): delivery.pop(name) for name in batch_fields}
+    if delivery.get("batch") is False:
+        if batch:
+            raise click.UsageError("--no-batch goes with no --batch-* option")
+        delivery["batch"] = None
+    elif batch or "batch" in delivery:
+        delivery["batch"] = batch
     for name, colon, value in (header.partition(":") for header in headers):
         if not colon:
             raise click.UsageError("write a --header as 'Name: value'")
@@ -132,6 +148,7 @@ def show(subscription_id: str, as_json: bool) -> None:
     fields.pop("warnings", None)
     fields |= fields.pop("delivery")
     fields |= fields.pop("retry", {})
+    fields |= {f"batch_{name}": value for name, value in fields.pop("batch", {}).items()}
     rows = [
         {"field": name, "value": remote.visible(value) if isinstance(value, str) else value}
         for name, value in fields.items()

@@ -2,8 +2,10 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, Self, Unpack
 
 import msgspec
@@ -17,6 +19,7 @@ from pombo.errors import PomboError
 Time = datetime | str  # with a zone; as text, RFC 3339
 
 _MAX_RECEIPTS = 1000
+_OLD_SERVER_SECONDS = 300  # before a server that takes no `ack` in a pull is asked again
 
 
 def _given(**fields: object) -> dict[str, Any]:
@@ -83,6 +86,7 @@ class AsyncClient:
         self._connection = Connection(url, workspace, api_key, timeout_seconds, retries)
         self._call = self._connection.call
         self._add_keys = idempotency_keys
+        self._ack_apart_until = 0.0
 
     async def __aenter__(self) -> Self:
         return self
@@ -181,16 +185,34 @@ class AsyncClient:
         max: int = 10,
         lease_seconds: int | None = None,
         wait_seconds: float = 0,
+        ack: Iterable[Message] = (),
     ) -> list[Message]:
-        """Lease the oldest available messages, waiting up to `wait_seconds` for the first."""
+        """Lease the oldest available messages, waiting up to `wait_seconds` for the first.
+
+        The messages in `ack` are finished first, in the same call. If it raises, send them again.
+        """
         body = _given(max=max, lease_seconds=lease_seconds, wait_seconds=wait_seconds)
-        answer = await self._call("POST", _path(subscription_id, "/pull"), body, wait_seconds=wait_seconds)
+        answer = await self._ack_and_pull(subscription_id, list(ack), body, wait_seconds)
         members = jsontext.members(answer)
         terms = [jsontext.decode(members.get(name, b"null")) for name in ("lease_seconds", "max_attempts")]
         messages = [Message.parse(text) for text in jsontext.items(members["messages"])]
         for message in messages:
             message.lease_seconds, message.max_attempts = terms
         return messages
+
+    async def _ack_and_pull(
+        self, subscription_id: str, done: list[Message], body: dict[str, Any], wait_seconds: float
+    ) -> bytes:
+        pull = partial(self._call, "POST", _path(subscription_id, "/pull"), wait_seconds=wait_seconds)
+        if 0 < len(done) <= _MAX_RECEIPTS and time.monotonic() >= self._ack_apart_until:
+            try:
+                return await pull(body | {"ack": {"receipts": [each.receipt for each in done]}})
+            except PomboError as error:
+                if error.code != "invalid_body" or "unknown field `ack`" not in error.message:
+                    raise
+                self._ack_apart_until = time.monotonic() + _OLD_SERVER_SECONDS
+        await self.ack(subscription_id, done)
+        return await pull(body)
 
     async def ack(self, subscription_id: str, messages: Iterable[Message]) -> int:
         """Finish messages. Returns how many were still yours."""

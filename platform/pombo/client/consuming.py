@@ -39,7 +39,13 @@ class Leases(Protocol):
     """The calls of a client that a loop needs."""
 
     async def pull(
-        self, subscription_id: str, *, max: int, lease_seconds: int | None, wait_seconds: float
+        self,
+        subscription_id: str,
+        *,
+        max: int,
+        lease_seconds: int | None,
+        wait_seconds: float,
+        ack: Iterable[Message],
     ) -> list[Message]: ...
 
     async def ack(self, subscription_id: str, messages: Iterable[Message]) -> int: ...
@@ -175,7 +181,8 @@ class Consumer:
                     return job
                 was_busy = bool(self._running)  # their acks may make more messages available
                 try:
-                    await self._report()
+                    if self._to_release:  # else the acks go with the pull
+                        await self._report()
                     if not self._waiting:
                         await self._pull(math.inf if was_busy else idle_at - time.monotonic())
                 except PomboError as error:
@@ -224,23 +231,27 @@ class Consumer:
         wait_seconds = 0 if self._pulled_at is None else min(max(seconds_left, 0), longest)
         pull = self._pulling = asyncio.create_task(self._take(wait_seconds))
         self._pulling_since = time.monotonic()
-        if self._to_ack:
-            self._has_news.set()
         await asyncio.wait([pull, self._ended], return_when=asyncio.FIRST_COMPLETED)
         if pull.done():
             self._pulling = None
             pull.result()
 
     async def _take(self, wait_seconds: float) -> None:
-        size = (
-            self._prefetch.size(self.concurrency - len(self._running)) if self._batch is None else self._batch
-        )
-        pulled = await self._client.pull(
-            self._id,
-            max=int(min(size, self._room())),
-            lease_seconds=self._lease_seconds,
-            wait_seconds=wait_seconds,
-        )
+        free = self.concurrency - len(self._running)
+        size = int(min(self._prefetch.size(free) if self._batch is None else self._batch, self._room()))
+        async with self._one_reports:  # an ack that is on its way may make a message available
+            done, self._to_ack = self._to_ack, []
+        try:
+            pulled = await self._client.pull(
+                self._id,
+                max=size,
+                lease_seconds=self._lease_seconds,
+                wait_seconds=wait_seconds,
+                ack=done,
+            )
+        except BaseException:
+            self._to_ack += done
+            raise
         self._pulled_at = time.monotonic()
         if not pulled:
             return

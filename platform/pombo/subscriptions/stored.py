@@ -104,19 +104,18 @@ def _with_unknown(fields: dict[str, Any], earlier: dict[str, Any], known: msgspe
     return fields
 
 
-def _extension_paths(spec: dict[str, Any], extensions: dict[str, Any]) -> Iterator[tuple[str, ...]]:
-    """Of the fields that are in the extensions and not in the spec."""
-    for name, value in extensions.items():
-        if isinstance(value, dict) and isinstance(spec.get(name), dict):
-            yield from ((name, *path) for path in _extension_paths(spec[name], value))
-        else:
+def _unknown_paths(fields: dict[str, Any], known: msgspec.Struct) -> Iterator[tuple[str, ...]]:
+    for name, value in fields.items():
+        if name not in known.__struct_fields__:
             yield (name,)
+        elif isinstance(part := getattr(known, name), msgspec.Struct):
+            yield from ((name, *path) for path in _unknown_paths(value, part))
 
 
 def encode(spec: Spec, replaces: str = "{}", extensions: str | None = None) -> tuple[str, str | None]:
     """The two texts. The fields of the earlier ones that this release does not know are kept, where they were."""
     fields = _with_unknown(_without_defaults(spec), _whole(replaces, extensions), spec)
-    earlier = _extension_paths(msgspec.json.decode(replaces), msgspec.json.decode(extensions or "{}"))
+    earlier = _unknown_paths(msgspec.json.decode(extensions or "{}"), spec)
     moved: dict[str, Any] = {}
     for *parents, name in (*_EXTENSION_PATHS, *earlier):
         holder = reduce(lambda part, parent: part.get(parent, {}), parents, fields)
