@@ -1,10 +1,11 @@
 """The upkeep stage: the work that time brings, not a record. Any number of processors may run it."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 
 from pombo import retention
-from pombo.errors import UnavailableError
+from pombo.errors import MisconfiguredError, UnavailableError
 from pombo.postgres import notifications
 from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, ledger
@@ -12,6 +13,8 @@ from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
 from pombo.store import holds, rewinds
 from pombo_processors.consumer.stage import Services
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _ABANDONED_CHECK_SECONDS = 2
@@ -44,6 +47,16 @@ async def run(services: Services) -> None:
         await asyncio.sleep(0.05 if overdue else 0)
         return bool(overdue)
 
+    async def trim_intake() -> None:
+        try:
+            await services.consumer_offsets.trim_intake()
+        except MisconfiguredError:
+            raise
+        except (
+            UnavailableError
+        ) as error:  # no work waits for this, and a new broker has no group coordinator yet
+            log.debug("intake is trimmed later: %s", error)
+
     async with background(
         _repeat(promote_overdue, _POLL_SECONDS),
         _repeat(lambda: relay_events(db, services.producer), _POLL_SECONDS, recorded),
@@ -54,6 +67,6 @@ async def run(services: Services) -> None:
         ),
         _repeat(lambda: holds.advance(db), _HOLDS_SECONDS),
         _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
-        _repeat(services.consumer_offsets.trim_intake, _TRIM_SECONDS),
+        _repeat(trim_intake, _TRIM_SECONDS),
     ):
         await notifications.listen(db, {notifications.OUTBOX: lambda _: recorded.set()})

@@ -307,7 +307,7 @@ async def test_the_feed_misses_nothing_when_it_is_refused_before_its_first_event
     async def cut_and_refuse(route):
         streams.append(route.request)
         if len(streams) == 1:
-            async with EventStream.open(tenant, route.request.url) as stream:
+            async with EventStream.open(tenant, route.request.url, accept="text/event-stream") as stream:
                 opening = "".join(f"{name}: {value}\n" for name, value in stream.blocks[0].items())
             await tenant.publish("in.between")
             await tenant.stats_reach(published=1)

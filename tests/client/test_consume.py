@@ -140,7 +140,8 @@ async def test_a_loop_that_is_cancelled_during_a_pull_releases_its_messages(tena
 async def test_ctrl_c_lets_the_threads_finish_and_releases_the_rest(tenant):
     id = await filled(tenant, 10, retry=ONE_ATTEMPT)
     script = """
-import os, sys, pombo
+import os, signal, sys, pombo
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 def handle(message):
     os.write(1, b".")
     os.read(0, 1)

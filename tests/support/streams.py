@@ -54,8 +54,8 @@ class EventStream:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, tenant, url, last_event_id=None):
-        headers = {"last-event-id": last_event_id} if last_event_id else {}
+    async def open(cls, tenant, url, last_event_id=None, accept="*/*"):
+        headers = {"accept": accept} | ({"last-event-id": last_event_id} if last_event_id else {})
         request = tenant.http.build_request("GET", url, headers=headers, timeout=None)
         del request.headers["authorization"]
         stream = cls()
