@@ -25,6 +25,7 @@ FILES = (
     "queue/settle.sql",
     "queue/timers.sql",
     "queue/dead_letters.sql",
+    "queue/figures.sql",
     "publish/idempotency.sql",
     "publish/outbox.sql",
     "store/writer.sql",

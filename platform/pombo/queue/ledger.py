@@ -19,10 +19,7 @@ from pombo.queue.messages import Attempt, Handles, Message
 
 T = TypeVar("T")
 
-OLDEST_PENDING_AGE = """
-    coalesce((SELECT greatest(extract(epoch FROM now() - queued_at), 0) FROM pombo.backlog b
-              WHERE q.depth > 0 AND b.subscription = q.subscription AND b.state IN ('ready', 'leased', 'delayed')
-              ORDER BY queued_at LIMIT 1), 0)::float8"""
+OLDEST_PENDING_AGE = "CASE WHEN q.depth > 0 THEN pombo.oldest_pending_seconds(q.subscription) ELSE 0 END"
 
 _LEASE = """SELECT current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
             FROM pombo.lease($1, $2, $3, $4, $5, $6)"""
