@@ -17,7 +17,7 @@ from starlette.requests import HTTPConnection
 from pombo.accounts.keys import Permission
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError, subscription_not_found
 from pombo.model import ids, validation
-from pombo.runtime import failures, logs
+from pombo.runtime import failures, logs, turns
 from pombo.subscriptions import registry
 from pombo_api.auth import permissions
 from pombo_api.auth.key_cache import Caller
@@ -92,6 +92,7 @@ class Call:
         self._ulid = ids.mint(1)[0]
         self.request_id = "req_" + self._ulid
         logs.request_id.set(self.request_id)
+        turns.workspace.set(None)
 
     @property
     def request(self) -> Request:
@@ -117,6 +118,7 @@ class Call:
         needs = self.operation.needs
         if needs != "nothing" and needs != "ticket":
             self.caller = await self.services.keys.by_secret(secret)
+            turns.workspace.set(self.caller.key.workspace)
             rate = self.caller.key.rate
             self.caller.calls.count(self.services.settings.rate_per_minute if rate is None else rate)
             if needs == "operator":

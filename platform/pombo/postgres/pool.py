@@ -20,6 +20,7 @@ from pombo.errors import (
 )
 from pombo.postgres import functions
 from pombo.postgres.url import parse
+from pombo.runtime import turns
 from pombo.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -94,28 +95,29 @@ class _Pooled(asyncpg.Connection):
 class Database:
     def __init__(self, pool: asyncpg.Pool, url: str) -> None:
         self._pool = pool
-        self._free = asyncio.Semaphore(pool.get_max_size())
+        self._turns = turns.Turns(pool.get_max_size())
         self._next_reconnect = 0.0
         self.url = url
 
     @asynccontextmanager
     async def connection(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
-        """Lend a connection. The deadline covers the wait for it and the whole block."""
+        """Lend a connection, from the share of `turns.workspace`. The deadline covers the wait and the whole block."""
         asked_at, waited_seconds = time.monotonic(), timeout_seconds
         connection: Any = None
         try:
-            async with asyncio.timeout(timeout_seconds), self._free:
-                waited_seconds = time.monotonic() - asked_at
-                connection = await self._pool.acquire()
-                try:
-                    await connection.limit_statements(timeout_seconds)
-                    yield connection
-                except asyncio.CancelledError:
-                    # Asking the server to cancel would hang if the network has gone silent.
-                    connection.terminate()
-                    raise
-                finally:
-                    await self._pool.release(connection)
+            async with asyncio.timeout(timeout_seconds):
+                with await self._turns.take(turns.workspace.get()):
+                    waited_seconds = time.monotonic() - asked_at
+                    connection = await self._pool.acquire()
+                    try:
+                        await connection.limit_statements(timeout_seconds)
+                        yield connection
+                    except asyncio.CancelledError:
+                        # Asking the server to cancel would hang if the network has gone silent.
+                        connection.terminate()
+                        raise
+                    finally:
+                        await self._pool.release(connection)
         except _CONTENTION as error:
             raise BusyError("Postgres holds a lock that this needs; try again") from error
         except asyncpg.QueryCanceledError as error:
