@@ -4,10 +4,10 @@ A scrape reads counters and one index entry a subscription, so its cost does not
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -41,12 +41,17 @@ _OF_SUBSCRIPTION = (
 _shown_retries: dict[str, int] = {}  # by subscription, at this process's last scrape
 
 
+class Lags(NamedTuple):
+    of_stages: dict[str, float]
+    of_workspace: Callable[[str], float]
+
+
 @dataclass(frozen=True)
 class SharedState(Collector):
     """A part is None if its server did not answer. Its metrics are then left out, as a 0 would be a lie."""
 
     rows: list[Any] | None
-    lags: dict[str, float] | None
+    lags: Lags | None
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("pombo_dependency_up", "1 if it answered this scrape.", labels=["dependency"])
@@ -54,7 +59,9 @@ class SharedState(Collector):
         up.add_metric(["postgres"], self.rows is not None)
         yield up
         if self.lags is not None:
-            yield _stage_lag(self.lags)
+            yield _stage_lag(self.lags.of_stages)
+        if self.lags is not None and self.rows is not None:
+            yield _workspace_lag(self.lags.of_workspace, self.rows)
         if self.rows is not None:
             yield _published(self.rows)
             yield from _of_subscriptions([row for row in self.rows if row["subscription"]])
@@ -66,6 +73,17 @@ def _stage_lag(lags: dict[str, float]) -> Metric:
     )
     for stage, seconds in lags.items():
         family.add_metric([stage], seconds)
+    return family
+
+
+def _workspace_lag(lag_seconds: Callable[[str], float], rows: list[Any]) -> Metric:
+    family = GaugeMetricFamily(
+        "pombo_workspace_lag_seconds",
+        "Age of the oldest accepted event that is not stored.",
+        labels=["workspace"],
+    )
+    for workspace in dict.fromkeys(row["workspace"] for row in rows):
+        family.add_metric([workspace], lag_seconds(workspace))
     return family
 
 
@@ -106,10 +124,14 @@ async def _read_rows(db: Database) -> list[Any] | None:
     return None
 
 
-async def _read_lags(consumer_offsets: ConsumerOffsets) -> dict[str, float] | None:
+async def _read_lags(consumer_offsets: ConsumerOffsets) -> Lags | None:
     with suppress(UnavailableError, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            return {stage: await consumer_offsets.lag_seconds(stage) for stage in topics.READ_BY_STAGE}
+            of_workspace = await consumer_offsets.intake_lags()
+            return Lags(
+                {stage: await consumer_offsets.lag_seconds(stage) for stage in topics.READ_BY_STAGE},
+                of_workspace,
+            )
     return None
 
 

@@ -13,5 +13,5 @@ class Handoff(Protocol):
     def take(self, queued: Queued, asked_at: float) -> bool:
         """After they are stored. Returns false if those that were leased under an offer must be released.
 
-        `asked_at` is a monotonic time from before the offer.
+        `asked_at` is a monotonic time from before the statement that leased them.
         """

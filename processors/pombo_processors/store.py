@@ -1,6 +1,5 @@
 """The store stage: batches of events become rows, deliveries, and records of the public topic."""
 
-import asyncio
 import time
 from collections import defaultdict
 from functools import partial
@@ -9,18 +8,19 @@ from pombo.errors import PoisonError, TooSlowError
 from pombo.kafka.records import EventBatch, Record, decode_record
 from pombo.model.events import Event
 from pombo.queue import ledger
+from pombo.queue.messages import Offer
 from pombo.runtime.tasks import retry_forever
 from pombo.store import tap
 from pombo.store.intake_offsets import IntakeOffsets
-from pombo.store.writer import Store, Stored
+from pombo.store.unpublished import Unpublished
+from pombo.store.writer import Store
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.handoff import Handoff
-
-_PARALLEL_WORKSPACES = 3
 
 
 class StoreStage(Stage):
     name = "store"
+    keys_apart = True  # a record's key is its workspace
 
     def __init__(self, services: Services, handoff: Handoff) -> None:
         self._services = services
@@ -28,8 +28,12 @@ class StoreStage(Stage):
         self._tap = tap.Tap(services.db, services.producer)
         self._offsets = IntakeOffsets(services.db)
         self._handoff = handoff
-        self._writing = asyncio.Semaphore(_PARALLEL_WORKSPACES)
-        self._unpublished: defaultdict[str, list[Stored]] = defaultdict(list)
+        self._unpublished = Unpublished(self._tap)
+
+    def assigned(self, partitions: set[tuple[str, int]]) -> None:
+        self._unpublished = Unpublished(
+            self._tap
+        )  # what the last one holds is not committed, so it is read again
 
     async def apply(self, records: list[Record]) -> None:
         by_workspace: defaultdict[str, list[tuple[Record, EventBatch]]] = defaultdict(list)
@@ -39,12 +43,14 @@ class StoreStage(Stage):
                 by_workspace[batch.workspace].append((record, batch))
             except PoisonError as error:
                 await self._services.set_aside(record, error)
-        await asyncio.gather(*(self._append(*item) for item in by_workspace.items()))
+        for workspace, batches in by_workspace.items():
+            await self._unpublished.wait_for_room(workspace)
+            await self._append(workspace, batches)
 
     async def _append(self, workspace: str, batches: list[tuple[Record, EventBatch]]) -> None:
         try:
             events = await retry_forever(partial(self._events_of, workspace, batches))
-            await retry_forever(partial(self._write, workspace, events))
+            await self._write_all(workspace, events)
             self._offsets.note(workspace, batches[-1][0])
         except PoisonError as error:
             if len(batches) == 1:
@@ -59,25 +65,35 @@ class StoreStage(Stage):
             events += await self._offsets.without_expired_repeats(workspace, record, batch.events)
         return events
 
-    async def _write(self, workspace: str, events: list[Event]) -> None:
-        asked_at = time.monotonic()
+    async def _write_all(self, workspace: str, events: list[Event]) -> None:
+        while events := await retry_forever(partial(self._write, workspace, events)):
+            pass
+
+    async def _write(self, workspace: str, events: list[Event]) -> list[Event]:
+        """Returns those that are left."""
+        asked_at = 0.0
+
+        def offer(subscription: str, count: int) -> Offer | None:
+            nonlocal asked_at
+            asked_at = time.monotonic()
+            return self._handoff.offer(subscription, count)
+
         try:
-            async with self._writing:
-                stored, queued = await self._store.append(workspace, events, self._handoff.offer)
+            stored, queued = await self._store.append(
+                workspace, events, offer, self._tap.unsaved_seq(workspace)
+            )
         except TooSlowError:
             if len(events) < 2:
                 raise
-            for half in (events[: len(events) // 2], events[len(events) // 2 :]):
-                await retry_forever(partial(self._write, workspace, half))
-            return
-        # Also when all were repeats: an earlier owner may have died before it published them.
-        self._unpublished[workspace].append(stored)
+            await self._write_all(workspace, events[: len(events) // 2])
+            return events[len(events) // 2 :]
         refused = [each for each in queued if not self._handoff.take(each, asked_at)]
+        # Also when all were repeats: an earlier owner may have died before it published them.
+        self._unpublished.add(workspace, stored)
         for subscription, _, leased in refused:
             await retry_forever(partial(ledger.release_unstarted, self._services.db, subscription, leased))
+        return list(stored.left)
 
     async def flush(self) -> None:
-        stored, self._unpublished = self._unpublished, defaultdict(list)
-        if stored:
-            await retry_forever(partial(self._tap.publish, stored))
-        await retry_forever(self._offsets.save)
+        await self._unpublished.publish()
+        await self._offsets.save()

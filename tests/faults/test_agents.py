@@ -43,7 +43,7 @@ async def test_a_record_that_waits_for_room_is_not_committed_past_those_that_a_r
     stage, commits = Recorder(), []
 
     async def commit(offsets):
-        commits.append(offsets["intake", 0])
+        commits.append(offsets["intake", 0].offset)
 
     def record(offset):
         return Record("intake", 0, offset, None, bytes(2**20))

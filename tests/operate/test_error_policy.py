@@ -77,7 +77,7 @@ async def test_a_bug_in_the_store_is_not_blamed_on_the_events(pombo, db, workspa
     async def broken(*_):
         raise ValueError
 
-    monkeypatch.setattr(routing, "route", broken)
+    monkeypatch.setattr(routing, "judge", broken)
     record = Record("intake", 0, 0, None, encode_record(EventBatch(workspace, [new_event()])))
 
     with pytest.raises(ValueError):

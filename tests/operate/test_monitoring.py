@@ -196,10 +196,12 @@ async def test_no_panel_counts_twice(scene):
             totals = []
             for instance in (".+", *(api.url.removeprefix("http://") for api in scene.apis)):
                 only = re.sub(rf"({shared})(\{{(.*?)\}})?", rf'\1{{instance=~"{instance}",\3}}', expression)
-                totals.append([value for _, value in await scene.prometheus.query(only, time=now)])
-            both, *alone = totals
-            assert len(both) == len(alone[0]), title
-            assert sum(both) == pytest.approx(max(map(sum, alone)), rel=0.25), title
+                found = await scene.prometheus.query(only, time=now)
+                totals.append({frozenset(labels.items()): value for labels, value in found})
+            both, first, second = totals
+            assert both == pytest.approx(
+                {series: max(first[series], second[series]) for series in first}, rel=0.25
+            ), title
 
 
 async def test_with_the_processors_down_the_figures_stay_and_the_lag_grows(scene):
@@ -214,6 +216,7 @@ async def test_with_the_processors_down_the_figures_stay_and_the_lag_grows(scene
             assert metrics.by("pombo_depth", "subscription")[scene.idle] == scene.published
             assert metrics.by("pombo_stage_lag_seconds", "stage").get("store", 0) > 0.5
             assert metrics.by("pombo_stage_lag_seconds", "stage").get("providers") == 0
+            assert metrics.by("pombo_workspace_lag_seconds", "workspace").get("shop", 0) > 0.5
         return True
 
     await eventually(lags, interval=0.25)
@@ -221,9 +224,12 @@ async def test_with_the_processors_down_the_figures_stay_and_the_lag_grows(scene
 
 async def test_a_scrape_reads_no_more_when_the_backlog_is_large(tenant, db):
     async def backlog_rows_read():
+        so_far = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'backlog'"
         async with db.transaction() as connection:
-            [plan] = json.loads(await connection.fetchval(f"EXPLAIN (ANALYZE, FORMAT JSON) {_SELECT}"))
-        return max(rows_read(plan["Plan"], "backlog"))
+            before = await connection.fetchval(so_far)
+            [row] = await connection.fetch(f"{_SELECT} WHERE h.workspace = $1", tenant.workspace)
+            assert row["age"] > 0
+            return await connection.fetchval(so_far) - before
 
     subscription = await tenant.subscribe(ordered=True)  # which gives each delivery a row of its own
     await tenant.publish_all([{"type": "order.paid", "data": n} for n in range(2000)])
@@ -234,11 +240,3 @@ async def test_a_scrape_reads_no_more_when_the_backlog_is_large(tenant, db):
     assert (await scrape(tenant.env["POMBO_URL"])).by("pombo_depth", "subscription")[
         subscription["subscription_id"]
     ] == 2000
-
-
-def rows_read(node, table):
-    """For each scan of `table` in a plan, the rows that one run of it touched."""
-    if node.get("Relation Name") == table:
-        yield node["Actual Rows"] + node.get("Rows Removed by Filter", 0)
-    for child in node.get("Plans", []):
-        yield from rows_read(child, table)

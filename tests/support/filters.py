@@ -30,5 +30,4 @@ ODD_VALUES = [
 def passes(expression, data=ORDER):
     data = data if isinstance(data, str) else json.dumps(data)
     envelope = f'{{"type":"order.paid","time":"2026-12-25T16:53:46.123Z","data":{data}}}'.encode()
-    [verdict] = filters.Judge().verdicts(envelope, [filters.program(expression)])
-    return verdict
+    return filters.Judge().passes(envelope, filters.program(expression))

@@ -100,7 +100,7 @@ def as_literal(value):
 
 
 def passes(expression):
-    return filters.Judge().verdicts(json.dumps(EVENT).encode(), [filters.program(expression)])[0]
+    return filters.Judge().passes(json.dumps(EVENT).encode(), filters.program(expression))
 
 
 def check(expression):

@@ -30,7 +30,7 @@ class Steps(Stage):
         await self._step("flush")
 
     async def _commit(self, offsets):
-        await self._step("commit", {partition: offset for (_, partition), offset in offsets.items()})
+        await self._step("commit", {partition: at.offset for (_, partition), at in offsets.items()})
 
     async def add(self, *offsets, partition=0, size_bytes=1):
         for offset in offsets:

@@ -56,7 +56,7 @@ async def get_stats(call: Call) -> stats.Stats:
     """The workspace's counters, depth and lag."""
     lag_seconds = None
     with contextlib.suppress(UnavailableError):
-        lag_seconds = await call.services.consumer_offsets.lag_seconds("store", call.workspace)
+        lag_seconds = (await call.services.consumer_offsets.intake_lags())(call.workspace)
     return await stats.read(call.db, call.workspace, lag_seconds)
 
 

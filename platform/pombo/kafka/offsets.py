@@ -2,22 +2,35 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.errors import KafkaError, for_code
 
-from pombo.kafka import connection, topics
+from pombo.kafka import connection, progress, topics
 from pombo.kafka.partitioner import partition_of
+from pombo.kafka.progress import Progress
 from pombo.settings import Settings
 
 Offsets = dict[tuple[str, int], int]  # by topic, without the prefix, and partition
 
 _TIMEOUT_SECONDS = 2
 _FRESH_SECONDS = 0.5
+
+
+class _Unfinished(NamedTuple):
+    """The Unix times of a partition's first unfinished records."""
+
+    behind: dict[str, float]  # of the keys that are behind
+    rest: float | None  # of any other key
+
+
+def _age_seconds(times: Iterable[float | None]) -> float:
+    oldest = min((at for at in times if at is not None), default=None)
+    return 0 if oldest is None else round(max(time.time() - oldest, 0.001), 3)
 
 
 class ConsumerOffsets:
@@ -29,7 +42,7 @@ class ConsumerOffsets:
         self._admin: Any = None
         self._reader: Any = None
         self._partitions: dict[str, list[TopicPartition]] = {}
-        self._lags: dict[str, tuple[float, asyncio.Task[dict[TopicPartition, float]]]] = {}
+        self._lags: dict[str, tuple[float, asyncio.Task[dict[TopicPartition, _Unfinished]]]] = {}
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[None]:
@@ -76,23 +89,28 @@ class ConsumerOffsets:
         partitions = self._partitions[topics.INTAKE]
         return partitions[partition_of(workspace.encode(), len(partitions))]
 
-    async def _next_offsets(self, stage: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    async def _progress(self, stage: str, partitions: list[TopicPartition]) -> dict[TopicPartition, Progress]:
         group = topics.group_of(self._settings, stage)
         committed = await self._admin.list_consumer_group_offsets(group, partitions=partitions)
         if committed.keys() < set(partitions):
             raise KafkaError(group)  # aiokafka ignores the error of a coordinator that is still loading
         first = await self._reader.beginning_offsets(partitions)
-        return {each: max(first[each], committed[each].offset) for each in partitions}
+        return {
+            each: progress.of_commit(max(first[each], committed[each].offset), committed[each].metadata)
+            for each in partitions
+        }
 
     def _named(self, places: Iterable[tuple[str, int]]) -> dict[TopicPartition, tuple[str, int]]:
         return {TopicPartition(self._settings.topic_prefix + place[0], place[1]): place for place in places}
 
-    async def next_offsets(self, stage: str, places: Iterable[tuple[str, int]]) -> Offsets:
+    async def progress(
+        self, stage: str, places: Iterable[tuple[str, int]]
+    ) -> dict[tuple[str, int], Progress]:
         """Where a stage must go on."""
         named = self._named(places)
         async with self._session():
-            offsets = await self._next_offsets(stage, list(named))
-        return {named[each]: offset for each, offset in offsets.items()}
+            found = await self._progress(stage, list(named))
+        return {place: found[each] for each, place in named.items()}
 
     async def ends(self, places: Iterable[tuple[str, int]]) -> Offsets:
         """The offset that each partition's next record will get."""
@@ -129,35 +147,52 @@ class ConsumerOffsets:
     async def intake_stored(self, workspace: str) -> int:
         async with self._session():
             partition = self._intake_of(workspace)
-            return (await self._next_offsets("store", [partition]))[partition]
+            return (await self._progress("store", [partition]))[partition].next_of(workspace)
 
-    async def _oldest_unfinished(self, stage: str) -> dict[TopicPartition, float]:
-        """The Unix time of the first unfinished record of each partition that has one."""
+    async def _read_unfinished(self, stage: str) -> dict[TopicPartition, _Unfinished]:
         async with self._session():
             partitions = [each for topic in topics.READ_BY_STAGE[stage] for each in self._partitions[topic]]
             ends = await self._reader.end_offsets(partitions)
-            offsets = await self._next_offsets(stage, partitions)
-            found = await self._read_one({each: at for each, at in offsets.items() if at < ends[each]})
-            return {each: record.timestamp / 1000 for each, record in found.items()}
+            done = await self._progress(stage, partitions)
+            unread = await self._read_one(
+                {each: at.read for each, at in done.items() if at.read < ends[each]}
+            )
+        return {
+            each: _Unfinished(
+                {key: position.timestamp_ms / 1000 for key, position in at.behind.items()},
+                unread[each].timestamp / 1000 if each in unread else None,
+            )
+            for each, at in done.items()
+        }
 
-    async def lag_seconds(self, stage: str, workspace: str | None = None) -> float:
-        """The age of the oldest record that a stage has not finished; for the store, optionally of one workspace."""
+    async def _unfinished(self, stage: str) -> dict[TopicPartition, _Unfinished]:
         asked_at, task = self._lags.get(stage, (0.0, None))
         if task is None or (task.done() and time.monotonic() - asked_at > _FRESH_SECONDS):
-            task = asyncio.create_task(self._oldest_unfinished(stage))
+            task = asyncio.create_task(self._read_unfinished(stage))
             self._lags[stage] = time.monotonic(), task
-        times = await asyncio.shield(task)
-        wanted = [
-            at for where, at in times.items() if workspace is None or where == self._intake_of(workspace)
-        ]
-        return round(max(time.time() - min(wanted), 0.001), 3) if wanted else 0
+        return await asyncio.shield(task)
+
+    async def lag_seconds(self, stage: str) -> float:
+        """The age of the oldest record that a stage has not finished."""
+        unfinished = await self._unfinished(stage)
+        return _age_seconds(at for behind, rest in unfinished.values() for at in (*behind.values(), rest))
+
+    async def intake_lags(self) -> Callable[[str], float]:
+        """The same for the store, by workspace. A record that it has not read counts for all of that partition."""
+        unfinished = await self._unfinished("store")
+
+        def lag_seconds(workspace: str) -> float:
+            behind, rest = unfinished[self._intake_of(workspace)]
+            return _age_seconds([behind.get(workspace, rest)])
+
+        return lag_seconds
 
     async def trim_intake(self) -> None:
         """Delete the intake that is both stored and older than the public topics' retention."""
         before_ms = max(0, int((time.time() - self._settings.topic_retention_days * 86_400) * 1000))
         async with self._session():
             partitions = self._partitions[topics.INTAKE]
-            stored = await self._next_offsets("store", partitions)
+            stored = {each: at.offset for each, at in (await self._progress("store", partitions)).items()}
             first = await self._reader.beginning_offsets(partitions)
             young = await self._reader.offsets_for_times(dict.fromkeys(partitions, before_ms))
             edges = {

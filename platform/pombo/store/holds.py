@@ -28,7 +28,7 @@ _ENVELOPES = """
 
 def _refused(program: Any, rows: list[Any]) -> list[str]:
     judge = filters.Judge()
-    return [row["id"] for row in rows if judge.verdicts(row["envelope"], [program]) != [True]]
+    return [row["id"] for row in rows if not judge.passes(row["envelope"], program)]
 
 
 async def _judge_page(db: Database, hold: Any, program: Any) -> None:

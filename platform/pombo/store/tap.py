@@ -52,17 +52,20 @@ class Tap:
         # Cursors that Postgres does not have yet. While it refuses writes, each try would repeat the records.
         self._sent: dict[str, int] = {}
 
+    def unsaved_seq(self, workspace: str) -> int:
+        """The store holds a busy workspace's lock most of the time, so it must save that one's cursor itself."""
+        return self._sent.get(workspace, 0)
+
     async def publish(self, stored: dict[str, list[writer.Stored]]) -> None:
         """Bring each workspace's cursor up to its last batch. Safe to repeat. Raises `UnavailableError`."""
         await self._save_cursors()
-        cursors = dict(
-            await self._db.fetch(
-                "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
-            )
+        rows = await self._db.fetch(
+            "SELECT workspace, announced_seq FROM pombo.heads WHERE workspace = ANY ($1)", list(stored)
         )
+        cursors = {workspace: max(seq, self.unsaved_seq(workspace)) for workspace, seq in rows}
         spans: list[_Span] = []
         for workspace, writes in stored.items():
-            for events, prefixes, last_seq, organization in writes:
+            for events, prefixes, last_seq, organization, _ in writes:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
                     await self._send(spans, cursors)
@@ -88,15 +91,20 @@ class Tap:
     async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:
         if any(span.events for span in spans):
             await self._producer.send_many(topics.EVENTS, _records(spans))
-        self._sent = dict(cursors)
+        self._sent |= {workspace: max(seq, self.unsaved_seq(workspace)) for workspace, seq in cursors.items()}
         await self._save_cursors()
 
     async def _save_cursors(self) -> None:
+        """Those of locked workspaces wait for the next call."""
         if self._sent:
-            await self._db.fetch(
+            saved = await self._db.fetch(
                 """UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
-                   FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq) WHERE workspace = name""",
+                   FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq)
+                   WHERE workspace = name AND workspace = ANY (ARRAY(
+                       SELECT workspace FROM pombo.heads WHERE workspace = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED))
+                   RETURNING workspace""",
                 list(self._sent),
                 list(self._sent.values()),
             )
-            self._sent = {}
+            for (workspace,) in saved:
+                del self._sent[workspace]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from cachetools import LRUCache
 
-from pombo.errors import PoisonError
+from pombo.errors import BusyError, PoisonError
 from pombo.model import times
 from pombo.model.events import Event, envelope, envelope_prefixes
 from pombo.model.ids import floor_at, is_ulid, milliseconds_of
@@ -19,11 +19,16 @@ from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
 from pombo.queue.messages import Message, Offer
+from pombo.runtime.turns import Turns
 from pombo.subscriptions import routing
 
 _MAX_TABLES = 10_000
 TIMEOUT_SECONDS = 10
 _SMALL_BATCH = 500  # events
+_PARALLEL_WORKSPACES = 3
+_MAX_LEDGER_ROWS = 4000  # of one statement, which then takes about 0.1 s
+_FILTER_SECONDS = 0.25  # then what is judged is stored, which also shows whether the filters have changed
+_LOCKED_SECONDS = 3
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
 _LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), _LAST_MOMENT.timestamp() * 1e6
 
@@ -33,6 +38,7 @@ class Stored(NamedTuple):
     prefixes: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
+    left: Sequence[Event] = ()  # for the next statement
 
 
 class Queued(NamedTuple):
@@ -65,6 +71,27 @@ def _check(events: list[Event]) -> None:
                 times.parse_time(event.deliver_at)
             except ValueError:
                 raise PoisonError("an event's deliver_at is not a time") from None
+
+
+def _fitting(table: routing.Table, events: list[Event]) -> int:
+    """How many of the first events one statement may take, for the ledger's rows that they make at most."""
+    if len(events) * len(table.rules) <= _MAX_LEDGER_ROWS:
+        return len(events)
+    rows, bucket = 0.0, ""
+    for count, event in enumerate(events):
+        ordered, unordered = table.counts_for(event.type)
+        starts_chunk = bucket != (bucket := event.id[:9]) or event.deliver_at
+        rows += ordered + unordered * (1 if starts_chunk else 0.03)
+        if rows > _MAX_LEDGER_ROWS:
+            return max(count, 1)
+    return len(events)
+
+
+async def _outwait_lock(since: float) -> None:
+    """Most holders are done in a moment, so the pauses grow with the wait."""
+    if (waited_seconds := time.monotonic() - since) > _LOCKED_SECONDS:
+        raise BusyError("a transaction holds the lock of a workspace, in pombo.heads")
+    await asyncio.sleep(0.002 + waited_seconds / 4)
 
 
 def _timeout_seconds(event_count: int) -> float:
@@ -105,6 +132,7 @@ class Store:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._tables: LRUCache[str, routing.Table] = LRUCache(_MAX_TABLES)
+        self._turns = Turns(_PARALLEL_WORKSPACES)
 
     async def _table(self, workspace: str) -> routing.Table:
         if (table := self._tables.get(workspace)) is None:
@@ -114,42 +142,48 @@ class Store:
         return table
 
     async def append(
-        self, workspace: str, events: list[Event], offer_of: OfferOf = lambda *_: None
+        self, workspace: str, events: list[Event], offer_of: OfferOf = lambda *_: None, announced_seq: int = 0
     ) -> tuple[Stored, list[Queued]]:
-        """Check and route the events, then store them and queue their deliveries in one statement.
+        """Check and route as many of the events as make a short statement, which stores them and queues their deliveries.
 
         Those that are stored already are left out. Raises `UnavailableError`, or `PoisonError` if these events can
         never be stored together.
         """
         events = _without_repeats(events)
-        _check(events)
+        verdicts: routing.Verdicts = {}
+        locked_since = None
         while True:
             table = await self._table(workspace)
+            part = events[: _fitting(table, events)]
+            _check(part)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
-            routes = await routing.route(table, events, envelope_of)
-            prefixes = envelope_prefixes(events, workspace, table.organization)
-            offers = _offers(routes, offer_of)
+            del part[await routing.judge(table, part, envelope_of, verdicts, _FILTER_SECONDS) :]
             try:
-                with leasing(self._db, offers) as token:
-                    row = await self._write(workspace, table.version, events, routes, offers, token)
+                with await self._turns.take(workspace):
+                    routes = routing.routes(table, part, verdicts)
+                    offers = _offers(routes, offer_of)
+                    with leasing(self._db, offers) as token:
+                        row = await self._write(table, announced_seq, part, routes, offers, token)
             except NoPartitionError:
-                await partitions.EVENTS.ensure_ids(self._db, [event.id for event in events])
+                await partitions.EVENTS.ensure_ids(self._db, [event.id for event in part])
                 continue
-            if row["locked"]:
-                await asyncio.sleep(0.005)
+            locked_since = (locked_since or time.monotonic()) if row["locked"] else None
+            if locked_since:
+                await _outwait_lock(locked_since)
             elif row["stale"]:
                 self._tables.pop(workspace, None)
             elif existing := set(row["existing"] or ()):
                 events = [event for event in events if event.id not in existing]
             else:
-                stored = Stored(events, prefixes, row["head_seq"], table.organization)
+                prefixes = envelope_prefixes(part, workspace, table.organization)
+                stored = Stored(part, prefixes, row["head_seq"], table.organization, events[len(part) :])
                 taken = {subscription: offers[subscription] for subscription in row["leased"] or ()}
                 return stored, _queued(stored, routes, table.pushed, taken, token)
 
     async def _write(
         self,
-        workspace: str,
-        version: int,
+        table: routing.Table,
+        announced_seq: int,
         events: list[Event],
         routes: list[routing.Route],
         offers: dict[str, Offer],
@@ -158,9 +192,9 @@ class Store:
         return await self._db.row(
             """SELECT locked, stale, existing, head_seq, leased
                FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)""",
-            workspace,
-            version,
-            0,
+            table.workspace,
+            table.version,
+            announced_seq,
             msgspec.json.encode(routes).decode(),
             msgspec.json.encode(offers).decode(),
             lease,

@@ -192,7 +192,8 @@ async def patch(
         await destinations.check(stored.mode_of(present), delivery)
     warnings = await _check_filter(change.get("filter"))
     async with db.transaction() as connection:
-        await connection.execute(_REROUTE, workspace)
+        if change.keys() & {"types", "filter"}:  # nothing else that routing reads can change
+            await connection.execute(_REROUTE, workspace)
         row = await lock(connection, workspace, id)
         # A statement of its own: one that has waited for the lock would see other tables as they were before.
         earlier = await connection.fetchval(

@@ -1,24 +1,29 @@
 """Which subscriptions get which events."""
 
-import asyncio
+import math
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from itertools import compress
 from typing import NamedTuple
 
 import msgspec
 
 from pombo.destinations.interface import Pushed
-from pombo.errors import MisconfiguredError, PomboError
+from pombo.errors import MisconfiguredError
 from pombo.model import times
 from pombo.model.events import Event, matches
 from pombo.postgres import functions
 from pombo.postgres.pool import Database
-from pombo.subscriptions import filters, stored
+from pombo.subscriptions import stored
+from pombo.subscriptions.filters import runner
 from pombo.subscriptions.stored import Spec
 
 _MAX_TYPES = 1000  # of one table
+_ASKED_BYTES = 256 * 1024  # of the envelopes that go to the filters at once
+
+Verdicts = dict[tuple[str, str], runner.Verdict]  # by event id and filter
 
 
 class Rule(NamedTuple):
@@ -31,15 +36,24 @@ def _rules_for(rules: list[Rule], type: str) -> list[Rule]:
     return [rule for rule in rules if matches(rule.spec.types, type)]
 
 
+def _counts_for(rules: list[Rule], type: str) -> tuple[int, int]:
+    """How many ordered subscriptions want a type, and how many others."""
+    ordered = [rule.spec.delivery.ordered for rule in _rules_for(rules, type)]
+    return ordered.count(True), ordered.count(False)
+
+
 class Table:
     """A workspace's subscriptions, at one version."""
 
-    def __init__(self, version: int, organization: str, rules: list[Rule]) -> None:
+    def __init__(self, version: int, organization: str, rules: list[Rule], workspace: str = "") -> None:
+        self.workspace = workspace
         self.version = version
         self.organization = organization
         self.rules = rules
         self.pushed = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, Pushed)}
+        self.has_filters = any(rule.spec.filter for rule in rules)
         self.rules_for = lru_cache(_MAX_TYPES)(partial(_rules_for, rules))
+        self.counts_for = lru_cache(_MAX_TYPES)(partial(_counts_for, rules))
 
 
 class Route(msgspec.Struct):
@@ -68,7 +82,7 @@ async def load(db: Database, workspace: str) -> Table | None:
     if rows[0]["oldest_code_version"] > functions.VERSION:
         raise MisconfiguredError(functions.TOO_OLD)
     rules = [Rule(row["id"], stored.decode(row["spec"]), row["created_us"]) for row in rows if row["id"]]
-    return Table(rows[0]["routing_version"], rows[0]["organization"], rules)
+    return Table(rows[0]["routing_version"], rows[0]["organization"], rules, workspace)
 
 
 def _due(event: Event) -> datetime | None:
@@ -98,60 +112,72 @@ def _routing_keys(table: Table, events: Sequence[Event]) -> dict[_RoutingKey, li
     return by_key
 
 
-def _matching(key: _RoutingKey, events: Sequence[Event]) -> list[Event]:
-    types, from_us = set(key.types), key.from_us
-    return [event for event in events if event.type in types and event.accepted_us >= from_us]
-
-
-def _filtered(
-    matched: dict[_RoutingKey, list[Event]], envelope_of: Callable[[Event], bytes]
-) -> tuple[dict[_RoutingKey, list[Event]], dict[str | None, str]]:
-    """Also returns why each filter that does not compile lets all pass.
-
-    Goes event by event, so that only one is held in parsed form.
-    """
-    programs = {}
-    errors: dict[str | None, str] = {}
-    for expression in {key.filter for key in matched if key.filter}:
-        try:
-            programs[expression] = filters.program(expression)
-        except PomboError as error:
-            errors[expression] = error.message
-    asked: dict[str, tuple[Event, dict[str, None]]] = {}
-    for key, events in matched.items():
-        if key.filter in programs:
-            for event in events:
-                asked.setdefault(event.id, (event, {}))[1][key.filter] = None
-    passed: dict[str, set[str]] = {expression: set() for expression in programs}
-    judge = filters.Judge()
-    for event, expressions in asked.values():
-        verdicts = judge.verdicts(envelope_of(event), [programs[each] for each in expressions])
-        for expression in compress(expressions, verdicts):
-            passed[expression].add(event.id)
+def _unjudged(table: Table, event: Event, verdicts: Verdicts) -> set[str]:
     return {
-        key: [event for event in events if event.id in passed[key.filter]] if key.filter in passed else events
-        for key, events in matched.items()
-    }, errors
+        spec.filter
+        for _, spec, created_us in table.rules_for(event.type)
+        if spec.filter and event.accepted_us >= created_us and (event.id, spec.filter) not in verdicts
+    }
+
+
+async def judge(
+    table: Table,
+    events: Sequence[Event],
+    envelope_of: Callable[[Event], bytes],
+    verdicts: Verdicts,
+    seconds: float = math.inf,
+) -> int:
+    """Add what `verdicts` lacks for the first events, until the time is up. Returns how many those are, at least one.
+
+    An event's envelope is made at most once, and only if a rule that matches it has a filter.
+    """
+    deadline = time.monotonic() + seconds
+    waiting: deque[tuple[int, runner.Question]] = deque()  # each with its event's place
+    unread = enumerate(events if table.has_filters else ())
+    while True:
+        size_bytes = 0
+        for place, event in () if waiting else unread:
+            if expressions := _unjudged(table, event, verdicts):
+                envelope = envelope_of(event)
+                waiting += ((place, (envelope, expression)) for expression in expressions)
+                if (size_bytes := size_bytes + len(envelope)) >= _ASKED_BYTES:
+                    break
+        if not waiting:
+            return len(events)
+        if waiting[0][0] and time.monotonic() > deadline:
+            return waiting[0][0]
+        for verdict in await runner.first_verdicts(table.workspace, [question for _, question in waiting]):
+            place, (_, expression) = waiting.popleft()
+            verdicts[events[place].id, expression] = verdict
+
+
+def _route(
+    key: _RoutingKey, subscriptions: list[str], events: Sequence[Event], verdicts: Verdicts
+) -> Route | None:
+    types, from_us = set(key.types), key.from_us
+    chosen = [event for event in events if event.type in types and event.accepted_us >= from_us]
+    if key.filter:
+        chosen = [event for event in chosen if verdicts[event.id, key.filter]]
+    if not chosen:
+        return None
+    verdict = verdicts[chosen[0].id, key.filter] if key.filter else True
+    return Route(
+        subscriptions,
+        [event.id for event in chosen],
+        [event.ordering_key for event in chosen] if key.ordered else None,
+        [_due(event) for event in chosen] if any(event.deliver_at for event in chosen) else None,
+        datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
+        verdict if isinstance(verdict, str) else None,
+    )
+
+
+def routes(table: Table, events: Sequence[Event], verdicts: Verdicts) -> list[Route]:
+    """For events that `judge` has been through."""
+    found = (_route(*each, events, verdicts) for each in _routing_keys(table, events).items())
+    return [route for route in found if route]
 
 
 async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Event], bytes]) -> list[Route]:
-    """An event's data is parsed at most once, and only if a rule that matches it has a filter."""
-    by_key = _routing_keys(table, events)
-    matched = {key: _matching(key, events) for key in by_key}
-    errors: dict[str | None, str] = {}
-    if any(key.filter for key in by_key):
-        # Filters are a tenant's own code, so they take turns with the event loop instead of holding it.
-        matched, errors = await asyncio.to_thread(_filtered, matched, envelope_of)
-    any_scheduled = any(event.deliver_at for event in events)
-    return [
-        Route(
-            by_key[key],
-            [event.id for event in chosen],
-            [event.ordering_key for event in chosen] if key.ordered else None,
-            [_due(event) for event in chosen] if any_scheduled else None,
-            datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
-            errors.get(key.filter),
-        )
-        for key, chosen in matched.items()
-        if chosen
-    ]
+    verdicts: Verdicts = {}
+    await judge(table, events, envelope_of, verdicts)
+    return routes(table, events, verdicts)

@@ -9,11 +9,14 @@ from typing import Any
 from pombo.errors import MisconfiguredError, UnavailableError
 from pombo.kafka import connection
 from pombo.kafka.offsets import Offsets
+from pombo.kafka.reader import Reader
 from pombo.kafka.records import Record
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, retry_forever, wait_until_set
 from pombo_processors.consumer import faust_app
-from pombo_processors.consumer.loop import Batches
+from pombo_processors.consumer.checkpoints import Checkpoint
+from pombo_processors.consumer.fair_loop import FairBatches
+from pombo_processors.consumer.loop import Batches, Loop
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.consumer.watchdog import Watchdog
 
@@ -32,7 +35,7 @@ _UNASSIGNED_SECONDS = 30
 class Agent:
     """Faust acknowledges the records that it skips in a rebalance, so its own commits are off.
 
-    Each assignment has its own `Batches`, which commits offsets, and each record must follow the last.
+    Each assignment has its own `Loop`, which commits offsets, and each record must follow the last.
     """
 
     def __init__(self, services: Services, stage: Stage) -> None:
@@ -41,7 +44,7 @@ class Agent:
         self._stage = stage
         self._app: Any = None
         self._assigned_at: float | None = None  # when this app first got its partitions
-        self._batches: Batches | None = None
+        self._batches: Loop | None = None
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.refusal: str | None = None  # why Kafka does not let the stage read
 
@@ -119,9 +122,18 @@ class Agent:
             self._owned = partitions
             self._expected: Offsets = {}
             self._watchdog = Watchdog()
-            self._batches = Batches(self._stage, partial(self._commit, app), self._failure)
+            self._committed: Checkpoint = {}  # by earlier owners
+            self._batches = self._new_loop(app)
             self._stage.assigned(self._owned)
             self._assigned_at = self._assigned_at or time.monotonic()
+
+    def _new_loop(self, app: object) -> Loop:
+        commit = partial(self._commit, app)
+        if self._stage.keys_apart:
+            return FairBatches(
+                self._stage, commit, self._failure, Reader(self._services.settings), self._committed
+            )
+        return Batches(self._stage, commit, self._failure)
 
     async def _take(self, app: object, record: Record) -> None:
         if app is self._app and (batches := self._batches) and await self._is_next(record):
@@ -129,10 +141,11 @@ class Agent:
 
     async def _places(self) -> Offsets:
         """The offset that must come next in each partition of this assignment. Raises `UnavailableError`."""
-        expected, owned = self._expected, self._owned
+        expected, committed, owned = self._expected, self._committed, self._owned
         if owned and not expected:
-            for where, offset in (await self._consumer_offsets.next_offsets(self._stage.name, owned)).items():
-                expected.setdefault(where, offset)
+            for where, progress in (await self._consumer_offsets.progress(self._stage.name, owned)).items():
+                committed.setdefault(where, progress)
+                expected.setdefault(where, progress.offset)
         return expected
 
     async def _is_next(self, record: Record) -> bool:
@@ -152,10 +165,9 @@ class Agent:
         expected[where] = record.offset + 1
         return True
 
-    async def _commit(self, app: object, offsets: Offsets) -> None:
-        """One that a rebalance overtakes only leads to repeats."""
+    async def _commit(self, app: object, checkpoint: Checkpoint) -> None:
         try:
-            await faust_app.commit(app, self._services.settings, offsets)
+            await faust_app.commit(app, self._services.settings, checkpoint)
         except Exception as error:
             if app is self._app:
                 self._trouble = error
@@ -176,7 +188,7 @@ class Agent:
             elif time.monotonic() - self._revoked_at > _UNASSIGNED_SECONDS:
                 self._trouble = "it could not join its group"
 
-    async def _has_read_all(self, batches: Batches, watchdog: Watchdog) -> bool:
+    async def _has_read_all(self, batches: Loop, watchdog: Watchdog) -> bool:
         """Ends the app if a partition is stuck. Raises `UnavailableError`."""
         positions = await self._places()
         ends = await self._consumer_offsets.ends(positions)

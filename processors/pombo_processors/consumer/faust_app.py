@@ -17,10 +17,10 @@ from faust.contrib.asgi import bind_to_running_loop
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from pombo.kafka import connection, topics
-from pombo.kafka.offsets import Offsets
+from pombo.kafka import connection, progress, topics
 from pombo.kafka.records import Record
 from pombo.settings import Settings
+from pombo_processors.consumer.checkpoints import Checkpoint
 
 _SESSION_SECONDS = 6  # the least that a broker allows by default
 _LEAVE_SECONDS = 2
@@ -42,6 +42,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer._fetcher._prefetch_backoff = _PREFETCH_BACKOFF_SECONDS
         fetch = self._fetch_records(consumer, active_partitions, timeout, _MAX_POLL_RECORDS)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(fetch, self.thread_loop))
+
+    async def _commit(self, offsets: Any) -> bool:
+        """Takes each partition's `Progress`. Faust's own has no place for a note."""
+        await progress.commit(self._ensure_consumer(), offsets)
+        return True
 
     async def on_thread_stop(self) -> None:
         """Leaving the group can wait for ever, and Faust joins this thread with the main loop blocked."""
@@ -120,7 +125,7 @@ def _new_app(settings: Settings, stage: str) -> Any:
         broker_heartbeat_interval=1,
         broker_rebalance_timeout=_SESSION_SECONDS + 1,
         broker_request_timeout=_SESSION_SECONDS + 3,
-        broker_commit_interval=3600,  # `Batches` commits
+        broker_commit_interval=3600,  # `Checkpoints` commits
         consumer_max_fetch_size=topics.MAX_RECORD_BYTES,
         consumer_auto_offset_reset="earliest",
         key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
@@ -156,7 +161,15 @@ def create(
             message = event.message
             topic = message.topic.removeprefix(prefix)
             await on_record(
-                event.app, Record(topic, message.partition, message.offset, message.key, message.value)
+                event.app,
+                Record(
+                    topic,
+                    message.partition,
+                    message.offset,
+                    message.key,
+                    message.value,
+                    int(message.timestamp * 1000),
+                ),
             )
 
     async def revoked(sender: Any, *_: object, **__: object) -> None:
@@ -174,11 +187,11 @@ def create(
     return app
 
 
-async def commit(app: Any, settings: Settings, offsets: Offsets) -> None:
+async def commit(app: Any, settings: Settings, checkpoint: Checkpoint) -> None:
     """Faust's public way commits only what it has acknowledged."""
     prefix = settings.topic_prefix
     await app.consumer._commit(
-        {TP(prefix + topic, partition): offset for (topic, partition), offset in offsets.items()}
+        {TP(prefix + topic, partition): at for (topic, partition), at in checkpoint.items()}
     )
 
 

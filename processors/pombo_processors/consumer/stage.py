@@ -35,6 +35,8 @@ class Stage:
     """
 
     name: str
+    # If true, each call of `apply` has records of one key, and calls for different keys run side by side.
+    keys_apart = False
 
     async def apply(self, records: list[Record]) -> None:
         raise NotImplementedError

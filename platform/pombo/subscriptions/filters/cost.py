@@ -86,8 +86,8 @@ def _loop_cost(loop: Node, body: list[Node]) -> int:
     return sum(_own_cost(node, True) for node in body)
 
 
-def check(tree: Node) -> None:
-    """Raises `invalid_subscription`."""
+def check(tree: Node) -> int:
+    """Returns the filter's points. Raises `invalid_subscription`."""
     nodes = walk(tree)
     bodies = {
         loop: [node for part in loop.children[1:] for node in walk(part)]
@@ -96,5 +96,7 @@ def check(tree: Node) -> None:
     }
     cost = sum(_LOOP_COST + _loop_cost(loop, body) for loop, body in bodies.items())
     repeated = {node for body in bodies.values() for node in body}
-    if cost + sum(_own_cost(node, False) for node in nodes if node not in repeated) > MAX_COST:
+    cost += sum(_own_cost(node, False) for node in nodes if node not in repeated)
+    if cost > MAX_COST:
         raise refusal("does too much for each event: use fewer or shorter loops, patterns and additions")
+    return cost

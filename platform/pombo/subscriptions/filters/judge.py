@@ -2,7 +2,7 @@
 
 import json
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pombo.errors import PomboError
 from pombo.model.validation import without_lone_surrogates
@@ -13,19 +13,24 @@ MAX_BYTES = 1024
 _INTEGER_DIGITS = 20
 
 
+class Program(NamedTuple):
+    compiled: Any
+    points: int  # see `cost`
+
+
 @lru_cache(maxsize=4096)
-def program(expression: str) -> Any:
+def program(expression: str) -> Program:
     """Blocks for a moment. Raises `invalid_subscription`."""
     if len(expression.encode(errors="replace")) > MAX_BYTES:
         raise library.refusal(f"must be at most {MAX_BYTES} bytes")
     tree = syntax.parse(expression)
     shapes = inference.infer(tree)
-    cost.check(tree)
+    points = cost.check(tree)
     try:
-        return library.compile(rewrite(tree, shapes))
+        return Program(library.compile(rewrite(tree, shapes)), points)
     except PomboError:
         # Corrections add levels, and the library takes 96. A filter with none to spare runs, and has a warning.
-        return library.compile(rewrite(tree, shapes, corrected=False))
+        return Program(library.compile(rewrite(tree, shapes, corrected=False)), points)
 
 
 def _integer(digits: str) -> int | float:
@@ -46,15 +51,17 @@ class Judge:
     def __init__(self) -> None:
         self._kept: list[Any] = []
         self._context = library.context(functions.by_name(self._kept))
+        self._envelope = b""
+        self._is_readable = False
 
-    def verdicts(self, envelope: bytes, programs: list[Any]) -> list[bool]:
-        """Converts the envelope once for all the programs."""
-        try:
-            self._context.add_variable("event", _parse(envelope))
-        except (ValueError, RecursionError):
-            return [False] * len(programs)
-        return [self._passes(each) for each in programs]
-
-    def _passes(self, compiled: Any) -> bool:
+    def passes(self, envelope: bytes, program: Program) -> bool:
+        """Converts the envelope only if it is not the last call's."""
+        if envelope is not self._envelope:
+            self._envelope = envelope
+            try:
+                self._context.add_variable("event", _parse(envelope))
+                self._is_readable = True
+            except (ValueError, RecursionError):
+                self._is_readable = False
         self._kept.clear()
-        return library.execute(compiled, self._context) is True
+        return self._is_readable and library.execute(program.compiled, self._context) is True

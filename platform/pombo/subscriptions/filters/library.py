@@ -1,7 +1,9 @@
 """The only file that touches the CEL library."""
 
 import logging
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from pombo.errors import PomboError
@@ -15,7 +17,8 @@ def refusal(reason: str) -> PomboError:
 
 
 def _cel() -> Any:
-    """Imported on first use: it takes most of a second, which a process without filters need not pay."""
+    """Imported on first use, and without its command line, which would take most of a second and 20 MB."""
+    sys.modules.setdefault("cel.cli", ModuleType("cel.cli"))
     import cel
 
     return cel

@@ -1,0 +1,59 @@
+"""What the store has written and the tap has not sent, kept so that the tap need not read it back."""
+
+import asyncio
+from collections import Counter
+
+from pombo.errors import UnavailableError
+from pombo.store import writer
+from pombo.store.tap import Tap
+
+_MAX_UNPUBLISHED_BYTES = 12 * 1024 * 1024
+_EVENT_BYTES = 600  # beside its data
+
+
+class Unpublished:
+    def __init__(self, tap: Tap) -> None:
+        self._tap = tap
+        self._stored: dict[str, list[writer.Stored]] = {}
+        self._bytes: Counter[str] = Counter()
+        self._total_bytes = 0
+        self._is_failing = False
+        self._taken = asyncio.Event()
+
+    def add(self, workspace: str, stored: writer.Stored) -> None:
+        if self._is_failing:
+            self._stored[workspace] = [_without_events(stored)]
+            return
+        self._stored.setdefault(workspace, []).append(stored._replace(left=()))
+        size_bytes = sum([len(event.data) for event in stored.events]) + _EVENT_BYTES * len(stored.events)
+        self._bytes[workspace] += size_bytes
+        self._total_bytes += size_bytes
+
+    async def wait_for_room(self, workspace: str) -> None:
+        """Until the next `publish`, if the workspace has more waiting than there is room left.
+
+        A topic that refuses does not stop the store: nothing is kept then.
+        """
+        while self._bytes[workspace] > max(_MAX_UNPUBLISHED_BYTES - self._total_bytes, 0):
+            self._taken.clear()
+            await self._taken.wait()
+
+    async def publish(self) -> None:
+        """All that was added before the call. Raises `UnavailableError`."""
+        stored, self._stored = self._stored, {}
+        self._bytes, self._total_bytes = Counter(), 0
+        self._taken.set()
+        try:
+            if stored:
+                await self._tap.publish(stored)
+        except UnavailableError:
+            for workspace, writes in stored.items():
+                self._stored.setdefault(workspace, [_without_events(writes[-1])])
+            self._is_failing = True
+            raise
+        self._is_failing = False
+
+
+def _without_events(stored: writer.Stored) -> writer.Stored:
+    """The tap then reads them from the table."""
+    return stored._replace(events=[], prefixes=[], left=())
