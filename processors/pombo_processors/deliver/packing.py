@@ -135,7 +135,7 @@ class BatchPacker(Packer):
         if self._suspects:
             for message in batch:
                 self._suspects.pop(message.id, None)
-        if attempts[0].status not in REFUSALS:
+        if attempts[0].status not in REFUSALS or batch[0].count >= self._max_attempts:
             return True
         # An event that was refused alone is a half too, so that its retries spoil no other batch.
         middle = (len(batch) + 1) // 2
