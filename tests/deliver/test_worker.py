@@ -162,13 +162,29 @@ async def test_a_postgres_that_is_always_slow_to_lease_still_lets_attempts_go(be
         await bench.reaches(0, 2, 2)
 
 
+async def in_batches(deployment, bench, max_in_flight, **batch):
+    change = {"delivery": {"max_in_flight": max_in_flight, "retry": None, "batch": batch}}
+    destinations = Destinations(deployment.settings)
+    await registry.patch(bench.db, bench.shared.cipher, destinations, bench.workspace, bench.hook, change)
+
+
+async def test_batches_that_are_leased_on_insert_follow_on_a_busy_socket(deployment, bench):
+    await in_batches(deployment, bench, 1, max_events=10)
+    await bench.store(1)
+    async with bench.running():
+        await bench.reaches(0, 1, 1)
+        offer = await eventually(lambda: bench.worker.offer(10))
+        assert bench.worker.offer(1000) is None
+        lots = [await bench.store(10, lambda *_: offer) for _ in range(3)]
+
+        assert all(bench.worker.take(lot.leased, Grant(offer.revision, time.monotonic())) for lot in lots)
+        await bench.reaches(0, 31, 31)
+    assert bench.destination.batches[1:] == [[each.id for each in lot.leased] for lot in lots]
+    assert bench.counted("on_insert") == 30
+
+
 async def test_batches_under_way_hold_at_most_half_of_the_memory_for_them(deployment, bench):
-    change = {
-        "delivery": {"max_in_flight": 32, "retry": None, "batch": {"max_events": 1000, "max_bytes": 100_000}}
-    }
-    await registry.patch(
-        bench.db, bench.shared.cipher, Destinations(deployment.settings), bench.workspace, bench.hook, change
-    )
+    await in_batches(deployment, bench, 32, max_events=1000, max_bytes=100_000)
     budget = bench.shared.free_batch_bytes = 2_000_000
     await bench.store(200, data=b'"%b"' % (b"x" * 30_000))
     bench.destination.gate.clear()

@@ -66,6 +66,15 @@ def test_time_spent_prefetched_counts_as_waiting():
     assert len(prefetch) == 1
 
 
+def test_what_joins_prefetched_messages_does_not_prolong_their_grant():
+    prefetch, batch = Prefetch(), [Message("a", 1, 0, 0, b"")]
+    prefetch.fill([batch], Grant(0, 10), now=10)
+    prefetch.fill([batch], Grant(0, 10.3), now=10.3)
+    assert (prefetch.grant, len(prefetch.take_all())) == (Grant(0, 10), 2)
+    prefetch.fill([batch], Grant(0, 11), now=11)
+    assert prefetch.grant == Grant(0, 11)
+
+
 def test_a_grant_holds_for_its_own_revision_until_it_lapses():
     grant = Grant(revision=3, asked_at=10)
     assert may_start(grant, 3, 10 + START_SECONDS - 0.01)

@@ -32,8 +32,12 @@ class Prefetch:
         return len(self._ends)
 
     def fill(self, batches: list[list[Message]], grant: Grant, now: float) -> None:
+        """What joins others starts under the older of the two grants, which must be of one revision."""
+        if self._batches:
+            self.grant = min(self.grant, grant)
+        else:
+            self.grant, self._filled_at = grant, now
         self._batches.extend(batches)
-        self.grant, self._filled_at = grant, now
 
     def take(self, now: float) -> list[Message]:
         """The next request's messages, if there is one."""

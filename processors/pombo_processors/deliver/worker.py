@@ -59,6 +59,7 @@ class Worker:
         self._completer = Completer(shared, subscription, self._health, self.wake)
         self._in_flight: set[asyncio.Task[None]] = set()
         self._is_leasing = False
+        self._is_behind = False  # its last lease left more waiting
         self._due_at = 0.0  # when there may next be something to lease
         self._rests_until = 0.0
         self._changed = asyncio.Event()
@@ -96,18 +97,30 @@ class Worker:
         target, now = self._target, time.monotonic()
         if self.closing or not target or target.delivery.ordered or not self._health.is_healthy:
             return None
-        if self._due_at <= now or not self._is_unhindered(target) or target.packer.must_peek:
+        if not self._is_unhindered(target) or target.packer.must_peek:
             return None
-        fits = (slots := self._slots()) and count <= target.packer.capacity(slots) + self._ahead(target, now)
+        if isinstance(target.packer, BatchPacker):
+            # A busy store asks just after it has handed over the last lot, and by its commit that has been sent.
+            busy = len(self._in_flight) + len(self._prefetch)
+            slots = target.delivery.max_in_flight + self._prefetch.room(now) - busy
+            fits = not (self._is_behind or self._completer.is_full()) and count <= target.packer.capacity(
+                slots
+            )
+        else:
+            slots = self._slots() if self._due_at > now else 0
+            fits = slots > 0 and count <= target.packer.capacity(slots) + self._prefetch.room(now)
         return Offer(target.revision, target.lease_seconds(writer.TIMEOUT_SECONDS)) if fits else None
 
     def take(self, messages: list[Message], grant: Grant) -> bool:
         """Start what the store has leased under an offer, unless that no longer holds."""
-        if (target := self._may_start(grant)) and (slots := self._slots()):
-            metrics.ON_INSERT.inc(len(messages))
-            self._start(target, messages, slots, grant)
-            return True
-        return False
+        target, slots = self._may_start(grant), self._slots()
+        if not target or not (
+            slots or (isinstance(target.packer, BatchPacker) and (self._in_flight or self._is_leasing))
+        ):
+            return False
+        metrics.ON_INSERT.inc(len(messages))
+        self._start(target, messages, slots, grant)
+        return True
 
     def close(self) -> None:
         """Start nothing more."""
@@ -212,7 +225,9 @@ class Worker:
     async def _lease(self, target: _Target, slots: int, ripe: float) -> int:
         db, grant = self._shared.db, Grant(target.revision, time.monotonic())
         most = int(min(target.packer.capacity(slots), ripe, MAX_LEASE - MAX_LEASE % target.packer.size))
-        seconds, ahead = target.lease_seconds(pool.TIMEOUT_SECONDS), self._ahead(target, grant.asked_at)
+        seconds = target.lease_seconds(pool.TIMEOUT_SECONDS)
+        may_prefetch = target.packer.may_prefetch and self._is_unhindered(target)
+        ahead = self._prefetch.room(grant.asked_at) if may_prefetch else 0
         self._shared.free_sockets -= slots
         self._is_leasing = True
         try:
@@ -226,7 +241,8 @@ class Worker:
 
         if leased.revision != target.revision:
             self._drop_target()
-        if self._target is None or len(leased.messages) >= most:
+        self._is_behind = len(leased.messages) >= most
+        if self._target is None or self._is_behind:
             self.wake()
         elif leased.next_due_seconds is not None:
             self.wake(time.monotonic() + leased.next_due_seconds)
@@ -242,20 +258,22 @@ class Worker:
 
     def _start(self, target: _Target, messages: list[Message], slots: int, grant: Grant) -> int:
         """Start up to `slots` requests, and keep the other messages for when those end."""
-        batches, started = target.packer.pack(messages), 0
+        now, started = time.monotonic(), 0
+        self._prefetch.fill(target.packer.pack(messages), grant, now)
+        if not starts.may_start(self._prefetch.grant, target.revision, now):
+            self._release_prefetched()
         # The first is always started, since the packer may have less room now than when it asked for them.
-        while started < min(len(batches), slots) and (not started or target.packer.slots(1)):
-            target.packer.begin(batches[started])
-            self._in_flight.add(asyncio.create_task(self._send(target, batches[started])))
+        while started < slots and self._prefetch and (not started or target.packer.slots(1)):
+            target.packer.begin(batch := self._prefetch.take(now))
+            self._in_flight.add(asyncio.create_task(self._send(target, batch)))
             started += 1
         self._rate.spend(started)
         self._shared.free_sockets -= started
-        if rest := batches[started:]:
-            self._prefetch.fill(rest, grant, now := time.monotonic())
-            if target.delivery.rate_per_second:  # what follows on a socket is not counted
-                self._release_prefetched()
-            else:
-                asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
+        if target.delivery.rate_per_second:  # what follows on a socket would not be counted
+            self._release_prefetched()
+        elif self._prefetch:
+            grant = self._prefetch.grant
+            asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
         return started
 
     async def _send(self, target: _Target, batch: list[Message]) -> None:
@@ -284,9 +302,6 @@ class Worker:
 
     def _is_unhindered(self, target: _Target) -> bool:
         return not (target.delivery.rate_per_second or self._health.failures_in_a_row)
-
-    def _ahead(self, target: _Target, now: float) -> int:
-        return self._prefetch.room(now) if target.packer.may_prefetch and self._is_unhindered(target) else 0
 
     def _slots(self) -> int:
         if self._target is None:
