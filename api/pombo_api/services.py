@@ -54,4 +54,6 @@ class Services:
             self.activity.run(),
             self.keys.run(),
             self.connections.run(),
+            self.consumers.run(),
+            self.tails.run(),
         ]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from pombo.errors import UnavailableError
-from pombo.model.ids import floor_at
+from pombo.model.ids import floor_at, time_of
 from pombo.postgres import partitions
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
@@ -19,6 +19,12 @@ _HAS_DELIVERIES = """
     SELECT true FROM pombo.queues q, LATERAL (
         SELECT FROM pombo.backlog b WHERE b.subscription = q.subscription
         AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending LIMIT 1"""
+
+# Writes only a change, so that an idle Pombo uses no transaction id.
+_MOVE_HORIZON = """
+    WITH moved AS (UPDATE pombo.policy SET idempotency_window = $1, horizon = greatest(horizon, $2)
+                   WHERE idempotency_window <> $1 OR horizon < $2)
+    SELECT greatest(horizon, $2) FROM pombo.policy"""
 
 
 async def _delete(db: Database, table: str, condition: str, *args: object) -> None:
@@ -64,11 +70,7 @@ async def run_once(db: Database, settings: Settings) -> None:
     logs_cutoff = now - timedelta(settings.log_retention_days)
 
     # Readers stop at the horizon at once; the rows go when their whole day has passed it.
-    horizon = await db.value(
-        "UPDATE pombo.policy SET idempotency_window = $1, horizon = greatest(horizon, $2) RETURNING horizon",
-        window,
-        floor_at(events_cutoff),
-    )
+    horizon = await db.value(_MOVE_HORIZON, window, floor_at(events_cutoff))
     tables = partitions.ATTEMPTS, partitions.ACTIVITY, partitions.EVENTS
     steps: list[Callable[[], Awaitable[None]]] = [
         *(partial(table.ensure, db, (now + timedelta(hours=1)).date()) for table in tables),
@@ -79,7 +81,7 @@ async def run_once(db: Database, settings: Settings) -> None:
         partial(_delete, db, "tickets", "expires_at < $1", now),
         partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),
         partial(partitions.ACTIVITY.drop_before, db, logs_cutoff),
-        partial(partitions.EVENTS.drop_before, db, events_cutoff, _HAS_DELIVERIES),
+        partial(partitions.EVENTS.drop_before, db, events_cutoff, _HAS_DELIVERIES, time_of(horizon)),
     ]
     # Someone's long query on one table holds back only that table's step.
     postponed = None

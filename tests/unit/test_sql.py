@@ -66,7 +66,7 @@ def test_every_file_of_functions_is_installed_once():
 
 def test_every_definition_can_be_installed_again():
     text = "".join(without_comments((PACKAGE / file).read_text()) for file in functions.FILES)
-    assert len(re.findall(r"\bCREATE\b", text, re.I)) == len(FUNCTIONS)
+    assert len(re.findall(r"\bCREATE\b(?! OR REPLACE TRIGGER)", text, re.I)) == len(FUNCTIONS)
 
 
 def test_a_name_has_one_home():
@@ -100,7 +100,7 @@ def test_todays_code_calls_nothing_that_is_kept_only_for_an_earlier_version():
 
 def test_each_operation_of_the_ledger_has_its_planner_settings():
     """An operation is a function that locks a queue. Replacing it drops any setting that its text lacks."""
-    operations = [each for each in FUNCTIONS if "open_queue" in calls(each.body)]
+    operations = [each for each in FUNCTIONS if {"open_queue", "may_have_work"} & calls(each.body)]
     assert {"store", "lease", "ack", "settle", "rewind_step"} <= {each.name for each in operations}
     for operation in operations:
         assert set(re.findall(r"SET (\w+ = \w+)", operation.header)) >= PLANNER_SETTINGS, operation.name

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from pombo.errors import PomboError, UnavailableError
+from pombo.errors import BusyError, PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
 from pombo.queue.messages import Handles, Message
@@ -37,6 +38,7 @@ class Leases(NamedTuple):
     seconds: int
     max_attempts: int | None
     next_due_seconds: float | None
+    revision: int
 
 
 class PullConsumers:
@@ -46,11 +48,27 @@ class PullConsumers:
         self._coalescer = Coalescer(_MESSAGES_A_QUERY, fail_together=True)
         self._known: LRUCache[tuple[str, str], PullConsumer] = LRUCache(_MAX_KNOWN)
         # Only the first who waits looks for messages, so a notification costs one query however many wait.
-        self._waiting: dict[str, dict[HeldConnection, None]] = {}
+        self._waiting: dict[str, dict[HeldConnection, int]] = {}  # each with the revision that it last saw
 
     def notify(self, subscription: str) -> None:
         if waiting := self._waiting.get(subscription):
             next(iter(waiting)).woken.set()
+
+    async def run(self) -> None:
+        """Make up for lost notifications, with one query for all who wait."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            revisions = {
+                subscription: next(iter(held.values())) for subscription, held in self._waiting.items()
+            }
+            try:
+                stirred = await ledger.worth_leasing(self._db, revisions, _POLL_SECONDS) if revisions else []
+            except BusyError:
+                continue
+            except UnavailableError:
+                stirred = list(revisions)  # each then tells its client of the outage
+            for subscription in stirred:
+                self.notify(subscription)
 
     async def find(self, workspace: str, subscription: str, *, afresh: bool = False) -> PullConsumer:
         """May be out of date, unless `afresh`; the ledger says so when it is used."""
@@ -76,7 +94,9 @@ class PullConsumers:
             leased = await self._coalescer.submit(consumer.subscription, work, most, most, kind)
             if leased.revision == consumer.revision:
                 limit = consumer.delivery.retry.max_attempts
-                return Leases(leased.messages, lease_seconds, limit, leased.next_due_seconds)
+                return Leases(
+                    leased.messages, lease_seconds, limit, leased.next_due_seconds, consumer.revision
+                )
             afresh = True
 
     async def _lease_for_all(
@@ -108,15 +128,15 @@ class PullConsumers:
         """Lease as soon as there is something, unless the connection ends or the time is up first."""
         deadline = time.monotonic() + wait_seconds
         waiting = self._waiting.setdefault(consumer.subscription, {})
-        waiting[held] = None
+        waiting[held] = consumer.revision
         try:
             while True:
                 leased = await self.lease(consumer, most, seconds)
                 if leased.messages:
                     return leased
-                due = leased.next_due_seconds
-                pause = _POLL_SECONDS if due is None else min(due, _POLL_SECONDS)
-                await held.sleep(min(pause, deadline - time.monotonic()))
+                waiting[held] = leased.revision
+                due = math.inf if leased.next_due_seconds is None else leased.next_due_seconds
+                await held.sleep(min(due, deadline - time.monotonic()))
                 while next(iter(waiting)) is not held and not held.ended and time.monotonic() < deadline:
                     await held.sleep(deadline - time.monotonic())
                 if held.ended or time.monotonic() >= deadline:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -70,6 +70,10 @@ class Tail:
         self.stale = asyncio.Event()
         self.reader = asyncio.create_task(self._follow())
 
+    @property
+    def last_seq(self) -> int:
+        return self._end
+
     async def _read(self, seq: int, most: int) -> list[Entry]:
         return [_entry(*item) for item in await reader.read_after(self._db, self._workspace, seq, most)]
 
@@ -98,7 +102,7 @@ class Tail:
             if page:
                 self._remember(page)
             if len(page) < _PAGE:
-                await wait_until_set(self.stale, _POLL_SECONDS)
+                await wait_until_set(self.stale, None)
 
     def _remember(self, page: list[Entry]) -> None:
         dropped = 0
@@ -122,6 +126,15 @@ class Tails:
     def notify(self, workspace: str) -> None:
         if tail := self._tails.get(workspace):
             tail.stale.set()
+
+    async def run(self) -> None:
+        """Make up for lost notifications and failed reads, with one query for all tails."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if seqs := {workspace: tail.last_seq for workspace, tail in self._tails.items()}:
+                with suppress(UnavailableError):
+                    for workspace in await reader.moved_past(self._db, seqs):
+                        self.notify(workspace)
 
     @contextmanager
     def follow(self, workspace: str, last_seq: int, follower: HeldConnection) -> Iterator[Tail]:

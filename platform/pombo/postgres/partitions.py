@@ -40,6 +40,7 @@ async def _turn(
 class Partitioned:
     table: str
     by_ulid: bool  # else by time
+    listed_in: tuple[str, ...] = ()  # tables whose rows go with the partition of their `day`
 
     def _name(self, day: date) -> str:
         return f"pombo.{self.table}_{day:%Y%m%d}"
@@ -72,17 +73,22 @@ class Partitioned:
         for day in {time_of(ulid).date() for ulid in ulids}:
             await self.ensure(db, day)
 
-    async def drop_before(self, db: Database, cutoff: datetime, needed: str | None = None) -> None:
+    async def drop_before(
+        self, db: Database, cutoff: datetime, needed: str | None = None, latest_cutoff: datetime | None = None
+    ) -> None:
         """Drop the days that ended by `cutoff`, also finishing what an interrupted call left half done.
 
         `needed` is a query that takes a day's two bounds, and gives true if that day must stay for now.
+        `latest_cutoff`, if no call has ever had a later one, saves looking at the days after it.
         """
         rows = await db.fetch(
             """SELECT to_date(right(relname, 8), 'YYYYMMDD'), relispartition AND NOT inhdetachpending
-               FROM pg_class LEFT JOIN pg_inherits ON inhrelid = oid
+               FROM pg_class LEFT JOIN LATERAL (SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = oid LIMIT 1) i ON true
                WHERE relnamespace = 'pombo'::regnamespace AND relkind = 'r' AND relname ~ ('^' || $1 || '_[0-9]{8}$')
+                 AND relname BETWEEN ($1 || '_0')::name AND ($1 || '_' || $2)::name
                ORDER BY inhdetachpending IS NOT TRUE, relname""",
             self.table,
+            f"{latest_cutoff or date.max:%Y%m%d}",
         )
         for day, in_use in rows:
             expired = _midnight(day + timedelta(1)) <= cutoff
@@ -108,10 +114,12 @@ class Partitioned:
         # Asked again: the detach has waited for every transaction that could still write to this day.
         if expired and not await is_needed():
             await connection.execute(f"DROP TABLE {self._name(day)}")
+            for table in self.listed_in:
+                await connection.execute(f"DELETE FROM pombo.{table} WHERE day = $1", day)
         else:
             await self._attach(connection, day)
 
 
-EVENTS = Partitioned("events", by_ulid=True)
+EVENTS = Partitioned("events", by_ulid=True, listed_in=("event_days", "event_type_days"))
 ATTEMPTS = Partitioned("attempts", by_ulid=False)
 ACTIVITY = Partitioned("activity", by_ulid=True)

@@ -32,11 +32,14 @@ BEGIN
     END IF;
 
     RETURN QUERY
-    SELECT claim.key, held.event_id::text COLLATE "default",
-           held.recorded OR held.event_id < (SELECT horizon FROM pombo.policy)
-           OR EXISTS (SELECT FROM pombo.events e WHERE e.account_id = workspace_ AND e.id = held.event_id OFFSET 0)
-    FROM unnest(keys, ids) AS claim (key, id),
-         LATERAL (SELECT event_id, recorded FROM pombo.idempotency_keys k
-                  WHERE k.account_number = account AND k.key = claim.key OFFSET 0) held
-    WHERE held.event_id <> claim.id;
+    WITH taken AS MATERIALIZED (
+        SELECT claim.key, held.event_id, held.recorded OR held.event_id < (SELECT horizon FROM pombo.policy) AS is_sure
+        FROM unnest(keys, ids) AS claim (key, id),
+             LATERAL (SELECT event_id, recorded FROM pombo.idempotency_keys k
+                      WHERE k.account_number = account AND k.key = claim.key OFFSET 0) held
+        WHERE held.event_id <> claim.id
+    )
+    SELECT key, event_id::text COLLATE "default", is_sure OR event_id IN (
+        SELECT id FROM pombo.events_by_id(workspace_, ARRAY(SELECT event_id FROM taken WHERE NOT is_sure)))
+    FROM taken;
 END $$;

@@ -4,6 +4,7 @@ DECLARE
     size integer := pombo.count_deliveries(chunks);
     undue integer := pombo.count_deliveries(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'scheduled'));
     replaced integer;
+    tenant text;
 BEGIN
     IF size = 0 THEN
         RETURN q;
@@ -13,13 +14,17 @@ BEGIN
         FROM unnest(chunks) chunk, unnest(chunk.ids) id));
     GET DIAGNOSTICS replaced = ROW_COUNT;
 
-    WITH letter AS (
+    tenant := pombo.tenant_text(q.workspace);
+    WITH members AS MATERIALIZED (
+        SELECT chunk.position, chunk.attempts, chunk.ordering_key, chunk.envelope, member
+        FROM unnest(chunks) chunk, unnest(chunk.ids) member
+    ), letter AS (
         INSERT INTO pombo.dead_letters (dead_at, attempts, subscription, event_id, last_error, ordering_key, envelope)
         SELECT date_trunc('milliseconds', now()), chunk.attempts, q.subscription, member, error,
-               coalesce(chunk.ordering_key, stored.ordering_key), coalesce(chunk.envelope, stored.envelope)
-        FROM unnest(chunks) chunk CROSS JOIN unnest(chunk.ids) member
-        LEFT JOIN LATERAL (SELECT e.ordering_key, pombo.envelope(e) FROM pombo.events e
-                           WHERE e.account_id = q.workspace AND e.id = member OFFSET 0) stored ON true
+               coalesce(chunk.ordering_key, e.ordering_key),
+               coalesce(chunk.envelope, CASE WHEN e.id IS NOT NULL THEN pombo.envelope_with(e, tenant) END)
+        -- A full join is never a nested loop, which would compare every pair.
+        FROM members chunk FULL JOIN pombo.events_by_id(q.workspace, ARRAY(SELECT member FROM members)) e ON e.id = member
         ORDER BY chunk.position, member
         RETURNING *
     )

@@ -24,6 +24,11 @@ BEGIN
            AND NOT EXISTS (SELECT FROM pombo.filter_holds WHERE subscription = q.subscription);
 END $$;
 
+-- False only if a lease would find nothing, ready or due.
+CREATE OR REPLACE FUNCTION pombo.may_have_work(q pombo.queues) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT NOT q.paused AND (q.depth > 0 AND least(q.ready_from, q.again_from) <= q.last_position OR q.next_due_at <= now())
+$$;
+
 -- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
 -- It takes `ahead` more than `most`, but no more than `most` retries. Nothing is leased when the caller's
 -- revision, if given, is not the current one, which is null once the subscription is gone.
@@ -37,14 +42,25 @@ CREATE OR REPLACE FUNCTION pombo.lease(
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
-    q pombo.queues := pombo.open_queue(subscription_);
-    opened pombo.queues := q;
-    deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
-    fresh_first boolean := CASE WHEN q.webhook THEN random() < 0.5 END;
+    q pombo.queues;
+    opened pombo.queues;
+    deadline timestamptz;
+    fresh_first boolean;
     chunks pombo.backlog[];
-    lowest text;
-    highest text;
+    lowests text[];
+    highests text[];
+    tenant text;
 BEGIN
+    -- Even a row's lock is a write, and takes a transaction id.
+    SELECT * INTO q FROM pombo.queues queue WHERE subscription = subscription_ AND pombo.may_have_work(queue) FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        SELECT revision, CASE WHEN NOT paused THEN extract(epoch FROM next_due_at - clock_timestamp()) END
+        INTO current_revision, next_due_seconds FROM pombo.queues WHERE subscription = subscription_;
+        RETURN;
+    END IF;
+    opened := q;
+    deadline := clock_timestamp() + make_interval(secs => seconds);
+    fresh_first := CASE WHEN q.webhook THEN random() < 0.5 END;
     -- A lease that a crash of Postgres forgets is only a repeat, so it does not wait for the disk.
     SET LOCAL synchronous_commit = off;
     current_revision := q.revision;
@@ -79,28 +95,26 @@ BEGIN
     SELECT array_agg(chunk),
            json_agg(json_build_array(array_to_string(ids, ' '), attempts, date_part('epoch', now() - queued_at))
                     ORDER BY position, first_id),
-           min(first_id), max(ids[cardinality(ids)]),
            q.attempts + coalesce(sum(cardinality(ids)), 0),
            q.retries + coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
            coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1),
            coalesce((SELECT min(position) FROM candidate WHERE NOT live), q.last_position + 1)
-    INTO chunks, leased_chunks, lowest, highest, q.attempts, q.retries, q.ready_from, q.again_from
+    INTO chunks, leased_chunks, q.attempts, q.retries, q.ready_from, q.again_from
     FROM split WHERE state = 'leased';
 
     IF chunks IS NOT NULL THEN
         q.next_due_at := least(q.next_due_at, deadline);
-        -- A chunk's range of ids may hold events that are not in it, which the caller ignores. A replay's own envelope
-        -- may have outlived its event, and is read by pattern because the JSON functions refuse some valid data.
-        SELECT string_agg(CASE WHEN chunk.envelope IS NULL THEN stored.id ELSE chunk.first_id END, ' '),
-               convert_to(string_agg(coalesce(stored.type, substring(chunk.envelope FROM '"type":"([^"]*)')), ' ')
-                          FILTER (WHERE q.webhook), 'UTF8'),
-               convert_to(string_agg(coalesce(chunk.envelope, stored.envelope), E'\n'), 'UTF8')
+        tenant := pombo.tenant_text(q.workspace);
+        SELECT coalesce(array_agg(lowest), '{}'), coalesce(array_agg(highest), '{}') INTO lowests, highests
+        FROM unnest(chunks) chunk, pombo.id_ranges(chunk.ids) WHERE chunk.envelope IS NULL;
+        SELECT string_agg(id, ' '), convert_to(string_agg(type, ' ') FILTER (WHERE q.webhook), 'UTF8'),
+               convert_to(string_agg(envelope, E'\n'), 'UTF8')
         INTO event_ids, types, envelopes
-        FROM unnest(chunks) chunk LEFT JOIN LATERAL (
-            SELECT e.id, e.type, pombo.envelope(e) FROM pombo.events e
-            WHERE chunk.envelope IS NULL AND account_id = q.workspace AND id BETWEEN lowest AND highest
-              AND id BETWEEN chunk.first_id AND chunk.ids[cardinality(chunk.ids)]
-            OFFSET 0) stored ON true;
+        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope FROM pombo.events_in(q.workspace, lowests, highests) e
+              UNION ALL
+              -- A replay's own envelope may have outlived its event. The JSON functions refuse some valid data.
+              SELECT first_id, substring(envelope FROM '"type":"([^"]*)'), envelope FROM unnest(chunks) WHERE envelope IS NOT NULL
+             ) leased;
     END IF;
     IF q IS DISTINCT FROM opened THEN
         PERFORM pombo.save_queue(q);

@@ -164,3 +164,18 @@ async def ready_to_push(db: Database) -> dict[str, int]:
                   ORDER BY live DESC, position DESC LIMIT 1)"""
     )
     return {row["subscription"]: row["revision"] for row in rows}
+
+
+async def worth_leasing(db: Database, revisions: dict[str, int], within_seconds: float) -> list[str]:
+    """Those of these subscriptions that may have a message now or that soon, have changed, or are gone. Only reads."""
+    rows = await db.fetch(
+        """SELECT subscription FROM unnest($1::text[], $2::integer[]) AS known (subscription, revision)
+           LEFT JOIN pombo.queues q USING (subscription)
+           WHERE q.revision IS DISTINCT FROM known.revision
+              OR CASE WHEN pombo.may_have_work(q) OR q.next_due_at <= now() + make_interval(secs => $3)
+                      THEN pombo.may_lease(q, NULL) END""",
+        list(revisions),
+        list(revisions.values()),
+        within_seconds,
+    )
+    return [row[0] for row in rows]

@@ -24,8 +24,8 @@ BEGIN
     ORDER BY digest = digest_ DESC, message_unsent DESC LIMIT 1;
 
     IF receipt.digest = shared AND NOT shared_is_exact THEN
-        IF EXISTS (SELECT FROM pombo.events e WHERE e.account_id = receipt.workspace AND e.id = receipt.event_id
-                   AND e.payload::jsonb @@ shared_unless) THEN
+        IF EXISTS (SELECT FROM pombo.events_by_id(receipt.workspace, ARRAY[receipt.event_id]) e
+                   WHERE e.payload::jsonb @@ shared_unless) THEN
             receipt := NULL;
         ELSE
             -- It stood for one event. From now on that is this one, and the others that share its key get through.

@@ -78,8 +78,7 @@ async def event(db: Database, workspace: str, ulid: str, log_retention_days: flo
     async with db.transaction() as connection:
         await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         envelope = await connection.fetchval(
-            f"""SELECT {_ENVELOPE} FROM pombo.events e
-                WHERE account_id = $1 AND e.id = $2 AND e.{_KEPT}""",
+            f"SELECT {_ENVELOPE} FROM pombo.events_by_id($1, ARRAY[$2]) e WHERE {_KEPT}",
             workspace,
             ulid,
         )

@@ -10,9 +10,7 @@ COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch
 async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
     """The next events that are still kept, each with its sequence number."""
     rows = await db.fetch(
-        f"""SELECT seq, {COLUMNS} FROM pombo.events
-            WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND seq > $2
-            ORDER BY seq LIMIT $3""",
+        f"SELECT seq, {COLUMNS} FROM pombo.events_after($1, $2, $3) ORDER BY seq LIMIT $3",
         workspace,
         seq,
         limit,
@@ -22,7 +20,7 @@ async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list
 
 async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
     seq: int | None = await db.value(
-        "SELECT seq FROM pombo.events WHERE account_id = $1 AND id = $2 AND id >= (SELECT horizon FROM pombo.policy)",
+        "SELECT seq FROM pombo.events_by_id($1, ARRAY[$2]) WHERE id >= (SELECT horizon FROM pombo.policy)",
         workspace,
         ulid,
     )
@@ -31,3 +29,14 @@ async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
 
 async def last_seq(db: Database, workspace: str) -> int:
     return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))
+
+
+async def moved_past(db: Database, seqs: dict[str, int]) -> list[str]:
+    """Those of these workspaces that have events after the given sequence number. It locks and writes nothing."""
+    rows = await db.fetch(
+        """SELECT workspace FROM unnest($1::text[], $2::bigint[]) AS seen (workspace, seq)
+           JOIN pombo.heads h USING (workspace) WHERE h.last_seq > seen.seq""",
+        list(seqs),
+        list(seqs.values()),
+    )
+    return [row[0] for row in rows]

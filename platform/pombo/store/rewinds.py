@@ -27,13 +27,12 @@ _OLDEST_OF_EACH = """
 # An empty range gets the cursor 0 to 0, whose one page ends the rewind.
 _SCAN = """
     INSERT INTO pombo.rewind_cursors AS c (rewind, scanned_id, after_seq, last_seq)
-    SELECT r.id, scanned_id, after_seq, last_seq FROM pombo.rewinds r, (
-        SELECT CASE WHEN count(*) = $5 THEN max(id) END, coalesce(min(seq) - 1, $6, 0), coalesce(max(seq), 0)
-        FROM (SELECT id, seq FROM pombo.events WHERE account_id = $2 AND id > $3 AND id < $4 ORDER BY id LIMIT $5) page
-    ) AS found (scanned_id, after_seq, last_seq)
+    SELECT r.id, scanned_id, coalesce(first_seq - 1, $6, 0), coalesce(last_seq, 0)
+    FROM pombo.rewinds r, pombo.scan_ids($2, $3, $4, $5)
     WHERE r.id = $1 FOR KEY SHARE OF r
     ON CONFLICT (rewind) DO UPDATE
-    SET scanned_id = excluded.scanned_id, after_seq = least(c.after_seq, excluded.after_seq),
+    SET scanned_id = excluded.scanned_id,
+        after_seq = CASE WHEN c.last_seq = 0 THEN excluded.after_seq ELSE least(c.after_seq, excluded.after_seq) END,
         last_seq = greatest(c.last_seq, excluded.last_seq)
     WHERE c.scanned_id = $3"""
 
@@ -81,8 +80,7 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     rows = await db.fetch(
         """SELECT id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
                   idempotency_key, seat_id, ordering_key, deliver_at
-           FROM pombo.events WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1)
-                               AND seq > $2 AND seq <= $3 ORDER BY seq""",
+           FROM pombo.events_after($1, $2, ($3::bigint - $2::bigint)::integer) WHERE seq <= $3 ORDER BY seq""",
         workspace,
         rewind["after_seq"],
         to_seq,

@@ -16,6 +16,8 @@ DECLARE
     account integer;
     lowest text COLLATE "C";
     highest text COLLATE "C";
+    lowests text[];
+    highests text[];
     route record;
     subscription_ text;
     q pombo.queues;
@@ -31,9 +33,10 @@ BEGIN
     stale := head.routing_version <> routed_under;
     SELECT min(id COLLATE "C"), max(id COLLATE "C") INTO lowest, highest FROM unnest(ids_) id;
     IF lowest <= head.highest_id THEN
-        SELECT array_agg(id) INTO existing FROM pombo.events
-        WHERE account_id = workspace_ AND id BETWEEN lowest AND head.highest_id
-          AND id = ANY (ARRAY(SELECT id FROM unnest(ids_) id WHERE id <= head.highest_id));
+        SELECT array_agg(r.lowest), array_agg(r.highest) INTO lowests, highests
+        FROM (SELECT ARRAY(SELECT id FROM unnest(ids_) id WHERE id <= head.highest_id ORDER BY id COLLATE "C") OFFSET 0) AS late (ids),
+             pombo.id_ranges(late.ids) r;
+        SELECT array_agg(id) INTO existing FROM pombo.events_in(workspace_, lowests, highests);
     END IF;
     IF stale OR existing IS NOT NULL OR lowest IS NULL THEN
         RETURN;

@@ -1,0 +1,24 @@
+-- Which days' partitions of `events` hold what, so that a search visits only those. A row too many is harmless.
+
+CREATE TABLE IF NOT EXISTS pombo.event_days (
+    first_seq bigint NOT NULL,
+    last_seq bigint NOT NULL, -- a late event makes its day's range overlap those of later days
+    -- Indexed in place of `last_seq`, so that most updates touch no index.
+    last_block bigint GENERATED ALWAYS AS (last_seq >> 7) STORED,
+    account_number integer,
+    day date,
+    PRIMARY KEY (day, account_number)
+) WITH (fillfactor = 30);
+CREATE INDEX IF NOT EXISTS event_days_by_seq ON pombo.event_days (account_number, last_block);
+
+-- An empty seat stands for any seat or none, and an empty type for any type.
+CREATE TABLE IF NOT EXISTS pombo.event_type_days (
+    account_number integer,
+    day date,
+    seat text COLLATE "C",
+    type text COLLATE "C",
+    PRIMARY KEY (account_number, seat, type, day)
+);
+
+-- Days whose events the tables above may lack. While there is one, searches visit every partition.
+CREATE TABLE IF NOT EXISTS pombo.unlisted_days (day date PRIMARY KEY);
