@@ -6,9 +6,9 @@ from pombo.postgres.pool import Database
 
 _PEEK = """
     SELECT q.revision, coalesce(front.count, 0), coalesce(front.waited, 0), front.again IS TRUE,
-           (SELECT avg(coalesce(own_bytes, (SELECT octet_length(pombo.envelope(e)) FROM pombo.events e
-                                            WHERE e.account_id = q.workspace AND e.id = sampled)))
-            FROM unnest(front.first_ids[:16], front.own_bytes[:16]) AS sample (sampled, own_bytes))::float8,
+           (SELECT avg(bytes) FROM (
+                SELECT octet_length(pombo.envelope(e)) FROM pombo.events_by_id(q.workspace, front.first_ids[:16]) e
+                UNION ALL SELECT unnest(front.own_bytes[:16])) AS sample (bytes))::float8,
            date_part('epoch', q.next_due_at - now())
     FROM pombo.queues q, LATERAL (
         SELECT sum(size) AS count, date_part('epoch', now() - min(queued_at)) AS waited, bool_or(NOT fresh) AS again,
