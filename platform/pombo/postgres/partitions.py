@@ -11,6 +11,7 @@ from pombo.postgres.pool import TIMEOUT_SECONDS, Connection, Database
 
 _IS_ATTACHED = "SELECT relispartition FROM pg_class WHERE oid = to_regclass($1)"
 _IS_HALF_DETACHED = "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = to_regclass($1)"
+_INDEXES = "SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = to_regclass($1)"
 _TIMEOUT_SECONDS = 60
 
 
@@ -51,9 +52,14 @@ class Partitioned:
 
     async def _attach(self, connection: Connection, day: date) -> None:
         start, end = self._bounds(day)
+        name = self._name(day)
+        if await connection.fetchval(_IS_ATTACHED, name) is None:
+            await connection.execute(f"CREATE TABLE {name} (LIKE pombo.{self.table} INCLUDING ALL)")
+            # Rows come in the order of their keys and never change, so room left in a page would stay empty.
+            for (index,) in await connection.fetch(_INDEXES, name):
+                await connection.execute(f"ALTER INDEX {index} SET (fillfactor = 100)")
         await connection.execute(
-            f"""CREATE TABLE IF NOT EXISTS {self._name(day)} (LIKE pombo.{self.table} INCLUDING ALL);
-                ALTER TABLE pombo.{self.table} ATTACH PARTITION {self._name(day)} FOR VALUES FROM ('{start}') TO ('{end}')"""
+            f"ALTER TABLE pombo.{self.table} ATTACH PARTITION {name} FOR VALUES FROM ('{start}') TO ('{end}')"
         )
 
     async def _detach(self, connection: Connection, day: date, how: str) -> None:

@@ -59,6 +59,12 @@ BEGIN
         SELECT * FROM pombo.events WHERE account_id = workspace_ AND id >= from_id AND id < before_id
         ORDER BY id DESC LIMIT most;
         RETURN;
+    ELSIF cardinality(types) = 1 AND seat IS NULL THEN
+        -- Far quicker to plan, which counts when a page spans many days.
+        RETURN QUERY
+        SELECT * FROM pombo.events WHERE type = types[1] AND account_number = account AND id >= from_id AND id < before_id
+        ORDER BY id DESC LIMIT most;
+        RETURN;
     END IF;
     RETURN QUERY
     SELECT e.* FROM (
