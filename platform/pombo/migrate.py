@@ -75,7 +75,8 @@ async def _check_server(connection: Connection) -> None:
 
 async def _list_days(connection: Connection) -> None:
     """A transaction for each day, so that a migration that is interrupted goes on where it was."""
-    if count := await connection.fetchval("SELECT count(*) FROM pombo.unlisted_days"):
+    await connection.execute("SELECT pombo.start_listing()")
+    if count := await connection.fetchval("SELECT count(*) FROM pombo.unlisted_days WHERE day > 'epoch'"):
         log.info("reading %d days of events once, to speed up searches; Pombo works meanwhile", count)
     while await connection.fetchval("SELECT pombo.list_a_day()"):
         pass
@@ -98,8 +99,8 @@ async def _migrate_database(settings: Settings) -> None:
         await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
         await _between_locks(lambda: functions.install(connection))
         await _between_locks(lambda: functions.drop_retired(connection))
-        await connection.execute("SET lock_timeout = '10s'")
         await _between_locks(lambda: _list_days(connection))
+        await connection.execute("SET lock_timeout = '10s'")
         window = timedelta(hours=settings.idempotency_hours)
         await connection.execute("UPDATE pombo.policy SET idempotency_window = $1", window)
     except (asyncpg.PostgresError, psycopg.Error) as error:

@@ -22,3 +22,5 @@ CREATE TABLE IF NOT EXISTS pombo.event_type_days (
 
 -- Days whose events the tables above may lack. While there is one, searches visit every partition.
 CREATE TABLE IF NOT EXISTS pombo.unlisted_days (day date PRIMARY KEY);
+-- This one stands for all, until `start_listing` has named them.
+INSERT INTO pombo.unlisted_days (day) VALUES ('1970-01-01') ON CONFLICT DO NOTHING;

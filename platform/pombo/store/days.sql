@@ -51,7 +51,8 @@ BEGIN
 END $$;
 
 -- Once: the trigger lists every later event, and the days that exist by then are noted as unlisted.
-DO $$
+-- It waits for every statement that is storing, so it is no part of installing the functions.
+CREATE OR REPLACE FUNCTION pombo.start_listing() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'pombo.events'::regclass AND tgname = 'list_new_events') THEN
         CREATE OR REPLACE TRIGGER list_new_events AFTER INSERT ON pombo.events REFERENCING NEW TABLE AS added
