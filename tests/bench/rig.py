@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import resource
 import statistics
 import tempfile
 import time
@@ -24,7 +25,7 @@ async def fresh_pombo():
     with tempfile.TemporaryDirectory(prefix="pombo-bench-") as folder:
         async with (
             running_servers(Path(folder)) as servers,
-            Deployment(servers, folder, POMBO_TOPIC_PARTITIONS=None) as pombo,
+            Deployment(servers, folder, POMBO_TOPIC_PARTITIONS=None, POMBO_MAX_SUBSCRIPTIONS=1000) as pombo,
         ):
             await pombo.start_all()
             yield pombo
@@ -63,7 +64,8 @@ async def median_ms(call, after=None, count=50):
 
 
 def memory_mb(pombo):
-    return sum(psutil.Process(role.pid).memory_info().rss for role in pombo.roles) >> 20
+    roles = [psutil.Process(role.pid) for role in pombo.roles]
+    return sum(each.memory_info().rss for role in roles for each in (role, *role.children())) >> 20
 
 
 @contextlib.asynccontextmanager
@@ -88,6 +90,8 @@ def main(*scenarios):
     @click.command(help="\n\n".join(f"{name}: {each.__doc__}" for name, each in by_name.items()))
     @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
     def command(names):
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         for name in names or by_name:
             uvloop.run(measure(name))
 

@@ -59,6 +59,8 @@ def prune(text: bytes, deepest: int) -> bytes | None:
 
 def is_deeper(text: bytes, depth: int) -> bool:
     """Whether well-formed JSON is nested more than `depth` deep, which must be under 255."""
+    if len(text) <= 2 * depth or (text.rfind(b"[") < 1 and text.rfind(b"{") < 1 <= depth):
+        return False  # searching is many times faster than counting
     if text.count(b"[") + text.count(b"{") <= depth:
         return False
     marks = text.replace(rb"\\", b"").replace(rb"\"", b"").translate(_STEPS, _NOT_STRUCTURE)
