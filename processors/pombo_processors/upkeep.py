@@ -41,11 +41,9 @@ async def run(services: Services) -> None:
     db, recorded = services.db, asyncio.Event()
 
     async def promote_overdue() -> bool:
-        overdue = await ledger.overdue(db)
-        for subscription in overdue:
-            await ledger.promote_due(db, subscription)
-        await asyncio.sleep(0.05 if overdue else 0)
-        return bool(overdue)
+        moved = await ledger.promote_overdue(db)
+        await asyncio.sleep(0.05 if moved else 0)
+        return moved
 
     async def trim_intake() -> None:
         try:

@@ -5,7 +5,7 @@ import random
 from pombo.accounts import workspaces
 from pombo.destinations.registry import Destinations
 from pombo.model import ids
-from pombo.model.events import Event, envelope, envelope_prefixes
+from pombo.model.events import Event, envelope
 from pombo.queue import ledger
 from pombo.store import history
 from pombo.store.writer import Store
@@ -53,7 +53,7 @@ async def test_old_rows_and_new_give_the_bytes_that_python_gives(deployment):
     made = await registry.create(db, None, Destinations(deployment.settings), "w", fields, 1)
     wanted = {event.id: envelope(event, "w", AWKWARD) for event in events}
     await Store(db).append("w", events)
-    heads = [prefix.decode() for prefix in envelope_prefixes(events, "w", AWKWARD)]
+    heads = [wanted[event.id][: -len(event.data) - 1].decode() for event in events]
     await db.fetch(AS_VERSION_1, list(wanted), [event.data.decode() for event in events], heads)
 
     for workspace in ("w", "first"):

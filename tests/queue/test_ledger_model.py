@@ -242,8 +242,7 @@ class Ledger(RuleBasedStateMachine):
     @rule()
     def tick(self):
         """What upkeep does when nobody pulls."""
-        for subscription in self.run(ledger.overdue(self.db)):
-            self.run(ledger.promote_due(self.db, subscription))
+        self.run(ledger.promote_overdue(self.db))
         self.model.promote_due()
 
     @rule(paused=st.sampled_from([False, False, True]))

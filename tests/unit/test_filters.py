@@ -213,7 +213,9 @@ async def test_data_is_read_once_and_only_for_a_filter_whose_pattern_matches():
     ]
     events = [Event(str(n), type, "test", b"%d" % n, 0) for n, type in enumerate("baaab")]
 
-    routes = await routing.route(routing.Table(0, "acme", rules), events, envelope_of)
+    table, verdicts = routing.Table(0, "acme", rules), {}
+    assert await routing.judge(table, events, envelope_of, verdicts) == len(events)
+    routes = routing.routes(table, events, verdicts)
 
     assert {name: "".join(each.ids) for each in routes for name in each.subscriptions} == {
         "all": "01234",

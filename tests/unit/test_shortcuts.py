@@ -35,7 +35,7 @@ an_event = st.builds(
     events.Event,
     id=st.sampled_from([time + rest * 16 for time in ("01JFZ0V8Q3", "01JFZ0V8Q4") for rest in "AB"]),
     type=st.sampled_from(["a", "a", "b.c"]),
-    source=st.sampled_from(["100%", "100%", "ç"]),
+    source=st.sampled_from(["100%", "100%", 'ç"},"idempotency_key":']),
     data=st.sampled_from([b"null", b'{"a": "}"}']),
     accepted_us=st.just(0),
     **dict.fromkeys(("idempotency_key", "seat", "ordering_key", "deliver_at"), optional),
@@ -44,10 +44,7 @@ an_event = st.builds(
 
 @given(st.lists(an_event, max_size=30))
 def test_shared_heads_give_each_event_its_own_envelope(batch):
-    spliced = [
-        head + each.data + b"}"
-        for head, each in zip(events.envelope_prefixes(batch, "w", "o"), batch, strict=True)
-    ]
+    spliced = [each for run in events.runs_of(batch) for each in events.envelopes(run, "w", "o")]
     assert spliced == [events.envelope(each, "w", "o") for each in batch]
 
 
@@ -55,3 +52,13 @@ def test_shared_heads_give_each_event_its_own_envelope(batch):
 def test_a_key_goes_where_kafkas_default_partitioner_puts_it(key, partitions):
     every = list(range(partitions))
     assert partition_of(key, partitions) == DefaultPartitioner()(key, every, every)
+
+
+@given(
+    st.lists(
+        st.from_regex(ids.ULID_PATTERN, fullmatch=True) | st.text("078AUé\n", min_size=25, max_size=27),
+        max_size=3,
+    )
+)
+def test_many_ids_are_checked_as_each_one_is(texts):
+    assert ids.are_ulids(texts) == all(map(ids.is_ulid, texts))

@@ -29,6 +29,7 @@ class Endpoint(msgspec.Struct):
     secret: str
     previous_secret: str | None
     previous_until: float
+    workspace: str | None = None
 
 
 class Destination(Protocol):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import groupby
 
 import msgspec
 
@@ -14,6 +13,7 @@ SELECTOR_PATTERN = rf"(\*|{TYPE_PATTERN}(\.\*)?)"
 SEAT_PATTERN = r"[A-Za-z0-9_.:-]{1,128}"
 
 _ID_END = len('{"event_id":"evt_') + 26
+_KEY_FIELD = b'"},"idempotency_key":'  # no string can hold this, as its quotes would be escaped
 
 
 class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -78,24 +78,38 @@ def envelope(event: Event, workspace: str, organization: str) -> bytes:
     )
 
 
-def alike(event: Event) -> tuple[str, str, str]:
-    """What the events of one call mostly share: the millisecond, the type and the source."""
-    return event.id[:10], event.type, event.source
+def runs_of(events: Iterable[Event]) -> list[list[Event]]:
+    """Neighbours that share the millisecond, the type and the source, as the events of one call mostly do."""
+    runs: list[list[Event]] = []
+    millisecond, type, source = "-", "", ""
+    for event in events:
+        if not (event.id.startswith(millisecond) and event.type == type and event.source == source):
+            millisecond, type, source = event.id[:10], event.type, event.source
+            runs.append(run := [])
+        run.append(event)
+    return runs
 
 
-def envelope_prefixes(events: Iterable[Event], workspace: str, organization: str) -> list[bytes]:
-    """Of each event's envelope, all that stands before the data."""
-    found = []
-    for _, group in groupby(events, alike):
-        shared = b""  # all after the id, of those without an optional field
-        for event in group:
-            plain = not (event.idempotency_key or event.seat or event.ordering_key or event.deliver_at)
-            if plain and shared:
-                found.append(b'{"event_id":"evt_%b%b' % (event.id.encode(), shared))
-            else:
-                found.append(envelope(event, workspace, organization)[: -len(event.data) - 1])
-                shared = found[-1][_ID_END:] if plain else shared
-    return found
+def envelopes(run: list[Event], workspace: str, organization: str) -> list[bytes]:
+    """Of one of `runs_of`, whose events share the fields between the id and the idempotency key."""
+    first = envelope(run[0], workspace, organization)
+    shared = first[_ID_END : first.index(_KEY_FIELD) + len(_KEY_FIELD)]
+    return [
+        envelope(event, workspace, organization)
+        if event.seat or event.ordering_key or event.deliver_at
+        else b"".join(
+            (
+                b'{"event_id":"evt_',
+                event.id.encode(),
+                shared,
+                b"null" if event.idempotency_key is None else _encode(event.idempotency_key),
+                b',"data":',
+                event.data,
+                b"}",
+            )
+        )
+        for event in run
+    ]
 
 
 def matches(patterns: Iterable[str], type: str) -> bool:

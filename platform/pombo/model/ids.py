@@ -21,6 +21,12 @@ is_ulid = re.compile(ULID_PATTERN).fullmatch
 _is_event_id = re.compile("evt_" + ULID_PATTERN).fullmatch
 
 
+def are_ulids(texts: list[str]) -> bool:
+    """`is_ulid` for many at once, in a fraction of the time."""
+    strays = "".join(texts).encode(errors="replace").translate(None, _ALPHABET.encode())
+    return not strays and set(map(len, texts)) <= {26} and max(texts, default="") < "8"
+
+
 class _Mint:
     """Ascending ULIDs: the time, 60 random bits, a call's number within the millisecond, and an event's.
 

@@ -5,6 +5,7 @@ times every lease. All raise `UnavailableError`, and all but `lease` are safe to
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
 from pombo.queue.messages import Attempt, Handles, Message
+from pombo.runtime.rounds import run_round
 
 T = TypeVar("T")
 
@@ -147,11 +149,15 @@ async def promote_due(db: Database, subscription: str) -> None:
     await _operate(db, "SELECT pombo.promote_due($1)", subscription)
 
 
-async def overdue(db: Database) -> list[str]:
-    """The subscriptions that `promote_due` has work for."""
-    return [
-        row[0] for row in await db.fetch("SELECT subscription FROM pombo.queues WHERE next_due_at <= now()")
-    ]
+async def promote_overdue(db: Database) -> bool:
+    """The same for some of the subscriptions that have such work. Returns whether there were any."""
+
+    async def promote(subscription: str) -> bool:
+        await promote_due(db, subscription)
+        return True
+
+    rows = await db.fetch("SELECT workspace, subscription FROM pombo.queues WHERE next_due_at <= now()")
+    return await run_round((workspace, partial(promote, subscription)) for workspace, subscription in rows)
 
 
 async def ready_to_push(db: Database) -> dict[str, int]:

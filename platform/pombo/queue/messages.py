@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from pombo.errors import PomboError
-from pombo.model.ids import ULID_PATTERN, parse_event_id
+from pombo.model.ids import ULID_PATTERN, are_ulids, parse_event_id
 
 _RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
 
@@ -43,7 +43,8 @@ class Handles(NamedTuple):
 
     @classmethod
     def of_ids(cls, event_ids: Sequence[str]) -> Self:
-        return cls([parse_event_id(event_id) for event_id in event_ids])
+        ids = [each[4:] if each.startswith("evt_") else "" for each in event_ids]
+        return cls(ids if are_ulids(ids) else list(map(parse_event_id, event_ids)))  # which names the bad one
 
     @classmethod
     def of_receipts(cls, receipts: Sequence[str]) -> Self:

@@ -7,8 +7,10 @@ from pombo.errors import MisconfiguredError, PomboError
 from pombo.postgres.pool import Database
 from pombo.runtime.failures import warn_throttled
 from pombo.subscriptions import filters, stored
+from pombo.subscriptions.filters import runner
 
 _PAGE = 500
+_ASKED = 50  # envelopes that go to the filter at once
 
 _HOLDS = """SELECT subscription, from_id, revision, s.workspace, spec
             FROM pombo.filter_holds JOIN pombo.queues USING (subscription) JOIN pombo.subscriptions s ON s.id = subscription"""
@@ -26,16 +28,20 @@ _ENVELOPES = """
     WHERE id >= $3"""
 
 
-def _refused(program: Any, rows: list[Any]) -> list[str]:
-    judge = filters.Judge()
-    return [row["id"] for row in rows if not judge.passes(row["envelope"], program)]
+async def _refused(workspace: str, expression: str, rows: list[Any]) -> list[str]:
+    verdicts: list[runner.Verdict] = []
+    while unjudged := rows[len(verdicts) : len(verdicts) + _ASKED]:
+        verdicts += await runner.first_verdicts(
+            workspace, [(row["envelope"], expression) for row in unjudged]
+        )
+    return [row["id"] for row, verdict in zip(rows, verdicts, strict=True) if not verdict]
 
 
-async def _judge_page(db: Database, hold: Any, program: Any) -> None:
+async def _judge_page(db: Database, hold: Any, expression: str) -> None:
     subscription, from_id = hold["subscription"], hold["from_id"]
     before_id = await db.value(_PAGE_END, subscription, from_id, _PAGE)
     rows = await db.fetch(_ENVELOPES, hold["workspace"], subscription, from_id, before_id)
-    refused = await asyncio.to_thread(_refused, program, rows)
+    refused = await _refused(hold["workspace"], expression, rows)
     await db.fetch(
         "SELECT pombo.refilter($1, $2, $3, $4, $5)",
         subscription,
@@ -52,12 +58,12 @@ async def advance(db: Database) -> bool:
     for hold in await db.fetch(_HOLDS):
         expression = stored.decode(hold["spec"]).filter or "true"
         try:
-            program = await asyncio.to_thread(filters.program, expression)
+            await asyncio.to_thread(filters.program, expression)
         except PomboError:
             warn_throttled(
                 MisconfiguredError(f"the filter of {hold['subscription']} no longer compiles: patch it")
             )
         else:
-            await _judge_page(db, hold, program)
+            await _judge_page(db, hold, expression)
             moved = True
     return moved

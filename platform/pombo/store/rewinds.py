@@ -5,6 +5,7 @@ numbers between which they lie.
 """
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from pombo.errors import subscription_not_found
@@ -13,6 +14,7 @@ from pombo.model import pagination, times, validation
 from pombo.model.events import Event, envelope
 from pombo.model.ids import floor_at
 from pombo.postgres.pool import Database
+from pombo.runtime.rounds import run_round
 from pombo.subscriptions import routing
 
 _PAGE = 1000
@@ -78,7 +80,7 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
     to_seq = min(rewind["after_seq"] + _PAGE, rewind["last_seq"])
     rows = await db.fetch(
-        """SELECT id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
+        """SELECT seq, id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
                   idempotency_key, seat_id, ordering_key, deliver_at
            FROM pombo.events_after($1, $2, ($3::bigint - $2::bigint)::integer) WHERE seq <= $3 ORDER BY seq""",
         workspace,
@@ -86,11 +88,14 @@ async def _queue_page(db: Database, rewind: Any) -> None:
         to_seq,
         any(rule.spec.filter for rule in rules),  # only a filter reads the data
     )
-    events = [Event(*row) for row in rows if rewind["after_id"] < row["id"] < rewind["before_id"]]
-    its_own = routing.Table(table.version, table.organization, rules)
-    routes = await routing.route(
-        its_own, events, lambda event: envelope(event, workspace, table.organization)
-    )
+    rows = [row for row in rows if rewind["after_id"] < row["id"] < rewind["before_id"]]
+    events = [Event(*row[1:]) for row in rows]
+    its_own = routing.Table(table.version, table.organization, rules, workspace)
+    verdicts: routing.Verdicts = {}
+    envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
+    if (judged := await routing.judge(its_own, events, envelope_of, verdicts)) < len(events):
+        to_seq = rows[judged]["seq"] - 1
+    routes = routing.routes(its_own, events[:judged], verdicts)
     await db.fetch(
         "SELECT pombo.rewind_page($1, $2, $3, $4, $5, $6, $7, $8)",
         rewind["id"],
@@ -101,18 +106,22 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     )
 
 
+async def _step(db: Database, consumer_offsets: ConsumerOffsets, rewind: Any) -> bool:
+    if rewind["intake_offset"] != 0:
+        if not await _all_stored(db, consumer_offsets, rewind):
+            return False
+        await db.fetch("UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1", rewind["id"])
+    if rewind["scanned_id"] is None:
+        await _queue_page(db, rewind)
+    else:
+        names = "id", "workspace", "scanned_id", "before_id"
+        await db.fetch(_SCAN, *(rewind[name] for name in names), _SCAN_PAGE, rewind["after_seq"])
+    return True
+
+
 async def advance(db: Database, consumer_offsets: ConsumerOffsets) -> bool:
-    """Scan or queue one page of each subscription's oldest rewind. Returns whether any moved."""
-    moved = False
-    for rewind in await db.fetch(_OLDEST_OF_EACH):
-        if rewind["intake_offset"] != 0:
-            if not await _all_stored(db, consumer_offsets, rewind):
-                continue
-            await db.fetch("UPDATE pombo.rewinds SET intake_offset = 0 WHERE id = $1", rewind["id"])
-        if rewind["scanned_id"] is None:
-            await _queue_page(db, rewind)
-        else:
-            names = "id", "workspace", "scanned_id", "before_id"
-            await db.fetch(_SCAN, *(rewind[name] for name in names), _SCAN_PAGE, rewind["after_seq"])
-        moved = True
-    return moved
+    """Scan or queue one page of some subscriptions' oldest rewinds. Returns whether any moved."""
+    rewinds = await db.fetch(_OLDEST_OF_EACH)
+    return await run_round(
+        (each["workspace"], partial(_step, db, consumer_offsets, each)) for each in rewinds
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pombo.kafka import topics
 from pombo.kafka.producer import Outgoing, Producer
 from pombo.kafka.topics import record_key
-from pombo.model.events import Event, alike, envelope_prefixes, time_text
+from pombo.model.events import Event, envelopes, runs_of, time_text
 from pombo.model.uris import uri_reference
 from pombo.postgres.pool import Database
 from pombo.store import reader, writer
@@ -19,30 +19,28 @@ class _Span(NamedTuple):
     """Events of one workspace that follow each other."""
 
     workspace: str
+    organization: str
     seqs: Sequence[int]
     events: list[Event]
-    prefixes: list[bytes]
 
 
 def _records(spans: list[_Span]) -> Iterator[Outgoing]:
-    for workspace, seqs, events, prefixes in spans:
-        kind, shared = None, _FIXED_HEADERS
-        for seq, event, prefix in zip(seqs, events, prefixes, strict=True):
-            if kind != (kind := alike(event)):
-                shared = [
-                    *_FIXED_HEADERS,
-                    ("ce_type", event.type.encode()),
-                    ("ce_source", uri_reference(event.source).encode()),
-                    ("ce_time", time_text(event.id).encode()),
-                    ("ce_workspace", workspace.encode()),
-                ]
-            id = b"evt_" + event.id.encode()
-            key = id if event.ordering_key is None else record_key(workspace, event.id, event.ordering_key)
-            yield (
-                key,
-                b"%b%b}" % (prefix, event.data),
-                [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)],
-            )
+    for workspace, organization, seqs, events in spans:
+        numbers = iter(seqs)
+        for run in runs_of(events):
+            shared = [
+                *_FIXED_HEADERS,
+                ("ce_type", run[0].type.encode()),
+                ("ce_source", uri_reference(run[0].source).encode()),
+                ("ce_time", time_text(run[0].id).encode()),
+                ("ce_workspace", workspace.encode()),
+            ]
+            for event, value, seq in zip(run, envelopes(run, workspace, organization), numbers, strict=False):
+                id = b"evt_" + event.id.encode()
+                key = (
+                    id if event.ordering_key is None else record_key(workspace, event.id, event.ordering_key)
+                )
+                yield key, value, [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)]
 
 
 class Tap:
@@ -65,7 +63,7 @@ class Tap:
         cursors = {workspace: max(seq, self.unsaved_seq(workspace)) for workspace, seq in rows}
         spans: list[_Span] = []
         for workspace, writes in stored.items():
-            for events, prefixes, last_seq, organization, _ in writes:
+            for events, last_seq, organization, _ in writes:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
                     await self._send(spans, cursors)
@@ -74,7 +72,7 @@ class Tap:
                     cursors[workspace] = before
                 done = cursors[workspace] - before
                 seqs = range(before + done + 1, last_seq + 1)
-                spans.append(_Span(workspace, seqs, events[done:], prefixes[done:]))
+                spans.append(_Span(workspace, organization, seqs, events[done:]))
                 cursors[workspace] = max(cursors[workspace], last_seq)
         await self._send(spans, cursors)
 
@@ -85,7 +83,7 @@ class Tap:
             seqs = [number for number, _ in rows if number <= until]
             events = [event for _, event in rows[: len(seqs)]]
             seq = seqs[-1] if seqs else until
-            span = _Span(workspace, seqs, events, envelope_prefixes(events, workspace, organization))
+            span = _Span(workspace, organization, seqs, events)
             await self._send([span], {workspace: seq})
 
     async def _send(self, spans: list[_Span], cursors: dict[str, int]) -> None:

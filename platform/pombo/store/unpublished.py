@@ -8,7 +8,7 @@ from pombo.store import writer
 from pombo.store.tap import Tap
 
 _MAX_UNPUBLISHED_BYTES = 12 * 1024 * 1024
-_EVENT_BYTES = 600  # beside its data
+_EVENT_BYTES = 400  # beside its data
 
 
 class Unpublished:
@@ -56,4 +56,4 @@ class Unpublished:
 
 def _without_events(stored: writer.Stored) -> writer.Stored:
     """The tap then reads them from the table."""
-    return stored._replace(events=[], prefixes=[], left=())
+    return stored._replace(events=[], left=())

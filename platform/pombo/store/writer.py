@@ -12,8 +12,8 @@ from cachetools import LRUCache
 
 from pombo.errors import BusyError, PoisonError
 from pombo.model import times
-from pombo.model.events import Event, envelope, envelope_prefixes
-from pombo.model.ids import floor_at, is_ulid, milliseconds_of
+from pombo.model.events import Event, envelope, envelopes, runs_of
+from pombo.model.ids import are_ulids, floor_at, milliseconds_of
 from pombo.postgres import partitions, pool
 from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database, NoPartitionError
@@ -27,15 +27,13 @@ TIMEOUT_SECONDS = 10
 _SMALL_BATCH = 500  # events
 _PARALLEL_WORKSPACES = 3
 _MAX_LEDGER_ROWS = 4000  # of one statement, which then takes about 0.1 s
-_FILTER_SECONDS = 0.25  # then what is judged is stored, which also shows whether the filters have changed
 _LOCKED_SECONDS = 3
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
-_LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), _LAST_MOMENT.timestamp() * 1e6
+_LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), int(_LAST_MOMENT.timestamp() * 1e6)
 
 
 class Stored(NamedTuple):
     events: list[Event]  # the new ones
-    prefixes: list[bytes]  # of their envelopes
     last_seq: int
     organization: str
     left: Sequence[Event] = ()  # for the next statement
@@ -53,6 +51,8 @@ OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count 
 
 
 def _without_repeats(events: list[Event]) -> list[Event]:
+    if len({event.id for event in events}) == len(events):
+        return events
     first: dict[str, Event] = {}
     for event in events:
         first.setdefault(event.id, event)
@@ -61,9 +61,10 @@ def _without_repeats(events: list[Event]) -> list[Event]:
 
 def _check(events: list[Event]) -> None:
     """Raises `PoisonError` for what no publisher of ours writes, so that any later failure is not the events' fault."""
+    ids = [event.id for event in events]
+    if not are_ulids(ids) or max(ids, default="") >= _LAST_ID:
+        raise PoisonError("an event's id is not a ULID")
     for event in events:
-        if not is_ulid(event.id) or event.id >= _LAST_ID:
-            raise PoisonError("an event's id is not a ULID")
         if not (event.type and event.source and event.data and 0 <= event.accepted_us < _LAST_MICROSECOND):
             raise PoisonError("an event lacks its type, source, data or time")
         if event.deliver_at:
@@ -109,20 +110,24 @@ def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
 
 
 def _queued(
-    stored: Stored, routes: list[routing.Route], pushed: set[str], taken: dict[str, Offer], lease: int
+    table: routing.Table,
+    events: list[Event],
+    routes: list[routing.Route],
+    taken: dict[str, Offer],
+    lease: int,
 ) -> list[Queued]:
-    now = time.time()
-    parts = {
-        event.id: (now - event.accepted_us / 1e6, b"%b%b}" % (prefix, event.data), event.type.encode())
-        for event, prefix in (zip(stored.events, stored.prefixes, strict=True) if taken else ())
-    }
+    now, parts = time.time(), {}
+    for run in runs_of(events) if taken else ():
+        type = run[0].type.encode()
+        for event, text in zip(run, envelopes(run, table.workspace, table.organization), strict=True):
+            parts[event.id] = now - event.accepted_us / 1e6, text, type
     return [
         Queued(subscription, taken[subscription], [Message(id, 1, lease, *parts[id]) for id in route.ids])
         if subscription in taken
         else Queued(subscription, None, [])
         for route in routes
         for subscription in route.subscriptions
-        if subscription in pushed
+        if subscription in table.pushed
     ]
 
 
@@ -157,7 +162,7 @@ class Store:
             part = events[: _fitting(table, events)]
             _check(part)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
-            del part[await routing.judge(table, part, envelope_of, verdicts, _FILTER_SECONDS) :]
+            del part[await routing.judge(table, part, envelope_of, verdicts) :]
             try:
                 with await self._turns.take(workspace):
                     routes = routing.routes(table, part, verdicts)
@@ -175,10 +180,9 @@ class Store:
             elif existing := set(row["existing"] or ()):
                 events = [event for event in events if event.id not in existing]
             else:
-                prefixes = envelope_prefixes(part, workspace, table.organization)
-                stored = Stored(part, prefixes, row["head_seq"], table.organization, events[len(part) :])
+                stored = Stored(part, row["head_seq"], table.organization, events[len(part) :])
                 taken = {subscription: offers[subscription] for subscription in row["leased"] or ()}
-                return stored, _queued(stored, routes, table.pushed, taken, token)
+                return stored, _queued(table, part, routes, taken, token)
 
     async def _write(
         self,
@@ -199,7 +203,9 @@ class Store:
             msgspec.json.encode(offers).decode(),
             lease,
             text_column([event.id for event in events]),
-            text_column([str(milliseconds_of(event.id)) for event in events]),
+            text_column(
+                [ms for run in runs_of(events) for ms in [str(milliseconds_of(run[0].id))] * len(run)]
+            ),
             text_column([event.type for event in events]),
             text_column([event.seat or "" for event in events]),
             text_column([event.source for event in events]),

@@ -1,6 +1,5 @@
 """Which subscriptions get which events."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from pombo.subscriptions.filters import runner
 from pombo.subscriptions.stored import Spec
 
 _MAX_TYPES = 1000  # of one table
+_JUDGE_SECONDS = 0.25  # then the caller writes what is judged, and so learns whether the filters have changed
 _ASKED_BYTES = 256 * 1024  # of the envelopes that go to the filters at once
 
 Verdicts = dict[tuple[str, str], runner.Verdict]  # by event id and filter
@@ -125,13 +125,12 @@ async def judge(
     events: Sequence[Event],
     envelope_of: Callable[[Event], bytes],
     verdicts: Verdicts,
-    seconds: float = math.inf,
 ) -> int:
-    """Add what `verdicts` lacks for the first events, until the time is up. Returns how many those are, at least one.
+    """Add what `verdicts` lacks for the first events, for a moment. Returns how many those are, at least one.
 
     An event's envelope is made at most once, and only if a rule that matches it has a filter.
     """
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _JUDGE_SECONDS
     waiting: deque[tuple[int, runner.Question]] = deque()  # each with its event's place
     unread = enumerate(events if table.has_filters else ())
     while True:
@@ -175,9 +174,3 @@ def routes(table: Table, events: Sequence[Event], verdicts: Verdicts) -> list[Ro
     """For events that `judge` has been through."""
     found = (_route(*each, events, verdicts) for each in _routing_keys(table, events).items())
     return [route for route in found if route]
-
-
-async def route(table: Table, events: Sequence[Event], envelope_of: Callable[[Event], bytes]) -> list[Route]:
-    verdicts: Verdicts = {}
-    await judge(table, events, envelope_of, verdicts)
-    return routes(table, events, verdicts)

@@ -37,7 +37,7 @@ async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, o
 async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
     """Raises `signing_unavailable`. None if there is no such pushed subscription."""
     row = await db.row(
-        f"""SELECT spec, {stored.EXTENSIONS}, headers, secret, previous_secret, revision,
+        f"""SELECT spec, {stored.EXTENSIONS}, headers, secret, previous_secret, revision, s.workspace,
                   extract(epoch FROM previous_secret_until - now())::float8 AS overlap
            FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
         id,
@@ -54,4 +54,5 @@ async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
         cipher.decrypt(row["secret"]),
         cipher.decrypt(row["previous_secret"]) if overlap > 0 else None,
         times.now().timestamp() + overlap,
+        row["workspace"],
     )

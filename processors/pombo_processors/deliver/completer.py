@@ -14,6 +14,7 @@ from pombo.destinations.interface import Pushed
 from pombo.destinations.retry import backoff_seconds
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt, Message
+from pombo.runtime import turns
 from pombo.runtime.tasks import retry_forever, wait_until_set
 from pombo_processors.deliver import metrics
 from pombo_processors.deliver.health import Health
@@ -40,6 +41,7 @@ class Completer:
         self._any = asyncio.Event()
         self._urgent = asyncio.Event()
         self.delivery = Pushed()  # the subscription's latest settings
+        self.workspace: str | None = None
 
     def __len__(self) -> int:
         return len(self._attempts) + len(self._unstarted)
@@ -72,6 +74,7 @@ class Completer:
                 pause = _FAILURE_PAUSE_SECONDS if self._health.failures_in_a_row else _PAUSE_SECONDS
                 await wait_until_set(self._urgent, pause)
             self._any.clear()
+            turns.workspace.set(self.workspace)
             self._urgent.clear()
             if self._unstarted:
                 await self._release(self._unstarted.copy())

@@ -17,6 +17,7 @@ from pombo.queue import ledger, starts
 from pombo.queue.messages import Message, Offer
 from pombo.queue.peek import peek
 from pombo.queue.starts import Grant
+from pombo.runtime import turns
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
 from pombo.store import writer
@@ -153,16 +154,16 @@ class Worker:
         return False
 
     async def _take_turn(self) -> None:
-        turns = self._shared.turns
+        line = self._shared.turns
         if self._health.is_healthy or self._target is None:
-            turns.leave(self._changed)
+            line.leave(self._changed)
             await self._load_or_lease()
-        elif turns.ask(self._changed):
-            turns.end(self._changed, await self._load_or_lease())
+        elif line.ask(self._changed):
+            line.end(self._changed, await self._load_or_lease())
         elif self._in_flight or self._health.failures_in_a_row:
             await self._changed.wait()
         else:
-            turns.leave(self._changed)
+            line.leave(self._changed)
             await self._load_or_lease(
                 most_slots=1
             )  # a receiver that has not been tried gets one request at once
@@ -194,7 +195,8 @@ class Worker:
         if isinstance(delivery.batch, Batch):
             packer = BatchPacker(delivery.batch, delivery.retry.max_attempts, self._shared)
         self._target = _Target(endpoint.revision, delivery, destination, packer)
-        self._completer.delivery = delivery
+        self._completer.delivery, self._completer.workspace = delivery, endpoint.workspace
+        turns.workspace.set(endpoint.workspace)
         return self.wake()
 
     def _drop_target(self) -> None:
