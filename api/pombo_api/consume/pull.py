@@ -14,13 +14,15 @@ from pombo.errors import BusyError, PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
 from pombo.queue.messages import Handles, Message
-from pombo.runtime.coalescer import Coalescer
+from pombo.runtime.coalescer import Coalescer, Linger
 from pombo.subscriptions import registry
 from pombo.subscriptions.stored import ListedPull
 from pombo_api.consume.connections import HeldConnection
 
 _POLL_SECONDS = 2  # behind the notifications, which a dropped connection loses
 _MESSAGES_A_QUERY = 1000
+_BUSY_MESSAGES = 50
+_LINGER_SECONDS = 0.004  # for busy clients to come back: a query costs as much as 200 messages do
 _MAX_KNOWN = 50_000
 
 
@@ -39,13 +41,26 @@ class Leases(NamedTuple):
     max_attempts: int | None
     next_due_seconds: float | None
     revision: int
+    acked: int = 0
+
+
+class _Pull(NamedTuple):
+    most: int
+    ack: Handles | None
+
+
+def _is_busy(result: int | tuple[int, ledger.Leased]) -> bool:
+    """Whether a call has acknowledged or got so many that its client is working through a backlog."""
+    return (result if isinstance(result, int) else len(result[1].messages)) >= _BUSY_MESSAGES
 
 
 class PullConsumers:
     def __init__(self, db: Database) -> None:
         self._db = db
         # Calls on one subscription take turns at its lock anyway.
-        self._coalescer = Coalescer(_MESSAGES_A_QUERY, fail_together=True)
+        self._coalescer = Coalescer(
+            _MESSAGES_A_QUERY, linger=Linger(_LINGER_SECONDS, _MESSAGES_A_QUERY, _is_busy), fail_together=True
+        )
         self._known: LRUCache[tuple[str, str], PullConsumer] = LRUCache(_MAX_KNOWN)
         # Only the first who waits looks for messages, so a notification costs one query however many wait.
         self._waiting: dict[str, dict[HeldConnection, int]] = {}  # each with the revision that it last saw
@@ -83,28 +98,42 @@ class PullConsumers:
             consumer = self._known[key] = PullConsumer(workspace, subscription, revision, spec.delivery)
         return consumer
 
-    async def lease(self, consumer: PullConsumer, most: int, seconds: int | None) -> Leases:
-        """Without `seconds`, for as long as the subscription says."""
-        afresh = False
+    async def lease(
+        self, consumer: PullConsumer, most: int, seconds: int | None, ack: Handles | None = None
+    ) -> Leases:
+        """Acknowledges `ack` first. Without `seconds`, it leases for as long as the subscription says."""
+        afresh, acked = False, 0
         while True:
             consumer = await self.find(consumer.workspace, consumer.subscription, afresh=afresh)
             lease_seconds = seconds or consumer.delivery.lease_seconds
             work = partial(self._lease_for_all, consumer, lease_seconds)
-            kind = consumer.revision, lease_seconds
-            leased = await self._coalescer.submit(consumer.subscription, work, most, most, kind)
+            kind = consumer.revision, lease_seconds, bool(ack and ack.leases)
+            size = max(most, len(ack.ids) if ack else 0)
+            count, leased = await self._coalescer.submit(
+                consumer.subscription, work, _Pull(most, ack), size, kind
+            )
+            acked += count
             if leased.revision == consumer.revision:
                 limit = consumer.delivery.retry.max_attempts
                 return Leases(
-                    leased.messages, lease_seconds, limit, leased.next_due_seconds, consumer.revision
+                    leased.messages, lease_seconds, limit, leased.next_due_seconds, consumer.revision, acked
                 )
-            afresh = True
+            afresh, ack = True, None
 
     async def _lease_for_all(
-        self, consumer: PullConsumer, seconds: int, counts: list[int]
-    ) -> list[ledger.Leased]:
-        leased = await ledger.lease(self._db, consumer.subscription, sum(counts), seconds, consumer.revision)
-        messages = iter(leased.messages)
-        return [leased._replace(messages=list(islice(messages, most))) for most in counts]
+        self, consumer: PullConsumer, seconds: int, pulls: list[_Pull]
+    ) -> list[tuple[int, ledger.Leased]]:
+        _, subscription, revision, _ = consumer
+        most = sum(pull.most for pull in pulls)
+        if acks := [pull.ack for pull in pulls if pull.ack]:
+            counts, leased = await ledger.ack_and_lease(self._db, subscription, acks, most, seconds, revision)
+        else:
+            counts, leased = [], await ledger.lease(self._db, subscription, most, seconds, revision)
+        acked, messages = iter(counts), iter(leased.messages)
+        return [
+            (next(acked) if pull.ack else 0, leased._replace(messages=list(islice(messages, pull.most))))
+            for pull in pulls
+        ]
 
     def ack(self, consumer: PullConsumer, handles: Handles) -> asyncio.Future[int]:
         work = partial(ledger.ack, self._db, consumer.subscription)

@@ -116,8 +116,10 @@ async def pull(call: Call) -> Response:
     consumers = call.services.consumers
     consumer = await consumers.find(call.workspace, call.subscription)
     wanted = await call.body(PullRequest, **_LIMITS)
-    acked = await consumers.ack(consumer, wanted.ack.handles()) if wanted.ack else None
-    leases = await consumers.lease(consumer, wanted.max, wanted.lease_seconds)
+    leases = await consumers.lease(
+        consumer, wanted.max, wanted.lease_seconds, wanted.ack.handles() if wanted.ack else None
+    )
+    acked = leases.acked if wanted.ack else None
     # A handler outlives its client, and messages that nobody receives must not use an attempt.
     if not leases.messages and wanted.wait_seconds:
         with call.services.connections.poll(call.caller) as held:

@@ -23,8 +23,10 @@ T = TypeVar("T")
 
 OLDEST_PENDING_AGE = "CASE WHEN q.depth > 0 THEN pombo.oldest_pending_seconds(q.subscription) ELSE 0 END"
 
-_LEASE = """SELECT current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
-            FROM pombo.lease($1, $2, $3, $4, $5, $6)"""
+_LEASED = "current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds"
+_LEASE = f"SELECT {_LEASED} FROM pombo.lease($1, $2, $3, $4, $5, $6)"
+_ACK_AND_LEASE = f"""SELECT acked_chunks, {_LEASED}
+                     FROM pombo.ack_and_lease($1, $2, $3, 0, $4, $5, $6::text::text[], $7::text::bigint[])"""
 
 
 class Leased(NamedTuple):
@@ -55,6 +57,22 @@ async def lease(
     """
     with leasing(db, [subscription]) as token:
         row = await _operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
+    return _leased(token, *row)
+
+
+async def ack_and_lease(
+    db: Database, subscription: str, calls: Sequence[Handles], most: int, seconds: float, revision: int
+) -> tuple[list[int], Leased]:
+    """`ack` and then `lease`, in one statement."""
+    acked = _joined(calls)
+    with leasing(db, [subscription]) as token:
+        row = await _operate(
+            db, _ACK_AND_LEASE, subscription, revision, most, seconds, token, *map(array_text, acked)
+        )
+    return _count_acked(calls, row[0]), _leased(token, *row[1:])
+
+
+def _leased(token: int, *row: Any) -> Leased:
     current, chunks_json, ids, types, envelopes, next_due_seconds = row
     chunks = msgspec.json.decode(chunks_json or "[]")
     columns = (envelopes or b"").split(b"\n"), types.split() if types else repeat(b"")
@@ -85,11 +103,18 @@ def _found(outcome: T | None) -> T:
 
 async def ack(db: Database, subscription: str, calls: Sequence[Handles]) -> list[int]:
     """How many messages each call finished. The calls must be all by id, or all by receipt."""
-    ids = [id for call in calls for id in call.ids]
+    return _count_acked(calls, await _act(db, "ack", subscription, _joined(calls)))
+
+
+def _joined(calls: Sequence[Handles]) -> Handles:
     leases = [lease for call in calls for lease in call.leases or ()]
-    chunks = msgspec.json.decode(_found(await _act(db, "ack", subscription, Handles(ids, leases or None))))
+    return Handles([id for call in calls for id in call.ids], leases or None)
+
+
+def _count_acked(calls: Sequence[Handles], chunks_json: str | None) -> list[int]:
+    chunks = msgspec.json.decode(_found(chunks_json))
     ended = {id: lease for lease, members in chunks for id in members.split()}
-    if len(ended) == len(ids):
+    if len(ended) == sum(len(call.ids) for call in calls):
         return [len(call.ids) for call in calls]
     counts = []
     for call in calls:

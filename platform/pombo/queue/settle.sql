@@ -91,6 +91,26 @@ BEGIN
            HAVING q.subscription IS NOT NULL;
 END $$;
 
+-- `ack` and then `lease`, in one commit.
+CREATE OR REPLACE FUNCTION pombo.ack_and_lease(
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
+    acked_ids text[], acked_leases bigint[],
+    OUT acked_chunks json, OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea,
+    OUT envelopes bytea, OUT next_due_seconds float8
+) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    durability text := current_setting('synchronous_commit');
+BEGIN
+    acked_chunks := pombo.ack(subscription_, acked_ids, acked_leases);
+    SELECT l.current_revision, l.leased_chunks, l.event_ids, l.types, l.envelopes, l.next_due_seconds
+    INTO current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
+    FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token) l;
+    -- A lease alone does not wait for the disk, but an ack must.
+    durability := set_config('synchronous_commit', durability, true);
+END $$;
+
 -- Returns how many it acted on, or null if the subscription is gone.
 CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
 RETURNS integer LANGUAGE plpgsql

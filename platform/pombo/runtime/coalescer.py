@@ -17,6 +17,7 @@ class Linger(NamedTuple):
 
     seconds: float
     below_size: int
+    comes_back: Callable[[Any], bool] = lambda result: True
 
 
 class _Call(NamedTuple):
@@ -55,8 +56,16 @@ class _Queue:
         return batch
 
     async def linger(self, answered: list[_Call], linger: Linger) -> None:
-        self._expected = len(answered) + len(self.calls)
-        if self._expected > 1 and sum(call.size for call in (*answered, *self.calls)) < linger.below_size:
+        results = [
+            call.answer.result()
+            for call in answered
+            if not (call.answer.cancelled() or call.answer.exception())
+        ]
+        self._expected = sum(map(linger.comes_back, results)) + len(self.calls)
+        if (
+            self._expected > max(1, len(self.calls))
+            and sum(call.size for call in (*answered, *self.calls)) < linger.below_size
+        ):
             self._complete.clear()
             await wait_until_set(self._complete, linger.seconds)
 
