@@ -26,6 +26,10 @@ _SETTINGS = {
 }
 
 
+# glibc would give a statement's memory back to the kernel, and the next statement would fault it in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(8 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20)}
+
+
 class Postgres(Child):
     """A server that keeps everything in `folder`. `settings` override those of `postgresql.conf`.
 
@@ -97,7 +101,7 @@ class Postgres(Child):
         open. That gives it this folder and no other.
         """
         env = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "POMBO_"))}
-        options = {"cwd": "/", "env": {**env, "LC_ALL": "C"}, **programs.postgres_identity()}
+        options = {"cwd": "/", "env": {**env, "LC_ALL": "C", **_ALLOCATOR}, **programs.postgres_identity()}
         if programs.postgres_can_reach(self.folder):
             yield self.folder, options
             return

@@ -2,9 +2,21 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
+import platform
 import resource
 import signal
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give a batch's buffers back to the kernel, and the next batch would fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 16 * 2**20)
 
 
 def prepare_process() -> asyncio.Event:
@@ -15,6 +27,7 @@ def prepare_process() -> asyncio.Event:
     # A batch is thousands of short-lived objects; at the default threshold each would set off collections.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+    _keep_freed_memory()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
