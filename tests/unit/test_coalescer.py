@@ -69,3 +69,11 @@ async def test_it_lingers_for_callers_that_overlap_but_not_for_one_alone():
     await asyncio.wait_for(asyncio.gather(call_twice("b", 0), call_twice("c", 20)), 30)
 
     assert work.batches == [["a"], ["a"], ["b", "c"], ["b", "c"]]
+
+
+async def test_it_does_not_linger_for_callers_that_are_not_expected_back():
+    coalescer, work = Coalescer(max_size=99, linger=Linger(3600, 99, comes_back=str.islower)), Work()
+
+    await asyncio.gather(*(coalescer.submit("k", work, item, 1) for item in "ab"))
+
+    assert await asyncio.wait_for(coalescer.submit("k", work, "c", 1), 30) == "C"

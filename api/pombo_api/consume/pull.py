@@ -59,7 +59,9 @@ class PullConsumers:
         self._db = db
         # Calls on one subscription take turns at its lock anyway.
         self._coalescer = Coalescer(
-            _MESSAGES_A_QUERY, linger=Linger(_LINGER_SECONDS, _MESSAGES_A_QUERY, _is_busy), fail_together=True
+            _MESSAGES_A_QUERY,
+            linger=Linger(_LINGER_SECONDS, _MESSAGES_A_QUERY, comes_back=_is_busy),
+            fail_together=True,
         )
         self._known: LRUCache[tuple[str, str], PullConsumer] = LRUCache(_MAX_KNOWN)
         # Only the first who waits looks for messages, so a notification costs one query however many wait.

@@ -61,11 +61,10 @@ class _Queue:
             for call in answered
             if not (call.answer.cancelled() or call.answer.exception())
         ]
-        self._expected = sum(map(linger.comes_back, results)) + len(self.calls)
-        if (
-            self._expected > max(1, len(self.calls))
-            and sum(call.size for call in (*answered, *self.calls)) < linger.below_size
-        ):
+        returning = sum(map(linger.comes_back, results))
+        self._expected = returning + len(self.calls)
+        size = sum(call.size for call in (*answered, *self.calls))
+        if returning and self._expected > 1 and size < linger.below_size:
             self._complete.clear()
             await wait_until_set(self._complete, linger.seconds)
 
