@@ -13,12 +13,14 @@ import uvloop
 from pombo.errors import PomboError, SetupError
 from pombo_cli.bench.target import Pombo
 from pombo_cli.output import json_option, print_json, print_table
-from tests.bench import jetstream, kafka, outpost, peers
+from tests.bench import costs, growth, isolation, jetstream, kafka, outpost, peers, rig
 from tests.support.up import Up
+
+_SCENARIOS = {each.__name__: each for each in (growth.keys, *isolation.SCENARIOS, *costs.SCENARIOS)}
 
 
 @contextlib.asynccontextmanager
-async def _targets(needed, outpost_url, outpost_key):
+async def _targets(needed, outpost_url, outpost_key, synced):
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pombo-bench-")))
         variables = (await stack.enter_async_context(Up(folder, "--allow-local"))).variables
@@ -28,6 +30,8 @@ async def _targets(needed, outpost_url, outpost_key):
         }
         if "jetstream" in needed:
             targets["jetstream"] = await stack.enter_async_context(jetstream.server(folder))
+        if "jetstream-synced" in needed and synced:
+            targets["jetstream-synced"] = await stack.enter_async_context(jetstream.server(folder, synced))
         if outpost_url:
             targets["outpost"] = partial(outpost.target, outpost_url, outpost_key)
         yield targets
@@ -40,9 +44,9 @@ def _note(name, side, run):
     )
 
 
-async def _measure(names, rounds, scale, **outpost_options):
+async def _measure(names, rounds, scale, **peer_options):
     needed = {peer for name in names for peer in peers.WORKS[name].peers}
-    async with _targets(needed, **outpost_options) as targets:
+    async with _targets(needed, **peer_options) as targets:
         return {
             name: await peers.compare(peers.WORKS[name], targets, rounds, scale, partial(_note, name))
             for name in names
@@ -53,6 +57,10 @@ async def _measure(names, rounds, scale, **outpost_options):
 @click.option(
     "--work", "names", type=click.Choice(peers.WORKS), multiple=True, help="Only this. Repeat for each."
 )
+@click.option("--scenario", "scenarios", type=click.Choice(_SCENARIOS), multiple=True, help="Likewise.")
+@click.option(
+    "--synced", is_flag=True, help="Also JetStream with `sync_interval: always`: needs nats-server 2.10."
+)
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Paired runs of each work.")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies every count.")
 @click.option(
@@ -60,12 +68,21 @@ async def _measure(names, rounds, scale, **outpost_options):
 )
 @click.option("--outpost-key", envvar="OUTPOST_API_KEY", help="Its API key.")
 @json_option
-def main(names, as_json, **options):
-    """Start `pombo up` in a temporary folder, and measure it beside its peers, with 256-byte events."""
+def main(names, scenarios, as_json, **options):
+    """Measure `pombo up` beside its peers, with 256-byte events. Then run each scenario on a Pombo of its own: keys, a
+    quiet workspace beside heavy ones, and what size, age and waiting cost. A scenario prints one line of JSON.
+    """
     if bool(options["outpost_url"]) != bool(options["outpost_key"]):
         raise click.UsageError("give both --outpost-url and --outpost-key")
+    if names or not scenarios:
+        _compare(names or tuple(peers.WORKS), as_json, options)
+    if scenarios or not names:
+        rig.run([_SCENARIOS[name] for name in scenarios or _SCENARIOS])
+
+
+def _compare(names, as_json, options):
     try:
-        runs = uvloop.run(_measure(names or tuple(peers.WORKS), **options))
+        runs = uvloop.run(_measure(names, **options))
     except (SetupError, PomboError) as error:
         raise click.ClickException(str(error)) from None
     rows = [row for name in runs for row in peers.summarize(peers.WORKS[name], runs[name])]

@@ -238,5 +238,7 @@ async def idle_streams(pombo):
         return await _at_rest(pombo)
 
 
+SCENARIOS = size, age, sparse, idle_sockets, idle_streams
+
 if __name__ == "__main__":
-    rig.main(size, age, sparse, idle_sockets, idle_streams)
+    rig.main(*SCENARIOS)

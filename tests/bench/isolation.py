@@ -67,6 +67,7 @@ def _case(neighbour, name=None, same_partition=True):
 
 
 async def broken_receivers(pombo):
+    """400 of them, in the quiet workspace itself."""
     quiet = await pombo.new_tenant("quiet")
     return await _beside(pombo, quiet, neighbours.broken_receivers(quiet))
 

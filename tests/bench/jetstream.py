@@ -15,14 +15,19 @@ from pombo_cli.embedded.ports import free_port
 
 
 @contextlib.asynccontextmanager
-async def server(folder):
-    """Gives the target."""
+async def server(folder, synced=False):
+    """Gives the target. If `synced`, it syncs each write before it answers, which needs version 2.10 or later."""
     program = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
     if not program:
         raise SetupError("nats-server is not installed: `make test-tools` installs it")
+    folder = folder / ("nats-synced" if synced else "nats")
+    folder.mkdir()
+    (folder / "nats.conf").write_text("jetstream { sync_interval: always }" if synced else "jetstream {}")
     child, port = Child("nats-server", folder / "nats.pid", folder / "nats.log"), free_port()
     try:
-        await child.spawn([program, "-js", "-sd", folder / "nats", "-a", "127.0.0.1", "-p", str(port)])
+        await child.spawn(
+            [program, "-c", folder / "nats.conf", "-sd", folder, "-a", "127.0.0.1", "-p", str(port)]
+        )
         await child.wait_until(lambda: "Server is ready" in child.log.read_text(), timeout_seconds=30)
         yield partial(_target, f"nats://127.0.0.1:{port}")
     finally:

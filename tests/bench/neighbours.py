@@ -29,6 +29,7 @@ async def bench(tenant, *options):
 
 
 async def nothing(new_heavy):
+    """There is no neighbour."""
     await asyncio.sleep(10)
     return {}
 
@@ -40,6 +41,7 @@ async def flood(new_heavy, count=700_000):
 
 
 async def six_floods(new_heavy):
+    """Six workspaces do so at once."""
     floods = await asyncio.gather(*(flood(new_heavy, 100_000) for _ in range(6)))
     return {"accepted_per_second": sum(each["accepted_per_second"] for each in floods)}
 

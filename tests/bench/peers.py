@@ -17,7 +17,9 @@ class Work:
     def load_for(self, side, scale):
         load = replace(self.load, count=max(round(self.load.count * scale), 1))
         if side == "outpost" and load.batch > 1:
-            return replace(load, batch=1, connections=32)
+            return replace(load, batch=1, connections=32, count=min(load.count, 20_000))
+        if side == "jetstream-synced":
+            return replace(load, count=load.count // 10 + 1)
         return load
 
 
@@ -27,12 +29,17 @@ WORKS = {
     "accept": Work(
         "Accepted, 100 a call",
         Load("accept", count=200_000),
-        ("jetstream", "kafka"),
+        ("jetstream", "jetstream-synced", "kafka"),
         ("accepted_per_second",),
     ),
-    "pull": Work("Publish, pull, ack", Load("pull", count=100_000), ("jetstream", "kafka")),
+    "pull": Work(
+        "Publish, pull, ack", Load("pull", count=100_000), ("jetstream", "jetstream-synced", "kafka")
+    ),
     "webhook": Work("Webhooks, 1 a call", _SINGLY, ("outpost",)),
     "webhook-batch": Work("Webhooks, 100 a call", Load("webhook", count=20_000), ("outpost",)),
+    "batches": Work(
+        "The same, delivered in batches", Load("webhook", count=100_000, webhook_batch=100), ("outpost",)
+    ),
     "fanout": Work("Fan-out to 10 webhooks", replace(_SINGLY, count=2000, fanout=10), ("outpost",)),
     "latency": Work(
         "Webhooks at 200 a second", replace(_SINGLY, count=2000, rate=200), ("outpost",), ("p50", "p99")

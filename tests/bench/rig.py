@@ -79,20 +79,26 @@ async def peak_memory(pombo, figures, name):
         yield
 
 
-def main(*scenarios):
-    """Run the named scenarios, or all, each on a fresh Pombo, and print a line of JSON for each."""
-    by_name = {each.__name__: each for each in scenarios}
+def run(scenarios):
+    """Each on a fresh Pombo. Prints a line of JSON for each."""
 
-    async def measure(name):
+    async def measure(scenario):
         async with fresh_pombo() as pombo:
-            click.echo(json.dumps({name: await by_name[name](pombo)}))
+            click.echo(json.dumps({scenario.__name__: await scenario(pombo)}))
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for scenario in scenarios:
+        uvloop.run(measure(scenario))
+
+
+def main(*scenarios):
+    """Run the named scenarios, or all."""
+    by_name = {each.__name__: each for each in scenarios}
 
     @click.command(help="\n\n".join(f"{name}: {each.__doc__}" for name, each in by_name.items()))
     @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
     def command(names):
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        for name in names or by_name:
-            uvloop.run(measure(name))
+        run([by_name[name] for name in names or by_name])
 
     command()

@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pombo.errors import PomboError
+from pombo.errors import BusyError, PomboError
 from pombo.model import ids
+from pombo.model.events import Event
+from pombo.publish import idempotency
 from pombo.publish.validation import parse_request
 from tests.support.tenant import expect
 
@@ -273,3 +276,21 @@ def test_parsing_raises_nothing_but_its_own_error(tokens):
         assert error.code == "invalid_body"
     else:
         assert bytes(parsed[0].data) == b"1"
+
+
+async def test_calls_that_share_a_claim_are_not_held_up_by_each_others_keys(tenant, db):
+    keys = idempotency.Keys(db)
+
+    async def claim(key):
+        events = [Event(ids.mint(1)[0], "t", "test", b"1", 0, key)]
+        await keys.claim(tenant.workspace, events, time.monotonic() + 30)
+        return events[0].id
+
+    earlier = await claim("taken")
+    async with db.transaction(30) as holder:
+        await holder.execute("SELECT pombo.claim_keys($1, '{held}', '{id}', '1 day', true)", tenant.workspace)
+        names = "new", "taken", "twice", "twice", "held"
+        new, taken, twice, again, held = await asyncio.gather(*map(claim, names), return_exceptions=True)
+
+    assert (taken, again, type(held)) == (earlier, twice, BusyError)
+    assert await claim("new") == new != twice

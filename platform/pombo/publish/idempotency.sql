@@ -1,3 +1,16 @@
+-- Claims all of these keys, or none if one is taken or held by an open transaction. Most keys are new, and ON CONFLICT
+-- would search the index twice for each.
+CREATE OR REPLACE FUNCTION pombo.claim_new_keys(workspace_ text, keys text[], ids text[]) RETURNS boolean LANGUAGE plpgsql
+SET lock_timeout = '20ms' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    INSERT INTO pombo.idempotency_keys (account_number, key, event_id, recorded)
+    SELECT (SELECT number FROM pombo.workspaces WHERE id = workspace_), key, id, false
+    FROM (SELECT unnest(keys), unnest(ids)) AS claim (key, id) ORDER BY key COLLATE "C";
+    RETURN true;
+EXCEPTION WHEN unique_violation OR lock_not_available THEN
+    RETURN false;
+END $$;
+
 -- Claims each key for its id. Returns the keys that were taken already, with the first id, and whether that
 -- event is sure to be stored: if not, its writer may have died after the claim, and the caller must send it again.
 -- Keys are claimed in sorted order, so that calls with the same keys cannot deadlock.
@@ -13,13 +26,6 @@ BEGIN
     IF NOT recording THEN
         -- Someone's open transaction may hold a key for long, and waiting for it takes one of the API's connections.
         SET LOCAL lock_timeout = '1s';
-        -- Most keys are new, and ON CONFLICT would search the index twice for each.
-        BEGIN
-            INSERT INTO pombo.idempotency_keys (account_number, key, event_id, recorded)
-            SELECT account, key, id, false FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C";
-            RETURN;
-        EXCEPTION WHEN unique_violation THEN
-        END;
     END IF;
     INSERT INTO pombo.idempotency_keys AS held (account_number, key, event_id, recorded)
     SELECT account, key, id, recording FROM unnest(keys, ids) AS claim (key, id) ORDER BY key COLLATE "C"

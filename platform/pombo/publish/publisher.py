@@ -58,7 +58,7 @@ def _mark_duplicates(answers: list[Accepted], events: list[Event]) -> None:
 
 class Publisher:
     def __init__(self, db: Database, producer: Producer) -> None:
-        self._db = db
+        self._keys = idempotency.Keys(db)
         self._batcher = Batcher(producer)
 
     async def publish(
@@ -75,7 +75,8 @@ class Publisher:
             spend(len(events))
         unwritten = events
         if any(event.idempotency_key for event in events):
-            unwritten = await idempotency.claim(self._db, workspace, events)
+            unwritten = await self._keys.claim(workspace, events, deadline)
+        if unwritten is not events:
             _mark_duplicates(result.accepted, events)
         if unwritten:
             await self._batcher.write(workspace, unwritten, len(body), deadline)

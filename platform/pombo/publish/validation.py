@@ -160,7 +160,7 @@ def _broken(field: str) -> PomboError:
 
 
 def _is_key(key: str) -> bool:
-    return bool(_is_printable(key)) and len(key.encode()) <= 256
+    return bool(_is_printable(key)) and (key.isascii() or len(key.encode()) <= 256)
 
 
 def _normal_deliver_at(text: str) -> str:
