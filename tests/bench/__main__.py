@@ -102,4 +102,5 @@ def _compare(names, as_json, options):
         raise click.ClickException(f"{missing} events went missing")
 
 
-main(prog_name="python -m tests.bench")
+if __name__ == "__main__":
+    main(prog_name="python -m tests.bench")

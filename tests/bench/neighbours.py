@@ -4,13 +4,17 @@ import asyncio
 import contextlib
 import itertools
 import json
+import multiprocessing
 import socket
 import time
 
 import asyncpg
+import uvloop
 
 from pombo.runtime.tasks import background
-from tests.support.receiver import Receiver
+from pombo_cli.bench import http
+from pombo_cli.bench.load import Load
+from pombo_cli.bench.tally import Tally
 from tests.support.stack import POMBO, clean_env, run
 from tests.support.tenant import expect
 
@@ -95,10 +99,32 @@ async def ordered(new_heavy):
     return {}
 
 
+async def _answer(urls):
+    async with http.sink(Tally(Load()), 1) as [url]:
+        urls.put(url)
+        await asyncio.Event().wait()
+
+
+@contextlib.asynccontextmanager
+async def _sink():
+    """Answers webhooks in a process of its own, as `bench` does."""
+    context = multiprocessing.get_context("spawn")
+    process = context.Process(target=_run_sink, args=[urls := context.Queue()])
+    process.start()
+    try:
+        yield await asyncio.to_thread(urls.get)
+    finally:
+        process.kill()
+
+
+def _run_sink(urls):
+    uvloop.run(_answer(urls))
+
+
 async def ordered_webhooks(new_heavy):
     """The same with webhooks, and 1,000 events."""
-    async with Receiver() as receiver:
-        await _keyed_to_fifty(heavy := await new_heavy(), 1000, url=receiver.url)
+    async with _sink() as url:
+        await _keyed_to_fifty(heavy := await new_heavy(), 1000, url=url)
         await heavy.stats_reach(_LATE_SECONDS, completed=50_000)
     return {}
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 
 import faust
 import pytest
@@ -105,3 +106,9 @@ async def test_an_app_keeps_its_callbacks_to_itself(new_app):
     await app.on_partitions_assigned.send({faust.types.TP("shop.intake", 3)})
     assert calls == [(app, {("intake", 3)})]
     assert not list(faust.App.on_partitions_assigned.iter_receivers(app))
+
+
+def test_the_consumer_races_nothing_but_a_record_against_a_rebalance():
+    sources = "".join(inspect.getsource(each) for each in (faust.transport.consumer, driver))
+    [call] = re.findall(r"wait_first\((.*?)\n *\)", sources, re.S)
+    assert call.strip() == "callback(message), self.suspend_flow.wait()"

@@ -16,6 +16,7 @@ from pombo.kafka.topics import MAX_RECORD_BYTES
 from pombo.settings import Settings
 
 _BATCH_BYTES = 512 * 1024
+_RECORDS_A_TURN = 400  # of the event loop, which they hold for about 3 ms
 
 Headers = list[tuple[str, bytes]]
 Outgoing = tuple[bytes, bytes, Headers]  # key, value, headers
@@ -70,7 +71,9 @@ class Producer:
             count = len(await self._client.partitions_for(name))
             filling = [self._client.create_batch() for _ in range(count)]
             full: list[list[Any]] = [[] for _ in range(count)]
-            for key, value, headers in records:
+            for number, (key, value, headers) in enumerate(records, 1):
+                if not number % _RECORDS_A_TURN:
+                    await asyncio.sleep(0)
                 at = partition_of(key, count)
                 while filling[at].append(timestamp=None, key=key, value=value, headers=headers) is None:
                     full[at].append(filling[at])

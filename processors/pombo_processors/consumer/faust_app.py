@@ -69,6 +69,18 @@ class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
 
+    def has_room(self) -> bool:
+        """Whether the agent's channel takes a record at once. The agent replaces this when it starts."""
+        return False
+
+    async def wait_first(self, *waits: Any, timeout: Any = None) -> Any:
+        """Faust races each record against a rebalance, in two tasks, which takes several turns of a busy loop."""
+        if self.flow_active and self.app.flow_control.is_active() and self.has_room():
+            hand_over, rebalance = waits
+            rebalance.close()
+            return await hand_over
+        return await super().wait_first(*waits, timeout=timeout)
+
     async def _wait_next_records(self, timeout: float) -> Any:
         """Faust holds a partition back while the stage has no room, and would look at it again only in a second."""
         if self._buffered_partitions and not self._get_active_partitions():
@@ -130,7 +142,7 @@ def _new_app(settings: Settings, stage: str) -> Any:
         consumer_auto_offset_reset="earliest",
         key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
         value_serializer="raw",
-        stream_buffer_maxsize=16,
+        stream_buffer_maxsize=64,
         stream_recovery_delay=0,
         topic_allow_declare=False,
         topic_disable_leader=True,
@@ -156,21 +168,21 @@ def create(
     async def assigned(sender: Any, partitions: set[TP], **_: object) -> None:
         await on_assigned(sender, {(each.topic.removeprefix(prefix), each.partition) for each in partitions})
 
+    async def take(event: Any) -> None:
+        message = event.message
+        topic, timestamp_ms = message.topic.removeprefix(prefix), int(message.timestamp * 1000)
+        await on_record(
+            event.app,
+            Record(topic, message.partition, message.offset, message.key, message.value, timestamp_ms),
+        )
+
     async def consume(stream: Any) -> None:
+        channel = stream.channel
+        stream.app.consumer.has_room = lambda: not channel.queue.full()
         async for event in stream.events():
-            message = event.message
-            topic = message.topic.removeprefix(prefix)
-            await on_record(
-                event.app,
-                Record(
-                    topic,
-                    message.partition,
-                    message.offset,
-                    message.key,
-                    message.value,
-                    int(message.timestamp * 1000),
-                ),
-            )
+            await take(event)
+            while not channel.empty():  # the stream would give one for each turn of the loop
+                await take(await channel.get())
 
     async def revoked(sender: Any, *_: object, **__: object) -> None:
         await on_revoked(sender)
