@@ -8,6 +8,7 @@ from pombo.store import writer
 from pombo.store.tap import Tap
 
 _MAX_UNPUBLISHED_BYTES = 12 * 1024 * 1024
+_ASSURED_BYTES = 64 * 1024  # for each workspace, whatever the others have waiting
 _EVENT_BYTES = 400  # beside its data
 
 
@@ -34,7 +35,7 @@ class Unpublished:
 
         A topic that refuses does not stop the store: nothing is kept then.
         """
-        while self._bytes[workspace] > max(_MAX_UNPUBLISHED_BYTES - self._total_bytes, 0):
+        while self._bytes[workspace] > max(_MAX_UNPUBLISHED_BYTES - self._total_bytes, _ASSURED_BYTES):
             self._taken.clear()
             await self._taken.wait()
 

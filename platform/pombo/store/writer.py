@@ -25,7 +25,7 @@ from pombo.subscriptions import routing
 _MAX_TABLES = 10_000
 TIMEOUT_SECONDS = 10
 _SMALL_BATCH = 500  # events
-_PARALLEL_WORKSPACES = 3
+_LIGHT_ROWS = 300  # events and their deliveries
 _MAX_LEDGER_ROWS = 4000  # of one statement, which then takes about 0.1 s
 _LOCKED_SECONDS = 3
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
@@ -137,7 +137,8 @@ class Store:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._tables: LRUCache[str, routing.Table] = LRUCache(_MAX_TABLES)
-        self._turns = Turns(_PARALLEL_WORKSPACES)
+        # Statements under way. Light ones have their own, so that none waits for a heavy one to end.
+        self._light, self._heavy = Turns(3), Turns(2)
 
     async def _table(self, workspace: str) -> routing.Table:
         if (table := self._tables.get(workspace)) is None:
@@ -163,8 +164,11 @@ class Store:
             _check(part)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             del part[await routing.judge(table, part, envelope_of, verdicts) :]
+            is_light = (
+                len(part) + sum(len(table.rules_for(each.type)) for each in part[:_LIGHT_ROWS]) <= _LIGHT_ROWS
+            )
             try:
-                with await self._turns.take(workspace):
+                with await (self._light if is_light else self._heavy).take(workspace):
                     routes = routing.routes(table, part, verdicts)
                     offers = _offers(routes, offer_of)
                     with leasing(self._db, offers) as token:
