@@ -59,7 +59,7 @@ def test_time_spent_prefetched_counts_as_waiting():
     prefetch.fill(
         [[Message(id, 1, 0, 1.0, b"") for id in batch] for batch in ("ab", "c")], Grant(0, 10), now=10
     )
-    assert [(each.id, each.waited_seconds) for each in prefetch.take(now=10.25)] == [
+    assert [(each.id, each.waited_seconds) for each in prefetch.take(0, now=10.25)] == [
         ("a", 1.25),
         ("b", 1.25),
     ]
@@ -70,9 +70,20 @@ def test_what_joins_prefetched_messages_does_not_prolong_their_grant():
     prefetch, batch = Prefetch(), [Message("a", 1, 0, 0, b"")]
     prefetch.fill([batch], Grant(0, 10), now=10)
     prefetch.fill([batch], Grant(0, 10.3), now=10.3)
-    assert (prefetch.grant, len(prefetch.take_all())) == (Grant(0, 10), 2)
-    prefetch.fill([batch], Grant(0, 11), now=11)
-    assert prefetch.grant == Grant(0, 11)
+    assert prefetch.take(0, now=10.6) == prefetch.take(1, now=10.4) == []
+    assert (prefetch.take_lapsed(10.6), len(prefetch)) == (batch, 1)
+    assert prefetch.take(0, now=10.6) == batch
+
+
+def test_prefetch_is_low_before_it_is_empty_but_only_for_a_quick_receiver():
+    prefetch = Prefetch()
+    prefetch.fill([[Message("a", 1, 0, 0, b"")]] * 3, Grant(0, 10), now=10)
+    lows = []
+    for requests in (3, 30):
+        for _ in range(requests):
+            prefetch.count_request(10)
+        lows.append(prefetch.is_low())
+    assert lows == [False, True]
 
 
 def test_a_grant_holds_for_its_own_revision_until_it_lapses():

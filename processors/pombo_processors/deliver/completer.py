@@ -22,7 +22,8 @@ from pombo_processors.deliver.shared import Shared
 
 _PAUSE_SECONDS = 0.2
 _FAILURE_PAUSE_SECONDS = 0.05  # a retry's wait begins when it is settled
-_MAX_UNSETTLED = 2000
+_ENOUGH_TO_SETTLE = 1500  # without the rest of the pause
+_MAX_UNSETTLED = 4000
 _MAX_UNSETTLED_IN_BATCHES = 10_000  # these have let go of their envelopes
 _MAX_A_QUERY = 2500
 
@@ -38,7 +39,7 @@ class Completer:
         self._wake = wake
         self._attempts: list[Attempt] = []
         self._unstarted: list[Message] = []
-        self._any = asyncio.Event()
+        self._any, self._enough = asyncio.Event(), asyncio.Event()
         self._urgent = asyncio.Event()
         self.delivery = Pushed()  # the subscription's latest settings
         self.workspace: str | None = None
@@ -56,6 +57,8 @@ class Completer:
     def settle(self, attempts: list[Attempt]) -> None:
         self._attempts += attempts
         self._any.set()
+        if len(self._attempts) >= _ENOUGH_TO_SETTLE:
+            self._enough.set()
         if len(self._attempts) >= _MAX_UNSETTLED:
             self._urgent.set()
 
@@ -92,6 +95,8 @@ class Completer:
         delays = self._delays(attempts)
         await retry_forever(partial(self._write, attempts, delays))
         del self._attempts[: len(attempts)]
+        if len(self._attempts) < _ENOUGH_TO_SETTLE:
+            self._enough.clear()
         soonest = min(filter(None, delays), default=math.inf)
         if soonest < math.inf:
             self._shared.wakeups.retry(self._subscription, time.time() + soonest)

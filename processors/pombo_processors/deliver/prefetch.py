@@ -1,25 +1,25 @@
 """First attempts that a worker has leased ahead, so that a quick receiver does not cost a query every few requests."""
 
+import math
 from collections import deque
 
 from pombo.queue.messages import Message
-from pombo.queue.starts import START_SECONDS, Grant
+from pombo.queue.starts import START_SECONDS, Grant, may_start
 
-_MAX_MESSAGES = 500
+_MAX_MESSAGES = 1000
 _SHARE_OF_GRANT = 0.4  # what is prefetched should be started in this much of `START_SECONDS`
+_LOW_SHARE = 0.4
 
 
 class Prefetch:
-    """Holds the rest of one lease, as requests, and the grant under which it may start. Times are monotonic."""
+    """Holds the rest of some leases, as requests, each with the grant under which it may start. Times are monotonic."""
 
     def __init__(self) -> None:
-        self.grant = Grant(-1, 0)
-        self._batches: deque[list[Message]] = deque()
-        self._filled_at = 0.0
+        self._requests: deque[tuple[list[Message], Grant, float]] = deque()  # and since when each is here
         self._ends: deque[float] = deque(maxlen=_MAX_MESSAGES)  # of the latest requests
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._requests)
 
     def count_request(self, now: float) -> None:
         self._ends.append(now)
@@ -31,22 +31,25 @@ class Prefetch:
             self._ends.popleft()
         return len(self._ends)
 
-    def fill(self, batches: list[list[Message]], grant: Grant, now: float) -> None:
-        """What joins others starts under the older of the two grants, which must be of one revision."""
-        if self._batches:
-            self.grant = min(self.grant, grant)
-        else:
-            self.grant, self._filled_at = grant, now
-        self._batches.extend(batches)
+    def is_low(self) -> bool:
+        """Whether to lease now, so that the answer is here before these run out."""
+        return 0 < len(self._requests) < len(self._ends) * _LOW_SHARE
 
-    def take(self, now: float) -> list[Message]:
-        """The next request's messages, if there is one."""
-        batch = self._batches.popleft() if self._batches else []
+    def fill(self, batches: list[list[Message]], grant: Grant, now: float) -> None:
+        self._requests.extend([(batch, grant, now) for batch in batches])
+
+    def take(self, revision: int, now: float) -> list[Message]:
+        """The next request's messages, if there is one and it may start."""
+        if not (self._requests and may_start(self._requests[0][1], revision, now)):
+            return []
+        batch, _, since = self._requests.popleft()
         for message in batch:
-            message.waited_seconds += now - self._filled_at
+            message.waited_seconds += now - since
         return batch
 
-    def take_all(self) -> list[Message]:
-        messages = [message for batch in self._batches for message in batch]
-        self._batches.clear()
-        return messages
+    def take_lapsed(self, at: float = math.inf) -> list[Message]:
+        """Those whose grants are over by this time; or all."""
+        lapsed = [message for batch, grant, _ in self._requests if grant.lapses_at <= at for message in batch]
+        if lapsed:
+            self._requests = deque(each for each in self._requests if each[1].lapses_at > at)
+        return lapsed

@@ -141,7 +141,7 @@ class Worker:
             if self._target:
                 wait_seconds = self._rate.seconds_until_allowed(self._target.delivery.rate_per_second, now)
             wait_seconds = max(wait_seconds, self._due_at - now, self._rests_until - now)
-            if wait_seconds <= 0 and self._slots():
+            if wait_seconds <= 0 and (self._slots() or self._may_top_up()):
                 return True
             self._shared.turns.leave(self._changed)
             if wait_seconds <= 0:
@@ -226,10 +226,12 @@ class Worker:
 
     async def _lease(self, target: _Target, slots: int, ripe: float) -> int:
         db, grant = self._shared.db, Grant(target.revision, time.monotonic())
-        most = int(min(target.packer.capacity(slots), ripe, MAX_LEASE - MAX_LEASE % target.packer.size))
+        # Without a free slot it tops up the prefetched, and retries still get a share of that.
+        wanted = target.packer.capacity(slots or len(self._in_flight))
+        most = int(min(wanted, ripe, MAX_LEASE - MAX_LEASE % target.packer.size))
         seconds = target.lease_seconds(pool.TIMEOUT_SECONDS)
         may_prefetch = target.packer.may_prefetch and self._is_unhindered(target)
-        ahead = self._prefetch.room(grant.asked_at) if may_prefetch else 0
+        ahead = max(self._prefetch.room(grant.asked_at) - len(self._prefetch), 0) if may_prefetch else 0
         self._shared.free_sockets -= slots
         self._is_leasing = True
         try:
@@ -262,11 +264,12 @@ class Worker:
         """Start up to `slots` requests, and keep the other messages for when those end."""
         now, started = time.monotonic(), 0
         self._prefetch.fill(target.packer.pack(messages), grant, now)
-        if not starts.may_start(self._prefetch.grant, target.revision, now):
-            self._release_prefetched()
+        self._release_prefetched(now)
         # The first is always started, since the packer may have less room now than when it asked for them.
-        while started < slots and self._prefetch and (not started or target.packer.slots(1)):
-            target.packer.begin(batch := self._prefetch.take(now))
+        while started < slots and (not started or target.packer.slots(1)):
+            if not (batch := self._prefetch.take(target.revision, now)):
+                break
+            target.packer.begin(batch)
             self._in_flight.add(asyncio.create_task(self._send(target, batch)))
             started += 1
         self._rate.spend(started)
@@ -274,8 +277,9 @@ class Worker:
         if target.delivery.rate_per_second:  # what follows on a socket would not be counted
             self._release_prefetched()
         elif self._prefetch:
-            grant = self._prefetch.grant
-            asyncio.get_running_loop().call_later(grant.lapses_at - now, self._lapse, grant)
+            asyncio.get_running_loop().call_later(
+                grant.lapses_at - now, self._release_prefetched, grant.lapses_at
+            )
         return started
 
     async def _send(self, target: _Target, batch: list[Message]) -> None:
@@ -289,9 +293,10 @@ class Worker:
                 else:
                     self._completer.release(batch)
                 self._prefetch.count_request(now := time.monotonic())
-                may_go_on = starts.may_start(self._prefetch.grant, target.revision, now)
-                if not (may_go_on and (batch := self._prefetch.take(now))):
+                if not (batch := self._prefetch.take(target.revision, now)):
                     return
+                if self._due_at <= now and not self._is_leasing and self._prefetch.is_low():
+                    self._changed.set()
                 target.packer.begin(batch)
         finally:
             self._in_flight.discard(asyncio.current_task())
@@ -313,9 +318,10 @@ class Worker:
         most, sockets = self._target.delivery.max_in_flight, self._shared.free_sockets
         return self._target.packer.slots(free_slots(most, len(self._in_flight), sockets, self._rate.tokens))
 
-    def _lapse(self, grant: Grant) -> None:
-        if self._prefetch.grant is grant:
-            self._release_prefetched()
+    def _may_top_up(self) -> bool:
+        target = self._target
+        may_prefetch = target is not None and target.packer.may_prefetch and self._is_unhindered(target)
+        return may_prefetch and self._prefetch.is_low() and not self._completer.is_full()
 
-    def _release_prefetched(self) -> None:
-        self._completer.release(self._prefetch.take_all())
+    def _release_prefetched(self, lapsed_at: float = math.inf) -> None:
+        self._completer.release(self._prefetch.take_lapsed(lapsed_at))
