@@ -12,6 +12,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from pombo.kafka import connection
 from pombo.model import ids
 from pombo.model.events import Event
+from pombo.postgres import outbox
 from pombo.store.writer import Store
 from pombo_processors.consumer import key_queues
 from tests.support.prometheus import scrape
@@ -195,3 +196,24 @@ async def test_storing_goes_on_while_the_public_topic_refuses(pombo, heavy):
     mark = heavy.workspace.encode()
     records = await pombo.read_topic("events", where=lambda record: mark in record.value[:300], count=1000)
     assert list(dict.fromkeys(each.key.decode() for each in records)) == published
+
+
+async def test_a_recorded_event_does_not_wait_behind_another_workspaces(new_deployment):
+    async def send(rows):
+        batches.append([(row["workspace"], row["data"]) for row in rows])
+
+    await (deployment := await new_deployment()).migrate()
+    db, batches = await deployment.db(), []
+    for workspace, count in ("heavy", 1000), ("quiet", 2):
+        await db.fetch(
+            """INSERT INTO pombo.outbox (workspace, id, type, source, data)
+               SELECT $1, pombo.new_ulid(), 't', 'test', to_json(n) FROM generate_series(1, $2) n""",
+            workspace,
+            count,
+        )
+
+    while await outbox.drain(db, "pombo.outbox", "workspace, data", send):
+        pass
+
+    assert batches[0][-2:] == [("quiet", "1"), ("quiet", "2")]
+    assert [int(n) for batch in batches for name, n in batch if name == "heavy"] == list(range(1, 1001))
