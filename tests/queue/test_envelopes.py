@@ -7,7 +7,7 @@ from pombo.destinations.registry import Destinations
 from pombo.model import ids
 from pombo.model.events import Event, envelope
 from pombo.queue import ledger
-from pombo.store import history
+from pombo.store import history, reader
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
 
@@ -63,3 +63,19 @@ async def test_old_rows_and_new_give_the_bytes_that_python_gives(deployment):
     assert {each.id: each.envelope for each in leased.messages} == wanted
     page = await history.events(db, "w", history.EventQuery())
     assert list(map(bytes, page.events)) == [wanted[id] for id in sorted(wanted, reverse=True)[:50]]
+
+
+async def test_kept_plans_still_read_events_once_the_table_has_gained_a_column(new_deployment):
+    await (deployment := await new_deployment()).migrate()
+    db, events = await deployment.db(), some_events(random.Random(2), 3)
+    await workspaces.create(db, "w")
+    await Store(db).append("w", events)
+
+    async def read():
+        page = await history.events(db, "w", history.EventQuery())
+        found = [(await history.event(db, "w", event.id, 1)).event for event in events]
+        return list(map(bytes, page.events + found)), await reader.read_after(db, "w", 0, 10)
+
+    before = await read()
+    await db.fetch("ALTER TABLE pombo.events ADD COLUMN made_up text")
+    assert await read() == before and len(before[1]) == 3

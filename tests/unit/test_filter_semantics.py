@@ -121,4 +121,4 @@ def test_an_operand_is_worked_out_once():
         expression = f"(size([string(-({expression}))][0]) in {{1: 0, 2: 0}} ? event.data.one : 0.0)"
 
     assert passes(f"{expression} == 1", DATA)
-    assert filters.program(f"{expression} == 1").source.count("+ 0.0") == 1
+    assert filters.program(f"{expression} == 1").compiled.source.count("+ 0.0") == 1

@@ -24,3 +24,9 @@ CREATE TABLE IF NOT EXISTS pombo.event_type_days (
 CREATE TABLE IF NOT EXISTS pombo.unlisted_days (day date PRIMARY KEY);
 -- This one stands for all, until `start_listing` has named them.
 INSERT INTO pombo.unlisted_days (day) VALUES ('1970-01-01') ON CONFLICT DO NOTHING;
+
+-- The row type of the functions that return events. With the table's own, their kept plans would fail once it gains a column.
+CREATE OR REPLACE VIEW pombo.event_rows AS
+SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
+       payload, head
+FROM pombo.events;

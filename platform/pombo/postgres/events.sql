@@ -20,12 +20,12 @@ CREATE OR REPLACE FUNCTION pombo.are_recent(ids text[]) RETURNS boolean LANGUAGE
     SELECT pombo.recent_from() COLLATE "C" <= ALL (ids) AND pombo.recent_before() COLLATE "C" > ALL (ids)
 $$;
 
-CREATE OR REPLACE FUNCTION pombo.recent_events() RETURNS SETOF pombo.events LANGUAGE sql STABLE AS $$
-    SELECT * FROM pombo.events WHERE id >= pombo.recent_from() AND id < pombo.recent_before()
+CREATE OR REPLACE FUNCTION pombo.recent_events() RETURNS SETOF pombo.event_rows LANGUAGE sql STABLE AS $$
+    SELECT * FROM pombo.event_rows WHERE id >= pombo.recent_from() AND id < pombo.recent_before()
 $$;
 
 CREATE OR REPLACE FUNCTION pombo.events_in_any_day(workspace_ text, lowests text[], highests text[])
-RETURNS SETOF pombo.events LANGUAGE plpgsql STABLE
+RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_custom_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     from_id text COLLATE "C" := '';
@@ -42,7 +42,7 @@ BEGIN
         before_id := pombo.day_floor(pombo.day_of(from_id) + 1);
         RETURN QUERY
         SELECT e.* FROM unnest(lowests, highests) AS wanted (lowest, highest), LATERAL (
-            SELECT * FROM pombo.events
+            SELECT * FROM pombo.event_rows
             WHERE account_id = workspace_ AND id BETWEEN lowest AND highest AND id >= from_id AND id < before_id OFFSET 0) e
         WHERE lowest >= from_id AND lowest < before_id;
         from_id := before_id;
@@ -52,7 +52,7 @@ END $$;
 -- The events in these ranges of ids, each of which lies within a day. For single ids, give them twice.
 -- The arguments must be variables, or Postgres does not inline it.
 CREATE OR REPLACE FUNCTION pombo.events_in(workspace_ text, lowests text[], highests text[])
-RETURNS SETOF pombo.events LANGUAGE sql STABLE AS $$
+RETURNS SETOF pombo.event_rows LANGUAGE sql STABLE AS $$
     SELECT e.* FROM unnest(lowests, highests) AS wanted (lowest, highest), LATERAL (
         SELECT * FROM pombo.recent_events() WHERE account_id = workspace_ AND id BETWEEN lowest AND highest OFFSET 0) e
     WHERE pombo.are_recent(lowests)
@@ -61,7 +61,7 @@ RETURNS SETOF pombo.events LANGUAGE sql STABLE AS $$
 $$;
 
 -- The events with these ids, for a caller that sets no planner options of its own.
-CREATE OR REPLACE FUNCTION pombo.events_by_id(workspace_ text, ids text[]) RETURNS SETOF pombo.events LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION pombo.events_by_id(workspace_ text, ids text[]) RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     RETURN QUERY SELECT * FROM pombo.events_in(workspace_, ids, ids);

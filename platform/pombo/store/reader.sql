@@ -1,23 +1,23 @@
 -- Searches by sequence, type and seat. Each asks the tables of days.sql which days to read.
 
 CREATE OR REPLACE FUNCTION pombo.events_after_within(account integer, after_seq bigint, most integer, from_id text, before_id text)
-RETURNS SETOF pombo.events LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
-    SELECT * FROM pombo.events WHERE account_number = account AND seq > after_seq AND id >= from_id AND id < before_id
+    SELECT * FROM pombo.event_rows WHERE account_number = account AND seq > after_seq AND id >= from_id AND id < before_id
     ORDER BY seq LIMIT most;
 END $$;
 
 -- The next `most` events that are kept, and perhaps some later ones, in no order.
 CREATE OR REPLACE FUNCTION pombo.events_after(workspace_ text, after_seq bigint, most integer)
-RETURNS SETOF pombo.events LANGUAGE plpgsql STABLE
+RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
     listed record;
     from_id text;
-    e pombo.events;
+    e pombo.event_rows;
     seqs bigint[] := '{}';
 BEGIN
     IF EXISTS (SELECT FROM pombo.unlisted_days) THEN
@@ -52,17 +52,17 @@ END $$;
 -- index, so its cost depends on the number of types, and not on how many events there are or how rare the matches.
 CREATE OR REPLACE FUNCTION pombo.newest_within(
     workspace_ text, account integer, types text[], seat text, from_id text, before_id text, most integer
-) RETURNS SETOF pombo.events LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+) RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     IF types = '{""}' THEN
         RETURN QUERY
-        SELECT * FROM pombo.events WHERE account_id = workspace_ AND id >= from_id AND id < before_id
+        SELECT * FROM pombo.event_rows WHERE account_id = workspace_ AND id >= from_id AND id < before_id
         ORDER BY id DESC LIMIT most;
         RETURN;
     ELSIF cardinality(types) = 1 AND seat IS NULL THEN
         -- Far quicker to plan, which counts when a page spans many days.
         RETURN QUERY
-        SELECT * FROM pombo.events WHERE type = types[1] AND account_number = account AND id >= from_id AND id < before_id
+        SELECT * FROM pombo.event_rows WHERE type = types[1] AND account_number = account AND id >= from_id AND id < before_id
         ORDER BY id DESC LIMIT most;
         RETURN;
     END IF;
@@ -79,7 +79,7 @@ BEGIN
              ORDER BY id DESC LIMIT most)) newest
         ORDER BY id DESC LIMIT most
     ) page, LATERAL (
-        SELECT * FROM pombo.events WHERE account_id = workspace_ AND id = page.id AND id >= from_id AND id < before_id OFFSET 0) e
+        SELECT * FROM pombo.event_rows WHERE account_id = workspace_ AND id = page.id AND id >= from_id AND id < before_id OFFSET 0) e
     ORDER BY page.id DESC;
 END $$;
 
