@@ -1,6 +1,5 @@
 """A Kafka broker in KRaft mode, alone or as one of a cluster."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,31 +14,9 @@ _JVM = (
     *("-Xms224m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"),
     # Each young collection stops the broker for about 30 ms, so they must be rare enough to stay out of the p99.
     "-Xmn128m",
-    *(
-        "-XX:+UnlockDiagnosticVMOptions",
-        "-XX:CompilerDirectivesFile=compiler.json",
-        "-XX:CompileCommand=quiet",
-    ),
-    # Code is slowest while it is profiled for the optimizer, so that stage is kept short.
-    *(
-        "-XX:Tier4InvocationThreshold=1000",
-        "-XX:Tier4MinInvocationThreshold=200",
-        "-XX:Tier4CompileThreshold=2000",
-    ),
+    # The optimizing compiler takes a large share of two cores for minutes, and frames leave the broker little to do.
+    "-XX:TieredStopAtLevel=1",
 )
-# Optimizing the whole broker takes a large share of two cores for minutes. Only what runs for each record repays it.
-_COMPILER = [
-    {
-        "match": [
-            "java/util/zip/CRC32C.*",
-            "org/apache/kafka/common/record/*.*",
-            "org/apache/kafka/common/utils/ByteUtils.*",
-            "org/apache/kafka/storage/internals/log/LogValidator.*",
-        ],
-        "c2": {"Enable": True, "Exclude": False},
-    },
-    {"match": "*.*", "c2": {"Exclude": True}},
-]
 _LOGGING = (
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -125,7 +102,6 @@ class Kafka(Child):
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
-        (self.folder / "compiler.json").write_text(json.dumps(_COMPILER))
         env = programs.java_env()
         if not (self.folder / "data/meta.properties").exists():
             tool = ["kafka.tools.StorageTool", "format", *self._format_options]

@@ -93,6 +93,8 @@ def runs_of(events: Iterable[Event]) -> list[list[Event]]:
 def envelopes(run: list[Event], workspace: str, organization: str) -> list[bytes]:
     """Of one of `runs_of`, whose events share the fields between the id and the idempotency key."""
     first = envelope(run[0], workspace, organization)
+    if len(run) == 1:
+        return [first]
     shared = first[_ID_END : first.index(_KEY_FIELD) + len(_KEY_FIELD)]
     return [
         envelope(event, workspace, organization)

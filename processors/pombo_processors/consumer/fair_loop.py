@@ -89,7 +89,8 @@ class FairBatches(Loop):
                 size_bytes = sum(len(record.value or b"") for record in batch)
                 self._queues.finish(queue, len(batch))
                 self._checkpoints.moved(size_bytes)
-                self._may_need_reading.set()
+                if self._queues.next_to_read_again():
+                    self._may_need_reading.set()
                 if queue.size_bytes < BATCH_BYTES / 2 and (seconds := grow_seconds(size_bytes)):
                     await asyncio.sleep(seconds)
         finally:
