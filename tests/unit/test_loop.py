@@ -6,6 +6,7 @@ import pytest
 
 from pombo.errors import UnavailableError
 from pombo.kafka.records import Record
+from pombo_processors.consumer.fair_loop import give_way_seconds
 from pombo_processors.consumer.loop import Batches
 from pombo_processors.consumer.stage import Stage
 
@@ -138,3 +139,14 @@ async def test_close_cancels_a_step_that_does_not_end_in_time(steps):
     assert started.cancelled()
     await steps.rests()
     assert not steps.failure.done()
+
+
+@pytest.mark.parametrize(
+    ("arrived_bytes", "cpu_wait_seconds", "rest_seconds"),
+    [(999, 1, 0), (5000, 0, 0), (1000, 0.01, 0.1), (5000, 60, 0.3)],
+    ids=["keeps up", "cores are free", "outrun on busy cores", "bounded"],
+)
+def test_a_key_gives_way_only_while_it_is_outrun_and_cores_are_short(
+    arrived_bytes, cpu_wait_seconds, rest_seconds
+):
+    assert give_way_seconds(1000, arrived_bytes, cpu_wait_seconds) == pytest.approx(rest_seconds)

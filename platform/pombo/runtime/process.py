@@ -32,3 +32,10 @@ def prepare_process() -> asyncio.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
+
+
+def cpu_wait_seconds() -> float:
+    """How long this thread has stood ready with no core free for it. It stays 0 where the system does not say."""
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb") as figures:
+        return int(figures.read().split()[1]) / 1e9
+    return 0

@@ -7,6 +7,7 @@ from functools import partial
 from pombo.kafka.progress import name_of
 from pombo.kafka.reader import Reader
 from pombo.kafka.records import Record
+from pombo.runtime import process
 from pombo.runtime.tasks import retry_forever, wait_until_set
 from pombo_processors.consumer.checkpoints import Checkpoint, Commit
 from pombo_processors.consumer.key_queues import BATCH_BYTES, KeyQueue, KeyQueues
@@ -14,6 +15,17 @@ from pombo_processors.consumer.loop import Loop, grow_seconds
 from pombo_processors.consumer.stage import Stage
 
 _READER_IDLE_SECONDS = 5
+_GIVE_WAY_FACTOR = 10
+_MAX_GIVE_WAY_SECONDS = 0.3
+
+
+def give_way_seconds(applied_bytes: int, arrived_bytes: int, cpu_wait_seconds: float) -> float:
+    """How long a key rests after a large batch, during which so much more of it arrived and the thread waited for a core.
+
+    A burst that outruns the stage ends up in Kafka anyway. While cores are short, accepting it and the other keys go first.
+    """
+    is_outrun = arrived_bytes >= applied_bytes
+    return min(cpu_wait_seconds * _GIVE_WAY_FACTOR, _MAX_GIVE_WAY_SECONDS) if is_outrun else 0
 
 
 class FairBatches(Loop):
@@ -84,14 +96,24 @@ class FairBatches(Loop):
     async def _apply_all(self, queue: KeyQueue) -> None:
         try:
             while queue.records and not self._closed:
-                batch = queue.batch()
-                await retry_forever(partial(self._stage.apply, batch))
-                size_bytes = sum(len(record.value or b"") for record in batch)
-                self._queues.finish(queue, len(batch))
-                self._checkpoints.moved(size_bytes)
-                if self._queues.next_to_read_again():
-                    self._may_need_reading.set()
-                if queue.size_bytes < BATCH_BYTES / 2 and (seconds := grow_seconds(size_bytes)):
-                    await asyncio.sleep(seconds)
+                if rest_seconds := await self._apply_batch(queue):
+                    await asyncio.sleep(rest_seconds)
         finally:
             del self._appliers[queue]
+
+    async def _apply_batch(self, queue: KeyQueue) -> float:
+        """Returns how long to rest before the next."""
+        batch, offered_before = queue.batch(), queue.offered_bytes
+        size_bytes = sum(len(record.value or b"") for record in batch)
+        is_large = size_bytes >= BATCH_BYTES / 2
+        waited_before = process.cpu_wait_seconds() if is_large else 0
+        await retry_forever(partial(self._stage.apply, batch))
+        self._queues.finish(queue, len(batch))
+        self._checkpoints.moved(size_bytes)
+        if self._queues.next_to_read_again():
+            self._may_need_reading.set()
+        seconds = grow_seconds(size_bytes) if queue.size_bytes < BATCH_BYTES / 2 else 0
+        if is_large:
+            arrived_bytes = queue.offered_bytes - offered_before
+            seconds += give_way_seconds(size_bytes, arrived_bytes, process.cpu_wait_seconds() - waited_before)
+        return seconds

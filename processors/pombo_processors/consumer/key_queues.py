@@ -28,6 +28,7 @@ class KeyQueue:
         self.size_bytes = 0
         self.spilled_from: Position | None = None
         self.last_offset = -1  # of the records that were offered
+        self.offered_bytes = 0
 
     def batch(self) -> list[Record]:
         found, size_bytes = [], 0
@@ -63,6 +64,7 @@ class KeyQueues:
         queues = self._queues.setdefault(place, {})
         queue = queues.get(key) or queues.setdefault(key, KeyQueue(place, key))
         queue.last_offset = record.offset
+        queue.offered_bytes += size_of(record)
         if not (queue.spilled_from or self._hold(queue, record)):
             queue.spilled_from = Position(record.offset, record.timestamp_ms)
             self._spilled.add(queue)
