@@ -7,6 +7,7 @@ import gc
 import platform
 import resource
 import signal
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 
@@ -36,6 +37,6 @@ def prepare_process() -> asyncio.Event:
 
 def cpu_wait_seconds() -> float:
     """How long this thread has stood ready with no core free for it. It stays 0 where the system does not say."""
-    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb") as figures:
-        return int(figures.read().split()[1]) / 1e9
+    with contextlib.suppress(OSError):
+        return int(Path("/proc/thread-self/schedstat").read_bytes().split()[1]) / 1e9
     return 0
