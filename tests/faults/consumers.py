@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 
 import httpx
@@ -24,7 +25,7 @@ _SILENCE_SECONDS = 3
 DOOMED = "doomed webhook"
 SUBSCRIPTIONS = {
     "webhook": (("pushed", "both"), {**_WEBHOOK, "retry": _RETRY}),
-    "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True}),
+    "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True, "batch": {}}),
     DOOMED: (("doomed",), {**_WEBHOOK, "retry": {**_RETRY, "max_attempts": 2}}),
     "pull": (("pulled", "both", PROVIDER_TYPE), _PULL),
     "ordered pull": (("line.pulled",), {**_PULL, "ordered": True}),
@@ -44,6 +45,10 @@ class _Pulled(msgspec.Struct):
     messages: list[_Envelope]
 
 
+class _Batch(msgspec.Struct):
+    events: list[msgspec.Raw]
+
+
 class _Streamed(msgspec.Struct):
     id: str
     payload: _Data
@@ -61,20 +66,30 @@ def webhook(receiver, arrivals, random):
         receiver.requests.clear()
         if (luck := random.random()) < 0.01:
             return 500
-        arrivals.append(_arrival(request.body))
+        is_batch = "x-event-count" in request.headers
+        arrivals.extend(
+            map(
+                _arrival,
+                msgspec.json.decode(request.body, type=_Batch).events if is_batch else [request.body],
+            )
+        )
         return Reply(delay_seconds=0.3 if luck > 0.98 else 0)
 
     return answer
 
 
 async def pull(caller, path, arrivals):
+    """Acknowledges by a call of its own and in the next pull, in turns."""
+    ack = None
     async with caller.http:
-        while True:
-            response = await caller.insist(f"{path}/pull", {"max": 100, "wait_seconds": 2})
+        for in_next_pull in itertools.cycle([False, True]):
+            response = await caller.insist(f"{path}/pull", {"max": 100, "wait_seconds": 2, "ack": ack})
             messages = msgspec.json.decode(response.content, type=_Pulled).messages
             arrivals += [Arrival(each.event_id, each.data.id, time.monotonic()) for each in messages]
-            if messages:
-                await caller.insist(f"{path}/ack", {"ids": [each.event_id for each in messages]})
+            ack = {"ids": [each.event_id for each in messages]} if messages else None
+            if ack and not in_next_pull:
+                await caller.insist(f"{path}/ack", ack)
+                ack = None
             if len(messages) < 40:
                 caller.turn()
                 await asyncio.sleep(0.25)
