@@ -12,7 +12,7 @@ from pombo.model.events import Event
 from pombo.runtime.coalescer import Coalescer, Linger
 
 _BATCH_BYTES = 512 * 1024  # a batch takes no further call once it has this much; one call may bring 5 MiB
-_MAX_WAITING_BYTES = 56 * 1024 * 1024  # under the server's limit for all requests, which leaves room for other calls
+_MAX_WAITING_BYTES = 56 * 1024 * 1024  # under the server's limit, to leave room for other calls
 _CHECK_SECONDS = 0.1  # one timer watches all deadlines: one each would be a twentieth of a small call's cost
 _LINGER = Linger(seconds=0.012, below_size=64 * 1024)  # every batch costs each later stage a round
 
