@@ -14,14 +14,16 @@ from typing import Any, Literal, TypeVar
 from fastapi import Request, Response
 from starlette.requests import HTTPConnection
 
+from pombo.accounts import tokens
 from pombo.accounts.keys import Permission
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError, subscription_not_found
 from pombo.model import ids, validation
 from pombo.runtime import failures, logs, turns
-from pombo.subscriptions import registry
-from pombo_api.auth import permissions
+from pombo.subscriptions import customers, registry
+from pombo_api.auth import permissions, token_cache
 from pombo_api.auth.key_cache import Caller
-from pombo_api.http import wire
+from pombo_api.auth.token_cache import Allowance, Token
+from pombo_api.http import cors, wire
 from pombo_api.services import Services
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,8 @@ class Operation:
     errors: str = ""  # its own error codes, with spaces between: those that the other fields do not imply
     media_type: str = "application/json"
     for_pages: bool = False  # open to publishable keys
+    for_customers: bool = False  # open to customers' tokens: its handler must keep to `call.customer`
+    waits: bool = False  # for a message or a receiver, and so takes none of a customer's few places
     headers: Mapping[str, str] = field(default_factory=dict)  # of every answer, errors too
 
 
@@ -78,7 +82,9 @@ def error_response(error: PomboError, request_id: str, headers: Mapping[str, str
 
 
 class Call:
-    caller: Caller
+    caller: Caller  # for a customer's token, the key that made it
+    token: Token | None = None
+    allowance: Allowance
     query: Any
 
     def __init__(self, services: Services, operation: Operation, connection: HTTPConnection) -> None:
@@ -105,6 +111,15 @@ class Call:
             raise subscription_not_found()
         return self.path["subscription_id"]
 
+    @property
+    def customer(self) -> str | None:
+        """The customer whose token made this call, if one did."""
+        return self.token.customer if self.token else None
+
+    def customer_for(self, given: str | None) -> str | None:
+        """The customer to whom a list is narrowed: a token's own, whatever it asks for."""
+        return self.customer or given
+
     async def fields(self) -> dict[str, Any]:
         return validation.parse_object(await wire.read_body(self.request))
 
@@ -116,7 +131,11 @@ class Call:
     async def authorize(self, secret: str) -> None:
         """Check the credential, its rate and its rights, and read the query."""
         needs = self.operation.needs
-        if needs != "nothing" and needs != "ticket":
+        if needs == "nothing" or needs == "ticket":
+            pass
+        elif secret.startswith(tokens.PREFIX):
+            await self._authorize_customer(secret)
+        else:
             self.caller = await self.services.keys.by_secret(secret)
             turns.workspace.set(self.caller.key.workspace)
             rate = self.caller.key.rate
@@ -132,6 +151,21 @@ class Call:
             self.query = validation.convert(dict(given), self.operation.query, _QUERY_CODES, from_text=True)
         elif self.connection.scope["query_string"]:
             raise PomboError("invalid_query", "this route takes no query parameters")
+
+    async def _authorize_customer(self, secret: str) -> None:
+        token = self.token = await self.services.tokens.by_secret(secret)
+        try:
+            self.caller = await self.services.keys.by_hash(token.key_hash)
+        except PomboError as error:
+            raise token_cache.invalid() if error.status == 401 else error from None
+        workspace, operation = self.caller.key.workspace, self.operation
+        turns.workspace.set(workspace)
+        self.allowance = self.services.tokens.allowance(workspace, token.customer)
+        self.allowance.calls.count(self.services.settings.rate_per_minute, "customer")
+        permissions.check_customer(token, self.caller, self.connection, operation.method, operation.for_customers)
+        if "subscription_id" in self.path:
+            async with self.allowance.places:
+                await customers.require_own(self.db, self.workspace, token.customer, self.subscription)
 
     def refuse(self, error: Exception) -> Response:
         if isinstance(error, MisconfiguredError) or not isinstance(error, PomboError):
@@ -154,9 +188,14 @@ class Call:
 
 async def answer(services: Services, operation: Operation, request: Request) -> Response:
     call = Call(services, operation, request)
+    secret = permissions.bearer_of(request)
     try:
-        await call.authorize(permissions.bearer_of(request))
-        response = await operation.handler(call)
+        await call.authorize(secret)
+        if call.token and not operation.waits:
+            async with call.allowance.places:
+                response = await operation.handler(call)
+        else:
+            response = await operation.handler(call)
         if response is None:
             response = Response(status_code=operation.status)
         elif not isinstance(response, Response):
@@ -164,5 +203,7 @@ async def answer(services: Services, operation: Operation, request: Request) -> 
         response.raw_headers.append((b"x-request-id", call.request_id.encode()))
     except Exception as error:
         response = call.refuse(error)
+    if secret.startswith(tokens.PREFIX):
+        response.raw_headers += cors.READABLE_ANYWHERE
     call.record(response.status_code)
     return response

@@ -20,7 +20,7 @@ from pombo.runtime import http
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background
 from pombo.settings import Settings
-from pombo_api.http import wire
+from pombo_api.http import cors, wire
 from pombo_api.openapi.document import document
 from pombo_api.operations import Operation, answer, error_response
 from pombo_api.routes import (
@@ -45,6 +45,7 @@ OPERATIONS = [
     for module in (events, pull, subscriptions, websocket, dead_letters, sse, channels, admin, probes)
     for operation in module.route.operations
 ]
+_FOR_CUSTOMERS = [(compile_path(each.path)[0].fullmatch, each.method) for each in OPERATIONS if each.for_customers]
 
 
 def _unrouted(status: int, allowed: str = "") -> Response:
@@ -62,6 +63,11 @@ async def _dispatch(services: Services, by_method: dict[str, Operation], request
 
 async def _refuse_request(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    if error.status_code == 405 and request.method == "OPTIONS":
+        methods = [method for match, method in _FOR_CUSTOMERS if match(request.scope["path"])]
+        if request.headers.get("access-control-request-method") in methods:
+            wire.timer("unknown", "other", 204).observe(0)
+            return cors.preflight(methods, ids.new_id("req"))
     return _unrouted(error.status_code, (error.headers or {}).get("Allow", "GET"))
 
 

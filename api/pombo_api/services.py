@@ -15,6 +15,8 @@ from pombo.settings import Settings
 from pombo.subscriptions.cipher import Cipher
 from pombo_api.auth.key_cache import KeyCache
 from pombo_api.auth.rate_limit import EventBudgets
+from pombo_api.auth.settings_cache import SettingsCache
+from pombo_api.auth.token_cache import TokenCache
 from pombo_api.consume.connections import HeldConnections
 from pombo_api.consume.pull import PullConsumers
 from pombo_api.consume.tail import Tails
@@ -38,6 +40,8 @@ class Services:
         self.publisher = Publisher(db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)
+        self.tokens = TokenCache(db)
+        self.workspace_settings = SettingsCache(db)
         self.event_budgets = EventBudgets()
         self.connections = HeldConnections(settings.max_streams, stop)
         self.consumers = PullConsumers(db)

@@ -4,6 +4,7 @@ from starlette.requests import HTTPConnection
 
 from pombo.errors import PomboError
 from pombo_api.auth.key_cache import Caller
+from pombo_api.auth.token_cache import Token
 from pombo_api.http.wire import header
 
 
@@ -50,5 +51,22 @@ def check_member(caller: Caller, connection: HTTPConnection, permission: str, fo
     if key.workspace != connection.path_params["workspace"]:
         raise PomboError("forbidden", "this key belongs to another workspace")
     check_enabled(caller)
-    if "events:" + permission not in key.permissions:
+    check_permission(caller, permission)
+
+
+def check_permission(caller: Caller, permission: str) -> None:
+    if "events:" + permission not in caller.key.permissions:
         raise PomboError("forbidden", f"this key lacks the permission events:{permission}")
+
+
+def check_customer(
+    token: Token, caller: Caller, connection: HTTPConnection, method: str, for_customers: bool
+) -> None:
+    """`caller` is the key that made the token. As with a ticket, the right to make one is all that the key needs."""
+    if not for_customers:
+        raise PomboError("forbidden", "a customer's token cannot use this route")
+    if caller.key.workspace != connection.path_params["workspace"]:
+        raise PomboError("forbidden", "this token belongs to another workspace")
+    check_enabled(caller)
+    if token.read_only and method != "GET":
+        raise PomboError("forbidden", "this token can only read")

@@ -12,13 +12,13 @@ _MAX_WORKSPACES = 50_000
 
 
 class CallWindow:
-    """One key's calls in the minute that began with the first of them."""
+    """One key's or one customer's calls in the minute that began with the first of them."""
 
     def __init__(self) -> None:
         self._start = -math.inf
         self._calls = 0
 
-    def count(self, rate: int) -> None:
+    def count(self, rate: int, whose: str = "key") -> None:
         """A `rate` of 0 is no limit. Raises `rate_limited`, and then the call does not count."""
         now = time.monotonic()
         if now - self._start >= _WINDOW_SECONDS:
@@ -26,7 +26,7 @@ class CallWindow:
         if 0 < rate <= self._calls:
             raise PomboError(
                 "rate_limited",
-                f"this key may make {rate} calls a minute: wait, batch, or have its rate raised",
+                f"this {whose} may make {rate} calls a minute: wait, batch, or have its rate raised",
                 retry_after_seconds=self._start + _WINDOW_SECONDS - now,
             )
         self._calls += 1

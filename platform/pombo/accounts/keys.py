@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 
 from pombo.accounts import workspaces
+from pombo.accounts.origins import Origin, as_browsers_send
 from pombo.errors import PomboError
 from pombo.model import validation
 from pombo.model.ids import new_id
@@ -27,9 +28,19 @@ Permission = Literal[
     "activity.read",
     "ticket.create",
     "channel.write",
+    "settings.write",
+    "customer.write",
+    "type.write",
+    "source.write",
+    "event.erase",
 ]
 PERMISSIONS = tuple(f"events:{name}" for name in get_args(Permission))
-DEFAULT_PERMISSIONS = tuple(name for name in PERMISSIONS if name != "events:channel.write")
+DEFAULT_PERMISSIONS = tuple(
+    name for name in PERMISSIONS if name not in ("events:channel.write", "events:event.erase")
+)
+# The defaults that earlier releases do not know, and so leave out of the keys that they make.
+_ADDED_DEFAULTS = {f"events:{name}.write" for name in ("settings", "customer", "type", "source")}
+_FIRST_DEFAULTS = set(DEFAULT_PERMISSIONS) - _ADDED_DEFAULTS
 PREFIXES: dict[Kind, str] = {"secret": "ask_", "publishable": "apb_", "operator": "aop_"}
 
 _COLUMNS = "id, kind, workspace, application, permissions, origins, rate, created_at, revoked_at"
@@ -42,10 +53,6 @@ _PermissionName = Annotated[
         f"one of {', '.join(PERMISSIONS)}",
     ),
 ]
-_Origin = Annotated[
-    str,
-    validation.text(r"https?://[A-Za-z0-9.:\[\]_-]{1,260}/?", "an origin, such as https://app.example.com"),
-]
 
 
 class NewKey(validation.Strict):
@@ -54,7 +61,7 @@ class NewKey(validation.Strict):
     permissions: list[_PermissionName] | None = None
     rate: Rate | None = None
     publishable: bool | None = None
-    origins: Annotated[list[_Origin], msgspec.Meta(max_length=100)] | None = None
+    origins: Annotated[list[Origin], msgspec.Meta(max_length=100)] | None = None
 
 
 class KeyChange(validation.Strict):
@@ -89,20 +96,21 @@ def hash_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
+def _with_added_defaults(stored: list[str]) -> list[str]:
+    """A list that names one of the added defaults has left out the others on purpose."""
+    if _FIRST_DEFAULTS.issubset(stored) and _ADDED_DEFAULTS.isdisjoint(stored):
+        return stored + [name for name in PERMISSIONS if name in _ADDED_DEFAULTS]
+    return stored
+
+
 def _key(row: Any) -> Key:
     return Key(
         key_id=row["id"],
-        **{
-            name: row[name] for name in ("kind", "workspace", "application", "permissions", "origins", "rate")
-        },
+        **{name: row[name] for name in ("kind", "workspace", "application", "origins", "rate")},
+        permissions=_with_added_defaults(row["permissions"]),
         created_at=format_time(row["created_at"]),
         revoked=row["revoked_at"] is not None,
     )
-
-
-def _as_browsers_send(origin: str) -> str:
-    origin = origin.lower().removesuffix("/")
-    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
 async def _insert(db: Database, kind: Kind, *columns: object) -> CreatedKey:
@@ -132,7 +140,7 @@ async def create(db: Database, fields: Mapping[str, object]) -> CreatedKey:
         new.workspace,
         new.application or "default",
         default if new.permissions is None else [name for name in PERMISSIONS if name in named],
-        [_as_browsers_send(origin) for origin in new.origins or ()],
+        [as_browsers_send(origin) for origin in new.origins or ()],
         new.rate,
     )
 
