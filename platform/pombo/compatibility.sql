@@ -1,4 +1,39 @@
--- What processes of schema version 1 call, in terms of today's functions. These go when `OLDEST_CODE_VERSION` rises.
+-- What processes of schema versions 1 and 2 call, in terms of today's functions. These go when `OLDEST_CODE_VERSION` rises.
+
+-- Their routing would ignore a subscription's customer. They take this error for an outage, and keep their events.
+CREATE OR REPLACE FUNCTION pombo.refuse_if_too_old() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF (SELECT oldest_code_version FROM pombo.schema_version) > 2 THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'customers have subscriptions: upgrade this processor';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.store(
+    workspace_ text, routed_under bigint, announced bigint, routes jsonb, offers jsonb, token bigint,
+    id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
+    idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea,
+    OUT locked boolean, OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pombo.refuse_if_too_old();
+    SELECT s.locked, s.stale, s.existing, s.head_seq, s.leased INTO locked, stale, existing, head_seq, leased
+    FROM pombo.store(workspace_, routed_under, announced, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
+                     idempotency_keys, ordering_keys, deliver_ats, payloads, NULL, NULL, NULL) s;
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
+RETURNS integer LANGUAGE sql AS $$
+    SELECT pombo.nack(subscription_, ids, leases, delay_seconds, NULL)
+$$;
+
+-- Its callers know no breaker, whose probes then go on the default delays.
+CREATE OR REPLACE FUNCTION pombo.settle(
+    subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
+    times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
+) RETURNS void LANGUAGE sql AS $$
+    SELECT pombo.settle(subscription_, ids, leases, errors, delays_seconds, times_ms, durations_ms, statuses, responses,
+                        NULL, NULL, '{10, 600}')
+$$;
 
 CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT pombo.id_bucket(id) $$;
 
@@ -64,6 +99,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
 BEGIN
+    PERFORM pombo.refuse_if_too_old();
     -- Once `rewind_page` has begun with a rewind, this one would queue its events twice.
     UPDATE pombo.rewinds SET after_id = coalesce(to_id, after_id)
     WHERE id = rewind_step.rewind AND after_id = from_id AND NOT EXISTS (SELECT FROM pombo.rewind_cursors c WHERE c.rewind = id);

@@ -52,10 +52,11 @@ def _apply_migrations(url: str) -> None:
         backend.apply_migrations(backend.to_apply(migrations))
 
 
-async def _between_locks(step: Callable[[], Awaitable[None]]) -> None:
+async def _between_locks(step: Callable[[], Awaitable[object]]) -> None:
     for number in range(_LOCK_TRIES):
         try:
-            return await step()
+            await step()
+            return
         except _LOCKED:
             if number == 0:
                 log.warning("another transaction holds a lock that the migration needs; trying for a minute")
@@ -99,6 +100,7 @@ async def _migrate_database(settings: Settings) -> None:
         await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
         await _between_locks(lambda: functions.install(connection))
         await _between_locks(lambda: functions.drop_retired(connection))
+        await _between_locks(lambda: connection.execute("SELECT pombo.start_totals()"))
         await _between_locks(lambda: _list_days(connection))
         await connection.execute("SET lock_timeout = '10s'")
         window = timedelta(hours=settings.idempotency_hours)

@@ -63,6 +63,9 @@ class Settings(BaseSettings):
     webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
         [], description="Networks, comma-separated, that webhooks may reach over HTTP and on any port."
     )
+    customer_webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
+        [], description="The same for customers' webhooks, to which `POMBO_WEBHOOK_ALLOW` does not apply."
+    )
     webhook_sockets: int = Field(4096, ge=16, description="Webhook attempts under way in one processor.")
     providers: Annotated[list[str] | None, NoDecode, _Commas] = Field(
         None,
@@ -73,7 +76,8 @@ class Settings(BaseSettings):
     rate_per_minute: int = Field(
         600, ge=0, description="Calls of one credential to one API process, unless its key says otherwise."
     )
-    max_subscriptions: int = Field(50, ge=1, description="Subscriptions of one workspace.")
+    max_subscriptions: int = Field(50, ge=1, description="Subscriptions of one workspace, without its customers'.")
+    max_customer_subscriptions: int = Field(20, ge=1, description="Subscriptions of one customer.")
     max_streams: int = Field(1000, ge=1, description="Open streams of one workspace in one API process.")
 
     idempotency_hours: float = Field(168, gt=0, description="How long an idempotency key is remembered.")

@@ -90,7 +90,7 @@ class StoreStage(Stage):
         refused = [each for each in queued if not self._handoff.take(each, asked_at)]
         # Also when all were repeats: an earlier owner may have died before it published them.
         self._unpublished.add(workspace, stored)
-        for subscription, _, leased in refused:
+        for subscription, _, leased, _ in refused:
             await retry_forever(partial(ledger.release_unstarted, self._services.db, subscription, leased))
         return list(stored.left)
 

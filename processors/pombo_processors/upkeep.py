@@ -8,7 +8,7 @@ from pombo import retention
 from pombo.errors import MisconfiguredError, UnavailableError
 from pombo.postgres import notifications
 from pombo.publish.relay import relay_events
-from pombo.queue import dead_letters, ledger
+from pombo.queue import dead_letters, sweeps, totals
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
 from pombo.store import holds, rewinds
@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _ABANDONED_CHECK_SECONDS = 2
 _HOLDS_SECONDS = 1
+_PAGE_SECONDS = 1
+_OLDEST_SECONDS = 3
+_FOLD_SECONDS = 60
 _TRIM_SECONDS = 600
 
 
@@ -39,11 +42,15 @@ async def _repeat(
 
 async def run(services: Services) -> None:
     db, recorded = services.db, asyncio.Event()
+    overdue_pages, oldest_pages = sweeps.Pages(), sweeps.Pages()
 
     async def promote_overdue() -> bool:
-        moved = await ledger.promote_overdue(db)
+        moved = await sweeps.promote_overdue(db)
         await asyncio.sleep(0.05 if moved else 0)
         return moved
+
+    async def promote_customers() -> None:
+        await sweeps.promote_overdue(db, overdue_pages)
 
     async def trim_intake() -> None:
         try:
@@ -57,6 +64,9 @@ async def run(services: Services) -> None:
 
     async with background(
         _repeat(promote_overdue, _POLL_SECONDS),
+        _repeat(promote_customers, _PAGE_SECONDS),
+        _repeat(lambda: sweeps.note_oldest(db, oldest_pages), _OLDEST_SECONDS),
+        _repeat(lambda: totals.fold(db), _FOLD_SECONDS),
         _repeat(lambda: relay_events(db, services.producer), _POLL_SECONDS, recorded),
         _repeat(lambda: dead_letters.relay(db, services.producer), _POLL_SECONDS),
         _repeat(lambda: rewinds.advance(db, services.consumer_offsets), _POLL_SECONDS),

@@ -31,7 +31,7 @@ from pombo.errors import PomboError
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.model import ids, times
 from pombo.model.events import Event
-from pombo.queue import dead_letters, ledger
+from pombo.queue import dead_letters, ledger, sweeps
 from pombo.queue.messages import Attempt, Handles, Offer
 from pombo.runtime.tasks import retry_forever
 from pombo.store import rewinds
@@ -242,7 +242,7 @@ class Ledger(RuleBasedStateMachine):
     @rule()
     def tick(self):
         """What upkeep does when nobody pulls."""
-        self.run(ledger.promote_overdue(self.db))
+        self.run(sweeps.promote_overdue(self.db))
         self.model.promote_due()
 
     @rule(paused=st.sampled_from([False, False, True]))

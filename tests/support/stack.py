@@ -143,6 +143,7 @@ class Deployment:
             "POMBO_TOPIC_PARTITIONS": 2,
             "POMBO_MASTER_KEY": secrets.token_urlsafe(32),
             "POMBO_WEBHOOK_ALLOW": LOOPBACK,
+            "POMBO_CUSTOMER_WEBHOOK_ALLOW": LOOPBACK,
             "SSL_CERT_FILE": os.devnull,  # no test needs a public authority, and loading them is slow
             **PROVIDER_SECRETS,
             **variables,

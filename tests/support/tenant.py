@@ -63,10 +63,11 @@ class Tenant:
             ids += [accepted["event_id"] for accepted in answer["accepted"]]
         return ids
 
-    async def subscribe(self, *types, name=None, filter=None, **delivery):
+    async def subscribe(self, *types, name=None, filter=None, customer=None, **delivery):
         """To `*` by default. With `url` it is a webhook, and otherwise pull, unless `mode` is given."""
         delivery = {"mode": "webhook" if "url" in delivery else "pull", **delivery}
         body = {"types": list(types or ["*"]), "delivery": delivery, "name": name, "filter": filter}
+        body["customer"] = customer
         body = {field: value for field, value in body.items() if value is not None}
         return expect(await self.http.post("/subscriptions", json=body), 201)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pombo.errors import PomboError
 from pombo.model.events import Event
 from pombo.subscriptions import filters, routing
-from pombo.subscriptions.stored import ListedPull, Spec
+from pombo.subscriptions.rules import Rule, Table
 from tests.support.filters import ODD_VALUES, passes
 from tests.support.manual import section
 
@@ -199,7 +199,7 @@ def test_a_filter_is_refused_or_gives_a_verdict(expression):
 
 async def test_data_is_read_once_and_only_for_a_filter_whose_pattern_matches():
     def rule(name, pattern, filter):
-        return routing.Rule(name, Spec(types=[pattern], filter=filter, delivery=ListedPull()), 0)
+        return Rule(name, (pattern,), filter)
 
     def envelope_of(event):
         read.append(event.id)
@@ -213,7 +213,7 @@ async def test_data_is_read_once_and_only_for_a_filter_whose_pattern_matches():
     ]
     events = [Event(str(n), type, "test", b"%d" % n, 0) for n, type in enumerate("baaab")]
 
-    table, verdicts = routing.Table(0, "acme", rules), {}
+    table, verdicts = Table(0, "acme", rules), {}
     assert await routing.judge(table, events, envelope_of, verdicts) == len(events)
     routes = routing.routes(table, events, verdicts)
 

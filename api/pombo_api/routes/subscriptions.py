@@ -42,15 +42,9 @@ class NewSecret(msgspec.Struct):
 )
 async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
-    services = call.services
-    return await registry.create(
-        call.db,
-        services.cipher,
-        services.destinations,
-        call.workspace,
-        await call.fields(),
-        services.settings.max_subscriptions,
-    )
+    services, settings, fields = call.services, call.services.settings, await call.fields()
+    limit = settings.max_customer_subscriptions if fields.get("customer") else settings.max_subscriptions
+    return await registry.create(call.db, services.cipher, services.destinations, call.workspace, fields, limit)
 
 
 @route("GET", WORKSPACE + "/subscriptions", "subscription.read", answer=SubscriptionList)

@@ -1,5 +1,6 @@
 """What a kind of destination must offer, so that a worker can push a subscription's events to it."""
 
+from pombo.destinations.breaker import Breaker
 from typing import Any, Protocol
 
 import msgspec
@@ -18,6 +19,7 @@ class Pushed(msgspec.Struct, kw_only=True, tag_field="mode"):
     rate_per_second: float | None = None
     retry: Backoff = msgspec.field(default_factory=Backoff)
     batch: Batch | msgspec.UnsetType = msgspec.UNSET
+    breaker: Breaker | msgspec.UnsetType = msgspec.UNSET
 
 
 class Endpoint(msgspec.Struct):
@@ -29,7 +31,10 @@ class Endpoint(msgspec.Struct):
     secret: str
     previous_secret: str | None
     previous_until: float
-    workspace: str | None = None
+    workspace: str = ""
+    customer: str | None = None
+    failures_in_a_row: int = 0
+    has_succeeded: bool = False
 
 
 class Destination(Protocol):
@@ -50,8 +55,14 @@ class Destination(Protocol):
 class DestinationKind(Protocol):
     spec: type[Pushed]
 
-    async def check(self, fields: dict[str, Any]) -> None:
+    async def check(self, fields: dict[str, Any], customer: str | None) -> None:
         """Apply the rules that need the network to a `delivery`, or to a patch of one. Raises `PomboError`."""
 
     def open(self, endpoint: Endpoint) -> Destination:
         """Does no I/O."""
+
+    async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
+        """As `send`, for an endpoint that is seldom used: on connections that many endpoints share."""
+
+    def close_idle(self) -> None:
+        """Called every second, for those connections."""

@@ -22,6 +22,7 @@ class Wakeup(msgspec.Struct, array_like=True):
 
     subscription: str
     at: Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None = None  # NaN or infinity would reach a timer
+    workspace: str | None = None  # given for a customer's subscription
 
 
 T = TypeVar("T", bound=msgspec.Struct)

@@ -28,6 +28,7 @@ class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     seat: str | None = None
     ordering_key: str | None = None
     deliver_at: str | None = None
+    customer: str | None = None
 
 
 class Tenant(msgspec.Struct, frozen=True, gc=False):

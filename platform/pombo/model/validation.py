@@ -33,6 +33,7 @@ def text(pattern: str, rule: str, **limits: Any) -> msgspec.Meta:
 PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
 Name = Annotated[str, text(PRINTABLE + "{1,128}", "1 to 128 characters, without control characters")]
 Seat = Annotated[str, text(SEAT_PATTERN, "1 to 128 of A-Z, a-z, 0-9, _, ., : and -")]
+Customer = Seat
 Selector = Annotated[str, text(SELECTOR_PATTERN, "*, a type, or a prefix ending in .*", max_length=130)]
 Selectors = Annotated[list[Selector], msgspec.Meta(min_length=1, max_length=20)]
 Time = Annotated[str, msgspec.Meta(description=times.RULE, extra_json_schema={"format": "date-time"})]

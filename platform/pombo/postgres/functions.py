@@ -10,9 +10,11 @@ from asyncpg import Connection
 from pombo.errors import SetupError
 
 # Rises with each release that changes a table or a function.
-VERSION = 2
+VERSION = 3
 # The oldest `VERSION` whose processes still work with this one's tables, functions and stored subscriptions.
 OLDEST_CODE_VERSION = 1
+# The same once any subscription has a customer, which older code would ignore.
+OLDEST_WITH_CUSTOMERS = 3
 
 # In the order of the layers: a file calls only its own folder's functions, and those of the files before it.
 FILES = (
@@ -20,18 +22,24 @@ FILES = (
     "model/events.sql",
     "postgres/arrays.sql",
     "postgres/events.sql",
+    "accounts/customers.sql",
     "queue/rows.sql",
+    "queue/notices.sql",
+    "queue/health.sql",
     "queue/enqueue.sql",
     "queue/lease.sql",
     "queue/settle.sql",
     "queue/timers.sql",
     "queue/dead_letters.sql",
+    "queue/many.sql",
     "queue/figures.sql",
+    "subscriptions/rules.sql",
     "publish/idempotency.sql",
     "publish/outbox.sql",
     "store/days.sql",
     "store/writer.sql",
     "store/reader.sql",
+    "store/search.sql",
     "store/rewinds.sql",
     "store/holds.sql",
     "sources/dedupe.sql",
@@ -89,8 +97,9 @@ async def install(connection: Connection) -> None:
         for name in FILES:
             await connection.execute(_read(name))
         await connection.execute(
-            """INSERT INTO pombo.schema_version (version, oldest_code_version) VALUES ($1, $2)
-               ON CONFLICT (only_row) DO UPDATE SET version = $1, oldest_code_version = $2""",
+            """INSERT INTO pombo.schema_version AS known (version, oldest_code_version) VALUES ($1, $2)
+               ON CONFLICT (only_row) DO UPDATE
+               SET version = $1, oldest_code_version = greatest(known.oldest_code_version, $2)""",
             VERSION,
             OLDEST_CODE_VERSION,
         )

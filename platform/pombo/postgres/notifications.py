@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 EVENTS = "pombo_events"  # payload: a workspace that has new events
 INBOX = "pombo_inbox"  # payload: a pull or WebSocket subscription whose queue has changed
 WEBHOOKS = "pombo_webhooks"  # the same, for a webhook subscription
+CUSTOMER_WEBHOOKS = "pombo_customer_webhooks"  # the same for a customer's, then a space and its workspace
 OUTBOX = "pombo_outbox"
 CREDENTIALS = "pombo_credentials"
 

@@ -4,6 +4,7 @@ DECLARE
     size integer := pombo.count_deliveries(chunks);
     undue integer := pombo.count_deliveries(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'scheduled'));
     replaced integer;
+    noticeable bigint;
     tenant text;
 BEGIN
     IF size = 0 THEN
@@ -27,16 +28,19 @@ BEGIN
         FROM members chunk FULL JOIN pombo.events_by_id(q.workspace, ARRAY(SELECT member FROM members)) e ON e.id = member
         ORDER BY chunk.position, member
         RETURNING *
+    ), announced AS (
+        INSERT INTO pombo.dead_outbox
+            (dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, workspace)
+        SELECT dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, q.workspace FROM letter
     )
-    INSERT INTO pombo.dead_outbox
-        (dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, workspace)
-    SELECT dead_at, number, attempts, subscription, event_id, last_error, ordering_key, envelope, q.workspace FROM letter;
+    -- A notice's own death makes none, or two broken subscriptions would feed each other.
+    SELECT count(*) INTO noticeable FROM letter WHERE NOT pombo.is_notice(envelope);
 
     q.depth := q.depth - (size - undue);
     q.scheduled := q.scheduled - undue;
     q.dlq_inflow := q.dlq_inflow + size;
     q.dead_letters := q.dead_letters + size - replaced;
-    RETURN pombo.advance_groups(q, chunks);
+    RETURN pombo.advance_groups(pombo.notice_dead(q, noticeable), chunks);
 END $$;
 
 -- Moves the oldest matching dead letters back to the queue, and returns how many.

@@ -64,7 +64,7 @@ $$;
 -- When a lease that began now would end, if the queue's worker has made an offer that still holds. `offers` maps
 -- subscriptions to the revision that their worker knows, and the seconds of its leases.
 CREATE OR REPLACE FUNCTION pombo.offered_until(q pombo.queues, offers jsonb) RETURNS timestamptz LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN NOT q.paused AND (offers -> q.subscription -> 0)::integer = q.revision
+    SELECT CASE WHEN NOT q.paused AND NOT pombo.breaker_is_open(q) AND (offers -> q.subscription -> 0)::integer = q.revision
                 THEN now() + make_interval(secs => (offers -> q.subscription -> 1)::float8) END
 $$;
 

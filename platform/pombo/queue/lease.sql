@@ -26,12 +26,19 @@ END $$;
 
 -- False only if a lease would find nothing, ready or due.
 CREATE OR REPLACE FUNCTION pombo.may_have_work(q pombo.queues) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT NOT q.paused AND (q.depth > 0 AND least(q.ready_from, q.again_from) <= q.last_position OR q.next_due_at <= now())
+    SELECT NOT q.paused AND (q.next_due_at <= now() OR
+        q.depth > 0 AND least(q.ready_from, q.again_from) <= q.last_position AND pombo.rests_until(q) IS NULL)
+$$;
+
+-- Nothing that is timed comes due sooner.
+CREATE OR REPLACE FUNCTION pombo.seconds_until_due(q pombo.queues) RETURNS float8 LANGUAGE sql AS $$
+    SELECT CASE WHEN NOT q.paused THEN date_part('epoch', least(q.next_due_at, pombo.rests_until(q)) - clock_timestamp()) END
 $$;
 
 -- Leases the oldest ready deliveries; for a webhook, a coin decides whether first attempts or the rest go first.
 -- It takes `ahead` more than `most`, but no more than `most` retries. Nothing is leased when the caller's
 -- revision, if given, is not the current one, which is null once the subscription is gone.
+-- While the breaker is open it leases one delivery, the probe, and only when that is due.
 -- Each chunk comes back as its ids, their count of attempts, and how long they have waited.
 -- The events come as columns: ids and types joined by spaces, and envelopes by line breaks.
 CREATE OR REPLACE FUNCTION pombo.lease(
@@ -46,6 +53,7 @@ DECLARE
     opened pombo.queues;
     deadline timestamptz;
     fresh_first boolean;
+    probing boolean;
     chunks pombo.backlog[];
     lowests text[];
     highests text[];
@@ -54,8 +62,8 @@ BEGIN
     -- Even a row's lock is a write, and takes a transaction id.
     SELECT * INTO q FROM pombo.queues queue WHERE subscription = subscription_ AND pombo.may_have_work(queue) FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        SELECT revision, CASE WHEN NOT paused THEN extract(epoch FROM next_due_at - clock_timestamp()) END
-        INTO current_revision, next_due_seconds FROM pombo.queues WHERE subscription = subscription_;
+        SELECT revision, pombo.seconds_until_due(queue) INTO current_revision, next_due_seconds
+        FROM pombo.queues queue WHERE subscription = subscription_;
         RETURN;
     END IF;
     opened := q;
@@ -70,11 +78,18 @@ BEGIN
     IF q.next_due_at <= now() THEN
         q := pombo.promote(q);
     END IF;
+    probing := pombo.breaker_is_open(q);
+    IF probing THEN
+        most := 1;
+        ahead := 0;
+    END IF;
 
     WITH candidate AS MATERIALIZED (
-        SELECT * FROM pombo.first_ready(subscription_, true, q.ready_from, most + ahead, most + ahead)
+        SELECT * FROM pombo.first_ready(subscription_, true, q.ready_from, most + ahead, most + ahead) WHERE NOT probing
         UNION ALL
-        SELECT * FROM pombo.first_ready(subscription_, false, q.again_from, most, most + ahead)
+        SELECT * FROM pombo.first_ready(subscription_, false, q.again_from, most, most + ahead) WHERE NOT probing
+        UNION ALL
+        SELECT * FROM pombo.next_to_probe(q) WHERE probing AND NOT q.paused AND pombo.rests_until(q) IS NULL
     ), placed AS (
         SELECT address,
                (most + ahead + size
@@ -97,11 +112,19 @@ BEGIN
                     ORDER BY position, first_id),
            q.attempts + coalesce(sum(cardinality(ids)), 0),
            q.retries + coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
-           coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1),
-           coalesce((SELECT min(position) FROM candidate WHERE NOT live), q.last_position + 1)
+           CASE WHEN probing THEN q.ready_from
+                ELSE coalesce((SELECT min(position) FROM candidate WHERE live), q.last_position + 1) END,
+           CASE WHEN probing THEN q.again_from
+                ELSE coalesce((SELECT min(position) FROM candidate WHERE NOT live), q.last_position + 1) END
     INTO chunks, leased_chunks, q.attempts, q.retries, q.ready_from, q.again_from
     FROM split WHERE state = 'leased';
 
+    IF probing AND chunks IS NOT NULL THEN
+        q.probed_position := (chunks[1]).position;
+        q.probed_id := (chunks[1]).first_id;
+        q.probe_at := deadline;
+        q.probe_until := deadline;
+    END IF;
     IF chunks IS NOT NULL THEN
         q.next_due_at := least(q.next_due_at, deadline);
         tenant := pombo.tenant_text(q.workspace);
@@ -119,7 +142,7 @@ BEGIN
     IF q IS DISTINCT FROM opened THEN
         PERFORM pombo.save_queue(q);
     END IF;
-    next_due_seconds := extract(epoch FROM q.next_due_at - clock_timestamp());
+    next_due_seconds := pombo.seconds_until_due(q);
 END $$;
 
 -- Returns how many it acted on, or null if the subscription is gone.
@@ -160,6 +183,10 @@ BEGIN
     SELECT q.attempts - size, q.retries - coalesce(sum(cardinality(ids)) FILTER (WHERE attempts > 1), 0),
            least(q.again_from, min(position))
     INTO q.attempts, q.retries, q.again_from FROM unnest(chunks);
+    IF q.probe_until IN (SELECT due_at FROM unnest(chunks)) THEN
+        q.probe_at := now();
+        q.probe_until := NULL;
+    END IF;
     PERFORM pombo.save_queue(q), pombo.wake(q);
 
     -- An outage can keep a worker from saying this until its leases have run out, and used last attempts.

@@ -5,7 +5,6 @@ times every lease. All raise `UnavailableError`, and all but `lease` are safe to
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +16,6 @@ from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
 from pombo.queue.messages import Attempt, Handles, Message
-from pombo.runtime.rounds import run_round
 
 T = TypeVar("T")
 
@@ -35,7 +33,7 @@ class Leased(NamedTuple):
     next_due_seconds: float | None  # nothing that is timed comes due sooner
 
 
-async def _operate(db: Database, sql: str, *args: object) -> Any:
+async def operate(db: Database, sql: str, *args: object) -> Any:
     try:
         return await db.row(sql, *args)
     except NoPartitionError:
@@ -56,7 +54,7 @@ async def lease(
     `ahead` makes room for that many more, but only for first attempts.
     """
     with leasing(db, [subscription]) as token:
-        row = await _operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
+        row = await operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
     return _leased(token, *row)
 
 
@@ -66,7 +64,7 @@ async def ack_and_lease(
     """`ack` and then `lease`, in one statement."""
     acked = _joined(calls)
     with leasing(db, [subscription]) as token:
-        row = await _operate(
+        row = await operate(
             db, _ACK_AND_LEASE, subscription, revision, most, seconds, token, *map(array_text, acked)
         )
     return _count_acked(calls, row[0]), _leased(token, *row[1:])
@@ -89,9 +87,10 @@ def _leased(token: int, *row: Any) -> Leased:
     return Leased(messages, current, next_due_seconds)
 
 
-async def _act(db: Database, function: str, subscription: str, handles: Handles, *seconds: float) -> Any:
-    sql = f"SELECT pombo.{function}($1, $2::text::text[], $3::text::bigint[]{', $4' * len(seconds)})"
-    (outcome,) = await _operate(db, sql, subscription, *map(array_text, handles), *seconds)
+async def _act(db: Database, function: str, subscription: str, handles: Handles, *more: object) -> Any:
+    others = "".join(f", ${number}" for number in range(4, 4 + len(more)))
+    sql = f"SELECT pombo.{function}($1, $2::text::text[], $3::text::bigint[]{others})"
+    (outcome,) = await operate(db, sql, subscription, *map(array_text, handles), *more)
     return outcome
 
 
@@ -126,8 +125,10 @@ def _count_acked(calls: Sequence[Handles], chunks_json: str | None) -> list[int]
     return counts
 
 
-async def nack(db: Database, subscription: str, handles: Handles, delay_seconds: float) -> int:
-    return int(_found(await _act(db, "nack", subscription, handles, delay_seconds)))
+async def nack(
+    db: Database, subscription: str, handles: Handles, delay_seconds: float, reason: str | None = None
+) -> int:
+    return int(_found(await _act(db, "nack", subscription, handles, delay_seconds, reason)))
 
 
 async def extend(db: Database, subscription: str, handles: Handles, seconds: float) -> int:
@@ -146,55 +147,40 @@ async def release_unstarted(db: Database, subscription: str, messages: Sequence[
 
 
 async def settle(
-    db: Database, subscription: str, attempts: list[Attempt], delays: list[float | None]
+    db: Database,
+    subscription: str,
+    attempts: list[Attempt],
+    delays: list[float | None],
+    probe_delays: tuple[float, float] | None = None,
 ) -> None:
-    """Log webhook attempts, and complete, delay or dead-letter their deliveries."""
-    await _operate(
+    """Log attempts, in the order in which they ended; record the receiver's health; and complete, delay or dead-letter.
+
+    `probe_delays` are a breaker's first and longest wait.
+    """
+    errors = [each.error for each in attempts]
+    any_failed = any(errors)
+    await operate(
         db,
         """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
-                               $7::text::integer[], $8::text::smallint[], $9)""",
+                               $7::text::integer[], $8::text::smallint[], $9, $10, $11, $12)""",
         subscription,
         array_text([each.message.id for each in attempts]),
         array_text([each.message.lease for each in attempts]),
-        _unless_empty([each.error for each in attempts]),
-        _unless_empty(delays),
+        errors if any_failed else None,
+        delays if any_failed else None,
         array_text([each.at_ms for each in attempts]),
         array_text([each.duration_ms for each in attempts]),
         array_text([each.status or "null" for each in attempts]),
         [each.response for each in attempts],
+        [each.leads_request for each in attempts] if any_failed else None,
+        [each.retry_after_seconds for each in attempts] if any_failed else None,
+        probe_delays,
     )
-
-
-def _unless_empty(column: list[T | None]) -> list[T | None] | None:
-    return None if column.count(None) == len(column) else column
 
 
 async def promote_due(db: Database, subscription: str) -> None:
     """Act on ended leases, backoffs and schedules. A lease does this too; this is for when nobody asks."""
-    await _operate(db, "SELECT pombo.promote_due($1)", subscription)
-
-
-async def promote_overdue(db: Database) -> bool:
-    """The same for some of the subscriptions that have such work. Returns whether there were any."""
-
-    async def promote(subscription: str) -> bool:
-        await promote_due(db, subscription)
-        return True
-
-    rows = await db.fetch("SELECT workspace, subscription FROM pombo.queues WHERE next_due_at <= now()")
-    return await run_round((workspace, partial(promote, subscription)) for workspace, subscription in rows)
-
-
-async def ready_to_push(db: Database) -> dict[str, int]:
-    """The pushed subscriptions that have something to send now, each with its revision."""
-    rows = await db.fetch(
-        """SELECT subscription, revision FROM pombo.queues q JOIN pombo.workspaces w ON w.id = q.workspace
-           WHERE webhook AND depth > 0 AND NOT paused AND NOT disabled
-             AND subscription NOT IN (SELECT subscription FROM pombo.filter_holds)
-             AND (SELECT true FROM pombo.backlog b WHERE b.subscription = q.subscription AND state = 'ready'
-                  ORDER BY live DESC, position DESC LIMIT 1)"""
-    )
-    return {row["subscription"]: row["revision"] for row in rows}
+    await operate(db, "SELECT pombo.promote_due($1)", subscription)
 
 
 async def worth_leasing(db: Database, revisions: dict[str, int], within_seconds: float) -> list[str]:

@@ -33,6 +33,7 @@ class Attempt(msgspec.Struct, gc=False):
     error: str | None = None
     response: str | None = None
     retry_after_seconds: float = 0
+    leads_request: bool = True  # false for the other members of a batch: health counts requests
 
 
 class Handles(NamedTuple):

@@ -21,12 +21,19 @@ BEGIN
     UPDATE pombo.queues
     SET last_position = q.last_position, ready_from = q.ready_from, again_from = q.again_from,
         next_due_at = q.next_due_at, depth = q.depth, scheduled = q.scheduled, completed = q.completed, attempts = q.attempts,
-        retries = q.retries, dlq_inflow = q.dlq_inflow, dead_letters = q.dead_letters
+        retries = q.retries, dlq_inflow = q.dlq_inflow, dead_letters = q.dead_letters,
+        paused = q.paused, paused_reason = q.paused_reason, failures = q.failures, health_since = q.health_since,
+        last_error = q.last_error, last_success_at = q.last_success_at, pause_after = q.pause_after, pause_at = q.pause_at,
+        failed_probes = q.failed_probes, probe_at = q.probe_at, probe_until = q.probe_until,
+        probed_position = q.probed_position, probed_id = q.probed_id,
+        unnoticed_dead = q.unnoticed_dead, dead_noticed_at = q.dead_noticed_at
     WHERE subscription = q.subscription;
 END $$;
 
 CREATE OR REPLACE FUNCTION pombo.wake(q pombo.queues) RETURNS void LANGUAGE sql AS $$
-    SELECT pg_notify(CASE WHEN q.webhook THEN 'pombo_webhooks' ELSE 'pombo_inbox' END, q.subscription)
+    SELECT CASE WHEN q.webhook IS NOT TRUE THEN pg_notify('pombo_inbox', q.subscription)
+                WHEN q.customer IS NULL THEN pg_notify('pombo_webhooks', q.subscription)
+                ELSE pg_notify('pombo_customer_webhooks', q.subscription || ' ' || q.workspace) END
 $$;
 
 -- Ids as chunks, each with the place of its first member among them.

@@ -1,7 +1,8 @@
-CREATE OR REPLACE FUNCTION pombo.log_ended_leases(chunks pombo.backlog[], error_ text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pombo.log_lease_ends(chunks pombo.backlog[], error_ text, reason text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO pombo.attempts (tick, subscription, error, ids, times_ms, durations_ms)
-    SELECT pombo.id_bucket(first_id), subscription, error_, ids, ARRAY[began_ms],
+    INSERT INTO pombo.attempts (tick, subscription, error, response, ids, times_ms, durations_ms)
+    SELECT pombo.id_bucket(first_id), subscription, error_, reason, ids, ARRAY[began_ms],
            ARRAY[least(greatest(1000 * date_part('epoch', least(due_at, now())) - began_ms, 0), 2e9)]
     FROM unnest(chunks), coalesce(lease / 1000, (1000 * date_part('epoch', now()))::bigint) AS began_ms;
 END $$;
@@ -34,6 +35,14 @@ BEGIN
     RETURN q;
 END $$;
 
+-- Its row of `usage` is the subscription's own. Customers' subscriptions, which are many, use that of the backend.
+CREATE OR REPLACE FUNCTION pombo.count_usage(workspace_ text, subscription_ text, size bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pombo.usage AS u (workspace, day, subscription, delivered)
+    VALUES (workspace_, (now() AT TIME ZONE 'UTC')::date, coalesce(subscription_, pg_backend_pid()::text), size)
+    ON CONFLICT (workspace, day, subscription) DO UPDATE SET delivered = u.delivered + size;
+END $$;
+
 -- Ends taken chunks as delivered.
 CREATE OR REPLACE FUNCTION pombo.mark_delivered(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
@@ -42,9 +51,7 @@ BEGIN
     IF size = 0 THEN
         RETURN q;
     END IF;
-    INSERT INTO pombo.usage AS u (workspace, day, subscription, delivered)
-    VALUES (q.workspace, (now() AT TIME ZONE 'UTC')::date, q.subscription, size)
-    ON CONFLICT (workspace, day, subscription) DO UPDATE SET delivered = u.delivered + size;
+    PERFORM pombo.count_usage(q.workspace, CASE WHEN q.customer IS NULL THEN q.subscription END, size);
     q.depth := q.depth - size;
     q.completed := q.completed + size;
     RETURN pombo.advance_groups(q, chunks);
@@ -77,6 +84,16 @@ BEGIN
     RETURN pombo.dead_letter(q, ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE attempts >= q.max_attempts), error);
 END $$;
 
+-- Puts taken chunks back as ready, without the attempt that they have just used. The breaker decides when they go.
+CREATE OR REPLACE FUNCTION pombo.retry_for_free(q pombo.queues, chunks pombo.backlog[]) RETURNS pombo.queues LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pombo.backlog (position, queued_at, state, attempts, live, subscription, first_id, ordering_key, ids, envelope)
+    SELECT position, queued_at, 'ready', attempts - 1, false, subscription, id, ordering_key, ARRAY[id], envelope
+    FROM unnest(chunks), unnest(ids) id;
+    q.again_from := least(q.again_from, (SELECT min(position) FROM unnest(chunks)));
+    RETURN q;
+END $$;
+
 -- Returns the chunks that it ended, each as its lease and its ids; or null if the subscription is gone.
 CREATE OR REPLACE FUNCTION pombo.ack(subscription_ text, ids_ text[], leases bigint[]) RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
@@ -85,7 +102,7 @@ DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
     chunks pombo.backlog[] := pombo.take(q.subscription, ids_, leases, only_leased => false);
 BEGIN
-    PERFORM pombo.log_ended_leases(chunks, NULL);
+    PERFORM pombo.log_lease_ends(chunks, NULL);
     PERFORM pombo.save_queue(pombo.mark_delivered(q, chunks));
     RETURN coalesce(json_agg(json_build_array(lease, array_to_string(ids, ' '))), '[]') FROM unnest(chunks)
            HAVING q.subscription IS NOT NULL;
@@ -112,7 +129,7 @@ BEGIN
 END $$;
 
 -- Returns how many it acted on, or null if the subscription is gone.
-CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
+CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8, reason text)
 RETURNS integer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -121,50 +138,69 @@ DECLARE
     chunks pombo.backlog[] := pombo.take(q.subscription, ids, leases, only_leased => true);
 BEGIN
     IF chunks IS NOT NULL THEN
-        PERFORM pombo.log_ended_leases(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'leased'), 'nacked');
-        PERFORM pombo.save_queue(pombo.retry_or_dead_letter(q, chunks, delay_seconds, 'lease_expired')), pombo.wake(q);
+        PERFORM pombo.log_lease_ends(ARRAY(SELECT chunk FROM unnest(chunks) chunk WHERE state = 'leased'), 'nacked', reason);
+        PERFORM pombo.save_queue(pombo.retry_or_dead_letter(q, chunks, 
+            delay_seconds, CASE WHEN reason IS NULL THEN 'lease_expired' ELSE 'nacked' END)), pombo.wake(q);
     END IF;
     RETURN pombo.count_deliveries(chunks) WHERE q.subscription IS NOT NULL;
 END $$;
 
--- Logs webhook attempts and applies their results. A result whose lease has been superseded is only logged.
--- Safe to repeat.
+-- Logs the attempts of pushed deliveries, given in the order in which they ended, and applies their results.
+-- A result whose lease has been superseded changes no delivery. Safe to repeat.
+-- If all have succeeded, `errors` is null, and so are the arrays that only a failure needs.
 CREATE OR REPLACE FUNCTION pombo.settle(
     subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
-    times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
+    times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[],
+    request_leads boolean[], retry_afters_seconds float8[], retry float8[]
 ) RETURNS void LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     q pombo.queues := pombo.open_queue(subscription_);
-    outcome record;
     chunks pombo.backlog[];
-    applied boolean := false;
+    result record;
+    are_free boolean[];
 BEGIN
-    IF q.subscription IS NULL THEN
+    IF errors IS NULL THEN
+        chunks := pombo.take(subscription_, ids, leases, only_leased => true);
+    END IF;
+    -- The repeat of a call whose answer was lost.
+    IF q.subscription IS NULL OR (chunks IS NULL AND EXISTS (
+        SELECT FROM pombo.attempts a, unnest(a.ids, a.times_ms) AS logged (id, ms)
+        WHERE a.tick = pombo.id_bucket(settle.ids[1]) AND a.subscription = subscription_
+          AND a.error IS NOT DISTINCT FROM errors[1] AND logged.id = settle.ids[1] AND logged.ms = settle.times_ms[1]
+    )) THEN
         RETURN;
     END IF;
-    FOR outcome IN
-        SELECT error, array_agg(id) AS members, array_agg(lease) AS tokens,
-               jsonb_object_agg(id, delay) FILTER (WHERE delay IS NOT NULL) AS delays
-        FROM unnest(ids, leases, errors, delays_seconds) AS a (id, lease, error, delay) GROUP BY error
-    LOOP
-        chunks := pombo.take(subscription_, outcome.members, outcome.tokens, only_leased => true);
-        applied := applied OR chunks IS NOT NULL;
-        q := CASE WHEN outcome.error IS NULL THEN pombo.mark_delivered(q, chunks)
-                  ELSE pombo.retry_or_dead_letter(q, chunks, NULL, outcome.error, outcome.delays) END;
-    END LOOP;
+
+    IF errors IS NULL THEN
+        q := pombo.mark_delivered(pombo.record_success(q), chunks);
+    ELSE
+        FOR result IN
+            SELECT * FROM unnest(ids, errors, statuses, request_leads, retry_afters_seconds) AS a (id, error, status, leads, wait)
+        LOOP
+            IF result.error IS NULL THEN
+                q := pombo.record_success(q);
+            ELSIF result.leads IS NOT FALSE THEN
+                q := pombo.record_failure(q, result.id, result.error, result.status, retry, result.wait);
+            END IF;
+            are_free := are_free || (result.error IS NOT NULL AND q.pause_after IS NOT NULL
+                AND NOT pombo.blames_event(q, result.status) AND (q.failures >= 3 OR result.status = 410) IS TRUE);
+        END LOOP;
+        FOR result IN
+            SELECT error, is_free, array_agg(id) AS members, array_agg(lease) AS tokens,
+                   jsonb_object_agg(id, delay) FILTER (WHERE delay IS NOT NULL) AS delays
+            FROM unnest(ids, leases, errors, delays_seconds, are_free) AS a (id, lease, error, delay, is_free)
+            GROUP BY error, is_free
+        LOOP
+            chunks := pombo.take(subscription_, result.members, result.tokens, only_leased => true);
+            q := CASE WHEN result.error IS NULL THEN pombo.mark_delivered(q, chunks)
+                      WHEN result.is_free THEN pombo.retry_for_free(q, chunks)
+                      ELSE pombo.retry_or_dead_letter(q, chunks, NULL, result.error, result.delays) END;
+        END LOOP;
+    END IF;
     PERFORM pombo.save_queue(q);
 
-    -- A call that changed nothing is either late, or the repeat of one whose answer was lost.
-    IF NOT applied THEN
-        PERFORM FROM pombo.attempts a, unnest(a.ids, a.times_ms) AS logged (id, ms)
-        WHERE a.tick = pombo.id_bucket(settle.ids[1]) AND a.subscription = subscription_
-          AND a.error IS NOT DISTINCT FROM errors[1] AND logged.id = settle.ids[1] AND logged.ms = settle.times_ms[1];
-        IF FOUND THEN
-            RETURN;
-        END IF;
-    END IF;
     INSERT INTO pombo.attempts (tick, subscription, status, error, response, ids, times_ms, durations_ms)
     SELECT pombo.id_bucket(id) COLLATE "C", subscription_, status, error, response, array_agg(id), array_agg(ms),
            array_agg(duration)

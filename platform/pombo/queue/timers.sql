@@ -1,4 +1,5 @@
--- Acts on due times that have come, for a bounded number of chunks: scheduled events, ended leases and backoffs.
+-- Acts on due times that have come, for a bounded number of chunks: scheduled events, ended leases and backoffs;
+-- and on the queue's own, for a notice and for the breaker's pause.
 CREATE OR REPLACE FUNCTION pombo.promote(q pombo.queues, only_scheduled boolean DEFAULT false)
 RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
@@ -30,8 +31,10 @@ BEGIN
     INTO expired, ids_, keys, since, q.again_from FROM gone;
 
     IF expired IS NOT NULL THEN
-        PERFORM pombo.log_ended_leases(expired, 'lease_expired');
-        q := pombo.retry_or_dead_letter(q, expired, NULL, 'lease_expired');
+        PERFORM pombo.log_lease_ends(expired, 'lease_expired');
+        -- That a processor died is no fault of the event's.
+        q := CASE WHEN q.pause_after IS NULL THEN pombo.retry_or_dead_letter(q, expired, NULL, 'lease_expired')
+                  ELSE pombo.retry_for_free(q, expired) END;
     END IF;
     IF ids_ IS NOT NULL THEN
         q.scheduled := q.scheduled - cardinality(ids_);
@@ -39,7 +42,11 @@ BEGIN
     END IF;
     q.next_due_at := (SELECT due_at FROM pombo.backlog WHERE subscription = q.subscription AND due_at >= q.next_due_at
                       ORDER BY due_at LIMIT 1);
-    RETURN q;
+    IF q.pause_at <= now() THEN
+        q := pombo.trip(q, 'failing');
+    END IF;
+    q.next_due_at := least(q.next_due_at, q.pause_at);
+    RETURN pombo.notice_dead(q, 0);
 END $$;
 
 CREATE OR REPLACE FUNCTION pombo.promote_due(subscription_ text) RETURNS void LANGUAGE plpgsql
@@ -48,7 +55,10 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     q pombo.queues := pombo.promote(pombo.open_queue(subscription_));
 BEGIN
-    PERFORM pombo.save_queue(q), pombo.wake(q);
+    PERFORM pombo.save_queue(q);
+    IF pombo.rests_until(q) IS NULL THEN
+        PERFORM pombo.wake(q);
+    END IF;
 END $$;
 
 -- Dead-letters some deliveries whose events have expired, and drops some dead letters that died before the given time.

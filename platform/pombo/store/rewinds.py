@@ -15,7 +15,7 @@ from pombo.model.events import Event, envelope
 from pombo.model.ids import floor_at
 from pombo.postgres.pool import Database
 from pombo.runtime.rounds import run_round
-from pombo.subscriptions import routing
+from pombo.subscriptions import routing, rules
 
 _PAGE = 1000
 _SCAN_PAGE = 20_000
@@ -74,10 +74,9 @@ async def _all_stored(db: Database, consumer_offsets: ConsumerOffsets, rewind: A
 
 async def _queue_page(db: Database, rewind: Any) -> None:
     workspace, subscription = rewind["workspace"], rewind["subscription"]
-    table = await routing.load(db, workspace)
+    table = await rules.load_one(db, workspace, subscription)
     if table is None:
         return
-    rules = [rule._replace(created_us=0) for rule in table.rules if rule.subscription == subscription]
     to_seq = min(rewind["after_seq"] + _PAGE, rewind["last_seq"])
     rows = await db.fetch(
         """SELECT seq, id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
@@ -86,16 +85,15 @@ async def _queue_page(db: Database, rewind: Any) -> None:
         workspace,
         rewind["after_seq"],
         to_seq,
-        any(rule.spec.filter for rule in rules),  # only a filter reads the data
+        table.has_filters,  # only a filter reads the data
     )
     rows = [row for row in rows if rewind["after_id"] < row["id"] < rewind["before_id"]]
     events = [Event(*row[1:]) for row in rows]
-    its_own = routing.Table(table.version, table.organization, rules, workspace)
     verdicts: routing.Verdicts = {}
     envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
-    if (judged := await routing.judge(its_own, events, envelope_of, verdicts)) < len(events):
+    if (judged := await routing.judge(table, events, envelope_of, verdicts)) < len(events):
         to_seq = rows[judged]["seq"] - 1
-    routes = routing.routes(its_own, events[:judged], verdicts)
+    routes = routing.routes(table, events[:judged], verdicts)
     await db.fetch(
         "SELECT pombo.rewind_page($1, $2, $3, $4, $5, $6, $7, $8)",
         rewind["id"],

@@ -20,13 +20,14 @@ from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
 from pombo.queue.messages import Message, Offer
 from pombo.runtime.turns import Turns
-from pombo.subscriptions import routing
+from pombo.subscriptions import routing, rules
 
 _MAX_TABLES = 10_000
 TIMEOUT_SECONDS = 10
 _SMALL_BATCH = 500  # events
 _LIGHT_ROWS = 300  # events and their deliveries
 _MAX_LEDGER_ROWS = 4000  # of one statement, which then takes about 0.1 s
+_MAX_CUSTOMERS = 1500  # of one statement
 _LOCKED_SECONDS = 3
 _LAST_MOMENT = datetime(9000, 1, 1, tzinfo=UTC)
 _LAST_ID, _LAST_MICROSECOND = floor_at(_LAST_MOMENT), int(_LAST_MOMENT.timestamp() * 1e6)
@@ -45,6 +46,7 @@ class Queued(NamedTuple):
     subscription: str
     offer: Offer | None  # if it was taken
     leased: list[Message]  # under that offer
+    customers_of: str | None = None  # its workspace, if it is a customer's
 
 
 OfferOf = Callable[[str, int], Offer | None]  # for a subscription, and a count of deliveries
@@ -74,15 +76,35 @@ def _check(events: list[Event]) -> None:
                 raise PoisonError("an event's deliver_at is not a time") from None
 
 
-def _fitting(table: routing.Table, events: list[Event]) -> int:
+def _first_customers(events: list[Event]) -> tuple[set[str], int]:
+    """As many as one statement may take, and the number of first events that have only those."""
+    customers = {event.customer for event in events if event.customer}
+    if len(customers) > _MAX_CUSTOMERS:
+        customers.clear()
+        for count, event in enumerate(events):
+            if event.customer and event.customer not in customers:
+                if len(customers) == _MAX_CUSTOMERS:
+                    return customers, count
+                customers.add(event.customer)
+    return customers, len(events)
+
+
+def _fitting(table: rules.Table, events: list[Event]) -> int:
     """How many of the first events one statement may take, for the ledger's rows that they make at most."""
-    if len(events) * len(table.rules) <= _MAX_LEDGER_ROWS:
+    if not table.customers and len(events) * len(table.rules) <= _MAX_LEDGER_ROWS:
         return len(events)
-    rows, bucket = 0.0, ""
+    rows, bucket, its_customers = 0.0, "", set()
     for count, event in enumerate(events):
         ordered, unordered = table.counts_for(event.type)
-        starts_chunk = bucket != (bucket := event.id[:9]) or event.deliver_at
+        if starts_chunk := bucket != (bucket := event.id[:9]) or bool(event.deliver_at):
+            its_customers.clear()
         rows += ordered + unordered * (1 if starts_chunk else 0.03)
+        for rule in table.customer_rules_for(event) if event.customer else ():
+            if rule.ordered or event.deliver_at:  # these take several statements each
+                rows += 0.5 if event.customer in its_customers else 8
+            else:
+                rows += 0.03 if event.customer in its_customers else 2
+        its_customers.add(event.customer)
         if rows > _MAX_LEDGER_ROWS:
             return max(count, 1)
     return len(events)
@@ -100,19 +122,19 @@ def _timeout_seconds(event_count: int) -> float:
     return TIMEOUT_SECONDS if event_count > _SMALL_BATCH else min(TIMEOUT_SECONDS, pool.TIMEOUT_SECONDS)
 
 
-def _offers(routes: list[routing.Route], offer_of: OfferOf) -> dict[str, Offer]:
+def _offers(routes: routing.Routes, offer_of: OfferOf) -> dict[str, Offer]:
     return {
         subscription: offer
-        for route in routes
+        for route in routes.shared
         for subscription in route.subscriptions
         if (offer := offer_of(subscription, len(route.ids)))
     }
 
 
 def _queued(
-    table: routing.Table,
+    table: rules.Table,
     events: list[Event],
-    routes: list[routing.Route],
+    routes: routing.Routes,
     taken: dict[str, Offer],
     lease: int,
 ) -> list[Queued]:
@@ -121,13 +143,15 @@ def _queued(
         type = run[0].type.encode()
         for event, text in zip(run, envelopes(run, table.workspace, table.organization), strict=True):
             parts[event.id] = now - event.accepted_us / 1e6, text, type
-    return [
-        Queued(subscription, taken[subscription], [Message(id, 1, lease, *parts[id]) for id in route.ids])
-        if subscription in taken
-        else Queued(subscription, None, [])
-        for route in routes
+    leased = {
+        subscription: [Message(id, 1, lease, *parts[id]) for id in route.ids]
+        for route in (routes.shared if taken else ())
         for subscription in route.subscriptions
-        if subscription in table.pushed
+        if subscription in taken
+    }
+    return [
+        Queued(id, taken.get(id), leased.get(id, []), table.workspace if rule.customer else None)
+        for id, rule in routes.pushed.items()
     ]
 
 
@@ -136,13 +160,14 @@ class Store:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tables: LRUCache[str, routing.Table] = LRUCache(_MAX_TABLES)
+        self._tables: LRUCache[str, rules.Table] = LRUCache(_MAX_TABLES)
+        self._customers = rules.CustomerCache(db)
         # Statements under way. Light ones have their own, so that none waits for a heavy one to end.
         self._light, self._heavy = Turns(3), Turns(2)
 
-    async def _table(self, workspace: str) -> routing.Table:
+    async def _table(self, workspace: str) -> rules.Table:
         if (table := self._tables.get(workspace)) is None:
-            if (table := await routing.load(self._db, workspace)) is None:
+            if (table := await rules.load(self._db, workspace)) is None:
                 raise PoisonError("the batch's workspace does not exist")
             self._tables[workspace] = table
         return table
@@ -160,16 +185,19 @@ class Store:
         locked_since = None
         while True:
             table = await self._table(workspace)
-            part = events[: _fitting(table, events)]
+            customers, count = _first_customers(events)
+            if customers:
+                table = table.with_customers(await self._customers.rules_of(workspace, customers))
+            part = events[: _fitting(table, events[:count])]
             _check(part)
             envelope_of = partial(envelope, workspace=workspace, organization=table.organization)
             del part[await routing.judge(table, part, envelope_of, verdicts) :]
             is_light = (
-                len(part) + sum(len(table.rules_for(each.type)) for each in part[:_LIGHT_ROWS]) <= _LIGHT_ROWS
+                len(part) + sum(len(table.rules_for(each)) for each in part[:_LIGHT_ROWS]) <= _LIGHT_ROWS
             )
             try:
                 with await (self._light if is_light else self._heavy).take(workspace):
-                    routes = routing.routes(table, part, verdicts)
+                    routes = routing.for_store(table, part, verdicts)
                     offers = _offers(routes, offer_of)
                     with leasing(self._db, offers) as token:
                         row = await self._write(table, announced_seq, part, routes, offers, token)
@@ -181,29 +209,34 @@ class Store:
                 await _outwait_lock(locked_since)
             elif row["stale"]:
                 self._tables.pop(workspace, None)
+            elif row["changed"]:
+                self._customers.forget(workspace, row["changed"])
             elif existing := set(row["existing"] or ()):
                 events = [event for event in events if event.id not in existing]
             else:
                 stored = Stored(part, row["head_seq"], table.organization, events[len(part) :])
                 taken = {subscription: offers[subscription] for subscription in row["leased"] or ()}
+                for subscription in row["resting"] or ():
+                    routes.pushed.pop(subscription, None)
                 return stored, _queued(table, part, routes, taken, token)
 
     async def _write(
         self,
-        table: routing.Table,
+        table: rules.Table,
         announced_seq: int,
         events: list[Event],
-        routes: list[routing.Route],
+        routes: routing.Routes,
         offers: dict[str, Offer],
         lease: int,
     ) -> Any:
+        versions = {event.customer: table.customers[event.customer].version for event in events if event.customer}
         return await self._db.row(
-            """SELECT locked, stale, existing, head_seq, leased
-               FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)""",
+            """SELECT locked, stale, changed, existing, head_seq, leased, resting
+               FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)""",
             table.workspace,
             table.version,
             announced_seq,
-            msgspec.json.encode(routes).decode(),
+            msgspec.json.encode(routes.shared).decode(),
             msgspec.json.encode(offers).decode(),
             lease,
             text_column([event.id for event in events]),
@@ -217,5 +250,8 @@ class Store:
             text_column([event.ordering_key or "" for event in events]),
             text_column([event.deliver_at or "" for event in events]),
             text_column([event.data for event in events]),
+            text_column([event.customer or "" for event in events]) if versions else None,
+            msgspec.json.encode(versions).decode() if versions else None,
+            msgspec.json.encode(routes.scattered).decode() if routes.scattered else None,
             timeout_seconds=_timeout_seconds(len(events)),
         )

@@ -1,11 +1,15 @@
 -- Stores events, given as columns of one line each, and queues their routes; unless someone holds the workspace's lock,
 -- the routes are stale or some of the events exist: then it changes nothing, and says so. Returns the subscriptions
 -- whose offers it took, under `token`. It also saves the tap's cursor, `announced`, which needs the same lock.
+-- `versions` are those of the events' customers, `changed` the stale ones among them, and `scattered` is for `scatter`.
+-- `resting` are the workspace's own subscriptions that wait for a probe, and so need no wake-up.
 CREATE OR REPLACE FUNCTION pombo.store(
     workspace_ text, routed_under bigint, announced bigint, routes jsonb, offers jsonb, token bigint,
     id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
     idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea,
-    OUT locked boolean, OUT stale boolean, OUT existing text[], OUT head_seq bigint, OUT leased text[]
+    customers bytea, versions jsonb, scattered jsonb,
+    OUT locked boolean, OUT stale boolean, OUT changed text[], OUT existing text[], OUT head_seq bigint,
+    OUT leased text[], OUT resting text[]
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -31,6 +35,9 @@ BEGIN
     END IF;
     head_seq := head.last_seq;
     stale := head.routing_version <> routed_under;
+    IF versions IS NOT NULL THEN
+        SELECT array_agg(customer) INTO changed FROM pombo.changed_customers(workspace_, versions);
+    END IF;
     SELECT min(id COLLATE "C"), max(id COLLATE "C") INTO lowest, highest FROM unnest(ids_) id;
     IF lowest <= head.highest_id THEN
         SELECT array_agg(r.lowest), array_agg(r.highest) INTO lowests, highests
@@ -38,24 +45,30 @@ BEGIN
              pombo.id_ranges(late.ids) r;
         SELECT array_agg(id) INTO existing FROM pombo.events_in(workspace_, lowests, highests);
     END IF;
-    IF stale OR existing IS NOT NULL OR lowest IS NULL THEN
+    IF stale OR changed IS NOT NULL OR existing IS NOT NULL OR lowest IS NULL THEN
         RETURN;
     END IF;
     SELECT number, CASE WHEN NOT disabled THEN offers END INTO account, offers FROM pombo.workspaces WHERE id = workspace_;
 
     INSERT INTO pombo.events (seq, occurred_at, account_number, id, account_id, type, seat_id,
-                              source, idempotency_key, ordering_key, deliver_at, payload, head)
+                              source, idempotency_key, ordering_key, deliver_at, payload, head, customer)
     SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
-           source, idempotency_key, ordering_key, deliver_at, payload::json, ''
+           source, idempotency_key, ordering_key, deliver_at, payload::json, '', customer
     -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
     FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
                  unnest(pombo.text_column(times_ms)), unnest(types), unnest(pombo.text_column(seats)),
                  unnest(pombo.text_column(sources)), unnest(pombo.text_column(idempotency_keys)),
                  unnest(pombo.text_column(ordering_keys)), unnest(pombo.text_column(deliver_ats)),
-                 unnest(pombo.text_column(payloads))
-         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload);
+                 unnest(pombo.text_column(payloads)), unnest(pombo.text_column(customers))
+         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, customer);
     INSERT INTO pombo.event_types (workspace, type)
     SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
+    IF customers IS NOT NULL THEN
+        INSERT INTO pombo.customer_heads AS known (workspace, customer, published)
+        SELECT workspace_, customer, count(*) FROM unnest(pombo.text_column(customers)) customer
+        WHERE customer IS NOT NULL GROUP BY customer
+        ON CONFLICT (workspace, customer) DO UPDATE SET published = known.published + excluded.published;
+    END IF;
     head_seq := head.last_seq + cardinality(ids_);
     UPDATE pombo.heads SET last_seq = head_seq, highest_id = greatest(highest_id, highest),
                            announced_seq = greatest(announced_seq, announced)
@@ -82,5 +95,10 @@ BEGIN
             END IF;
         END LOOP;
     END LOOP;
+    IF scattered IS NOT NULL THEN
+        PERFORM pombo.scatter(scattered);
+    END IF;
+    SELECT array_agg(subscription) INTO resting FROM pombo.queues queue
+    WHERE workspace = workspace_ AND customer IS NULL AND failures >= 3 AND pombo.rests_until(queue) IS NOT NULL;
     PERFORM pg_notify('pombo_events', workspace_);
 END $$;

@@ -1,8 +1,10 @@
 """Subscriptions: create, read, change, pause and delete."""
 
+from pombo.queue.health import Health
+from pombo.destinations.breaker import Breaker
 import asyncio
 import re
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,7 +15,8 @@ from pombo.errors import PomboError, subscription_not_found
 from pombo.model import signing, times, validation
 from pombo.model.ids import ULID_PATTERN, new_id
 from pombo.postgres.pool import Connection, Database
-from pombo.queue import starts
+from pombo.postgres import functions
+from pombo.queue import health, many, starts
 from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import filters, specs, stored
 from pombo.subscriptions.cipher import Cipher
@@ -23,26 +26,32 @@ from pombo.subscriptions.stored import Spec
 is_id = re.compile("sub_" + ULID_PATTERN).fullmatch
 
 _SELECT = f"""
-    SELECT s.id, s.spec, {stored.EXTENSIONS}, s.created_at, q.paused, q.depth, q.scheduled,
+    SELECT s.id, s.spec, {stored.EXTENSIONS}, s.created_at, q.paused, q.depth, q.scheduled, {health.COLUMNS},
            {OLDEST_PENDING_AGE} AS age,
            EXISTS (SELECT FROM pombo.rewinds r WHERE r.subscription = s.id) AS rewinding,
            (SELECT error FROM pombo.filter_holds h WHERE h.subscription = s.id) AS filter_error
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
 
-# Takes the lock that the store holds while it routes, and makes it read the subscriptions again.
-_REROUTE = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
+_REFUSE_OLDER_CODE = "UPDATE pombo.schema_version SET oldest_code_version = $1 WHERE oldest_code_version < $1"
 
 
 class Subscription(Spec, kw_only=True):
     subscription_id: str
     created_at: validation.Time
     paused: bool
+    paused_reason: Literal["user", "gone", "failing"] | None
     rewinding: bool
     depth: int
     scheduled: int
     oldest_pending_age_seconds: float
+    health: Health | msgspec.UnsetType = msgspec.UNSET  # of a pushed subscription
     signing_secret: str | msgspec.UnsetType = msgspec.UNSET  # shown once, at creation
     warnings: list[validation.InputWarning] | msgspec.UnsetType = msgspec.UNSET  # only if there are any
+
+
+def is_of(customer: str | None) -> str:
+    """A condition on `queues q` and the customer `$2`, which an index serves also when that is null."""
+    return "q.customer IS NULL AND $2::text IS NULL" if customer is None else "q.customer = $2"
 
 
 def _broken_filter(error: str) -> validation.InputWarning:
@@ -58,11 +67,45 @@ def _subscription(row: Any) -> Subscription:
         subscription_id=row["id"],
         created_at=times.format_time(row["created_at"]),
         paused=row["paused"],
+        paused_reason=row["paused_reason"],
+        health=health.of(row, since=row["created_at"]),
         rewinding=row["rewinding"],
         depth=row["depth"],
         scheduled=row["scheduled"],
         oldest_pending_age_seconds=round(row["age"], 3),
         warnings=[_broken_filter(row["filter_error"])] if row["filter_error"] else msgspec.UNSET,
+    )
+
+
+async def reroute(connection: Connection, workspace: str, customer: str | None) -> None:
+    """Take the lock that the store holds while it routes, and make it read these subscriptions again."""
+    if customer is None:
+        sql = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
+        await connection.execute(sql, workspace)
+        return
+    await connection.execute(
+        """INSERT INTO pombo.customer_heads AS known (workspace, customer, routing_version)
+           SELECT workspace, $2, 1 FROM (SELECT workspace FROM pombo.heads WHERE workspace = $1 FOR NO KEY UPDATE) locked
+           ON CONFLICT (workspace, customer) DO UPDATE SET routing_version = known.routing_version + 1""",
+        workspace,
+        customer,
+    )
+
+
+def _pause_after_seconds(spec: Spec) -> float | None:
+    breaker = spec.delivery.breaker if isinstance(spec.delivery, Pushed) else None
+    return breaker.pause_after_seconds if isinstance(breaker, Breaker) else None
+
+
+def _is_pooled(spec: Spec) -> bool:
+    """Whether a customer's webhook has no limit that the dispatcher, which knows none, could pass."""
+    delivery = spec.delivery
+    return (
+        isinstance(spec.customer, str)
+        and isinstance(delivery, Pushed)
+        and not (delivery.ordered or delivery.rate_per_second or delivery.batch is not msgspec.UNSET)
+        and delivery.max_in_flight >= many.MAX_DEPTH
+        and delivery.timeout_seconds <= many.MAX_TIMEOUT_SECONDS
     )
 
 
@@ -99,16 +142,27 @@ async def lock(connection: Connection, workspace: str, id: str) -> Any:
     return row
 
 
-async def _check_filter(expression: object) -> list[validation.InputWarning]:
+async def _check_filter(expression: object, customer: str | None) -> list[validation.InputWarning]:
     """Raises `invalid_subscription`."""
     if not isinstance(expression, str):
         return []
-    await asyncio.to_thread(filters.program, expression)
+    await asyncio.to_thread(filters.check, expression, customer)
     return await asyncio.to_thread(filters.warnings, expression)
 
 
-async def list_all(db: Database, workspace: str) -> list[Subscription]:
-    return [_subscription(row) for row in await db.fetch(_SELECT + " ORDER BY s.id", workspace)]
+async def list_all(db: Database, workspace: str, customer: str | None = None) -> list[Subscription]:
+    """The workspace's own, or one customer's."""
+    sql = f"{_SELECT} AND q.workspace = $1 AND {is_of(customer)} ORDER BY s.id"
+    return [_subscription(row) for row in await db.fetch(sql, workspace, customer)]
+
+
+async def customer_of(db: Database, workspace: str, id: str) -> str | None:
+    """Raises `subscription_not_found`. The answer never changes."""
+    row = await db.row("SELECT workspace, customer FROM pombo.queues WHERE subscription = $1", id)
+    if row is None or row["workspace"] != workspace:
+        raise subscription_not_found()
+    customer: str | None = row["customer"]
+    return customer
 
 
 async def get(db: Database, workspace: str, id: str) -> Subscription:
@@ -142,11 +196,12 @@ async def create(
     fields: dict[str, Any],
     limit: int,
 ) -> Subscription:
-    spec = specs.parse(fields)
-    warnings = await _check_filter(spec.filter)
+    """`limit` is how many the workspace may have of its own; or the customer, if `fields` names one."""
+    spec = specs.parse_new(fields)
+    warnings = await _check_filter(spec.filter, spec.customer)
     listed = specs.listed(spec)
     if is_pushed := isinstance(listed.delivery, Pushed):
-        await destinations.check(stored.mode_of(listed), fields["delivery"])
+        await destinations.check(stored.mode_of(listed), fields["delivery"], spec.customer)
     delivery, secret, managed = spec.delivery, None, False
     if isinstance(delivery, NewWebhook):
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
@@ -154,17 +209,18 @@ async def create(
     id = new_id("sub")
     text, extensions = stored.encode(listed)
     async with db.transaction() as connection:
-        await connection.execute(_REROUTE, workspace)
-        if (
-            await connection.fetchval("SELECT count(*) FROM pombo.queues WHERE workspace = $1", workspace)
-            >= limit
-        ):
-            raise PomboError("too_many_subscriptions", f"a workspace has at most {limit}: delete one first")
+        await reroute(connection, workspace, spec.customer)
+        count = f"SELECT count(*) FROM pombo.queues q WHERE workspace = $1 AND {is_of(spec.customer)}"
+        if await connection.fetchval(count, workspace, spec.customer) >= limit:
+            owner = "a customer" if spec.customer else "a workspace"
+            raise PomboError("too_many_subscriptions", f"{owner} has at most {limit}: delete one first")
+        if spec.customer:
+            await connection.execute(_REFUSE_OLDER_CODE, functions.OLDEST_WITH_CUSTOMERS)
         await connection.execute(
             """WITH made AS (INSERT INTO pombo.subscriptions (id, workspace, spec, headers, secret, secret_managed, created_at)
                              VALUES ($1, $2, $3, $4, $5, $6, $7))
-               INSERT INTO pombo.queues (subscription, workspace, webhook, ordered, max_attempts)
-               VALUES ($1, $2, $10, $8, $9)""",
+               INSERT INTO pombo.queues (subscription, workspace, webhook, ordered, max_attempts, customer, pooled, pause_after)
+               VALUES ($1, $2, $10, $8, $9, $11, $12, make_interval(secs => $13))""",
             id,
             workspace,
             text,
@@ -175,6 +231,9 @@ async def create(
             delivery.ordered,
             delivery.retry.max_attempts,
             is_pushed,
+            spec.customer,
+            _is_pooled(listed),
+            _pause_after_seconds(listed),
         )
         if extensions:
             await _save_extensions(connection, id, extensions)
@@ -187,13 +246,14 @@ async def create(
 async def patch(
     db: Database, cipher: Cipher, destinations: Destinations, workspace: str, id: str, change: dict[str, Any]
 ) -> Subscription:
+    customer = await customer_of(db, workspace, id)
     if isinstance(delivery := change.get("delivery"), dict):
         _, present = await revised_spec(db, workspace, id)  # for its mode, which cannot change
-        await destinations.check(stored.mode_of(present), delivery)
-    warnings = await _check_filter(change.get("filter"))
+        await destinations.check(stored.mode_of(present), delivery, customer)
+    warnings = await _check_filter(change.get("filter"), customer)
     async with db.transaction() as connection:
         if change.keys() & {"types", "filter"}:  # nothing else that routing reads can change
-            await connection.execute(_REROUTE, workspace)
+            await reroute(connection, workspace, customer)
         row = await lock(connection, workspace, id)
         # A statement of its own: one that has waited for the lock would see other tables as they were before.
         earlier = await connection.fetchval(
@@ -202,18 +262,24 @@ async def patch(
         spec = specs.patched(
             stored.decode(row["spec"], earlier), decrypt_headers(cipher, row["headers"]), change
         )
-        text, extensions = stored.encode(specs.listed(spec), row["spec"], earlier)
+        listed = specs.listed(spec)
+        text, extensions = stored.encode(listed, row["spec"], earlier)
         if extensions != earlier:
             await _save_extensions(connection, id, extensions)
         await connection.execute(
             """WITH changed AS (UPDATE pombo.subscriptions SET spec = $2, headers = $3 WHERE id = $1)
-               UPDATE pombo.queues q SET max_attempts = $4, revision = revision + 1 WHERE subscription = $1
+               UPDATE pombo.queues q SET max_attempts = $4, pooled = $5, revision = revision + 1 WHERE subscription = $1
                RETURNING pombo.wake(q)""",
             id,
             text,
             _encrypt_headers(cipher, spec),
             spec.delivery.retry.max_attempts,
+            _is_pooled(listed),
         )
+        await connection.execute("SELECT pombo.set_breaker($1, $2)", id, _pause_after_seconds(listed))
+    if isinstance(delivery, dict) and delivery.keys() & {"url", "retry"} and isinstance(listed.delivery, Pushed):
+        await starts.outwait(db, id)  # or an attempt under the old settings could fail afterwards, and wait again
+        await health.retry_now(db, id)
     patched = await _once_obeyed(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end
         patched.warnings = warnings or msgspec.UNSET
@@ -223,19 +289,16 @@ async def patch(
 
 
 async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Subscription:
-    await db.fetch(
-        "UPDATE pombo.queues q SET paused = $3 WHERE workspace = $1 AND subscription = $2 RETURNING pombo.wake(q)",
-        workspace,
-        id,
-        paused,
-    )
+    await customer_of(db, workspace, id)
+    await db.fetch("SELECT pombo.set_paused($1, $2)", id, paused)
     return await (_once_obeyed if paused else get)(db, workspace, id)
 
 
 async def delete(db: Database, workspace: str, id: str) -> None:
     """Its backlog and dead letters may be huge: they are out of reach from here on, and upkeep removes them."""
+    customer = await customer_of(db, workspace, id)
     async with db.transaction() as connection:
-        await connection.execute(_REROUTE, workspace)
+        await reroute(connection, workspace, customer)
         await lock(connection, workspace, id)
         may_have_leases = await connection.fetchval(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),

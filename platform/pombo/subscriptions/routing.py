@@ -1,59 +1,25 @@
 """Which subscriptions get which events."""
 
+import re
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
 
-from pombo.destinations.interface import Pushed
-from pombo.errors import MisconfiguredError
 from pombo.model import times
-from pombo.model.events import Event, matches
-from pombo.postgres import functions
-from pombo.postgres.pool import Database
-from pombo.subscriptions import stored
+from pombo.model.events import Event
 from pombo.subscriptions.filters import runner
-from pombo.subscriptions.stored import Spec
+from pombo.subscriptions.rules import Rule, Table
 
-_MAX_TYPES = 1000  # of one table
+NOTICE_SOURCE = "pombo"
+_SUBJECT = re.compile(rb'\{"subscription_id":"(\w+)"')
 _JUDGE_SECONDS = 0.25  # then the caller writes what is judged, and so learns whether the filters have changed
 _ASKED_BYTES = 256 * 1024  # of the envelopes that go to the filters at once
 
 Verdicts = dict[tuple[str, str], runner.Verdict]  # by event id and filter
-
-
-class Rule(NamedTuple):
-    subscription: str
-    spec: Spec
-    created_us: int
-
-
-def _rules_for(rules: list[Rule], type: str) -> list[Rule]:
-    return [rule for rule in rules if matches(rule.spec.types, type)]
-
-
-def _counts_for(rules: list[Rule], type: str) -> tuple[int, int]:
-    """How many ordered subscriptions want a type, and how many others."""
-    ordered = [rule.spec.delivery.ordered for rule in _rules_for(rules, type)]
-    return ordered.count(True), ordered.count(False)
-
-
-class Table:
-    """A workspace's subscriptions, at one version."""
-
-    def __init__(self, version: int, organization: str, rules: list[Rule], workspace: str = "") -> None:
-        self.workspace = workspace
-        self.version = version
-        self.organization = organization
-        self.rules = rules
-        self.pushed = {rule.subscription for rule in rules if isinstance(rule.spec.delivery, Pushed)}
-        self.has_filters = any(rule.spec.filter for rule in rules)
-        self.rules_for = lru_cache(_MAX_TYPES)(partial(_rules_for, rules))
-        self.counts_for = lru_cache(_MAX_TYPES)(partial(_counts_for, rules))
 
 
 class Route(msgspec.Struct):
@@ -67,22 +33,11 @@ class Route(msgspec.Struct):
     filter_error: str | None  # if set, the events have not been filtered, and are held until they can be
 
 
-async def load(db: Database, workspace: str) -> Table | None:
-    rows = await db.fetch(
-        """SELECT routing_version, organization,
-                  (SELECT coalesce(max(oldest_code_version), 0) FROM pombo.schema_version) AS oldest_code_version,
-                  s.id, spec, (extract(epoch FROM s.created_at) * 1e6)::bigint AS created_us
-           FROM pombo.heads h JOIN pombo.workspaces w ON w.id = h.workspace
-           LEFT JOIN pombo.subscriptions s ON s.workspace = h.workspace WHERE h.workspace = $1 ORDER BY s.id""",
-        workspace,
-    )
-    if not rows:
-        return None
-    # These subscriptions may have a field that narrows what they get, which this code would ignore.
-    if rows[0]["oldest_code_version"] > functions.VERSION:
-        raise MisconfiguredError(functions.TOO_OLD)
-    rules = [Rule(row["id"], stored.decode(row["spec"]), row["created_us"]) for row in rows if row["id"]]
-    return Table(rows[0]["routing_version"], rows[0]["organization"], rules, workspace)
+class Routes(NamedTuple):
+    shared: list[Route]
+    # The plain deliveries of customers' subscriptions: for each, the Unix time of its first event, and the ids.
+    scattered: dict[str, tuple[float, list[str]]]
+    pushed: dict[str, Rule]  # those of all these subscriptions
 
 
 def _due(event: Event) -> datetime | None:
@@ -97,26 +52,38 @@ class _RoutingKey(NamedTuple):
     from_us: int
     filter: str | None
     ordered: bool
+    subject: str | None  # set for one that a notice of the batch is about
 
 
-def _routing_keys(table: Table, events: Sequence[Event]) -> dict[_RoutingKey, list[str]]:
+def _subject(event: Event) -> str | None:
+    """The subscription that a notice is about, and so never goes to."""
+    if event.source != NOTICE_SOURCE or not event.type.startswith("pombo."):
+        return None
+    found = _SUBJECT.match(event.data)
+    return found[1].decode() if found else None
+
+
+def _routing_keys(table: Table, events: Sequence[Event]) -> dict[_RoutingKey, list[Rule]]:
+    """Of the workspace's own subscriptions."""
     wanted: dict[str, tuple[Rule, list[str]]] = {}
     for type in {event.type for event in events}:
-        for rule in table.rules_for(type):
+        for rule in table.own_rules_for(type):
             wanted.setdefault(rule.subscription, (rule, []))[1].append(type)
     earliest_us = min((event.accepted_us for event in events), default=0)
-    by_key: dict[_RoutingKey, list[str]] = {}
-    for (subscription, spec, created_us), types in wanted.values():
-        key = _RoutingKey(tuple(types), max(created_us, earliest_us), spec.filter, spec.delivery.ordered)
-        by_key.setdefault(key, []).append(subscription)
+    subjects = {_subject(event) for event in events if event.source == NOTICE_SOURCE}
+    by_key: dict[_RoutingKey, list[Rule]] = {}
+    for rule, types in wanted.values():
+        subject = rule.subscription if rule.subscription in subjects else None
+        key = _RoutingKey(tuple(types), max(rule.created_us, earliest_us), rule.filter, rule.ordered, subject)
+        by_key.setdefault(key, []).append(rule)
     return by_key
 
 
 def _unjudged(table: Table, event: Event, verdicts: Verdicts) -> set[str]:
     return {
-        spec.filter
-        for _, spec, created_us in table.rules_for(event.type)
-        if spec.filter and event.accepted_us >= created_us and (event.id, spec.filter) not in verdicts
+        rule.filter
+        for rule in table.rules_for(event)
+        if rule.filter and event.accepted_us >= rule.created_us and (event.id, rule.filter) not in verdicts
     }
 
 
@@ -150,27 +117,65 @@ async def judge(
             verdicts[events[place].id, expression] = verdict
 
 
-def _route(
-    key: _RoutingKey, subscriptions: list[str], events: Sequence[Event], verdicts: Verdicts
-) -> Route | None:
+def _chosen(key: _RoutingKey, events: Sequence[Event], verdicts: Verdicts) -> list[Event]:
     types, from_us = set(key.types), key.from_us
     chosen = [event for event in events if event.type in types and event.accepted_us >= from_us]
-    if key.filter:
-        chosen = [event for event in chosen if verdicts[event.id, key.filter]]
-    if not chosen:
-        return None
-    verdict = verdicts[chosen[0].id, key.filter] if key.filter else True
+    if key.subject:
+        chosen = [event for event in chosen if _subject(event) != key.subject]
+    return [event for event in chosen if verdicts[event.id, key.filter]] if key.filter else chosen
+
+
+def _of_customers(
+    table: Table, events: Sequence[Event], verdicts: Verdicts
+) -> Iterator[tuple[Rule, list[Event]]]:
+    chosen: defaultdict[Rule, list[Event]] = defaultdict(list)
+    for event in events if table.customers else ():
+        for rule in table.customer_rules_for(event):
+            if event.accepted_us >= rule.created_us and (not rule.filter or verdicts[event.id, rule.filter]):
+                chosen[rule].append(event)
+    return iter(chosen.items())
+
+
+def _route(rules: list[Rule], chosen: list[Event], verdicts: Verdicts) -> Route:
+    """For rules that are alike in their filter and their order."""
+    rule = rules[0]
+    verdict = verdicts[chosen[0].id, rule.filter] if rule.filter else True
     return Route(
-        subscriptions,
+        [each.subscription for each in rules],
         [event.id for event in chosen],
-        [event.ordering_key for event in chosen] if key.ordered else None,
+        [event.ordering_key for event in chosen] if rule.ordered else None,
         [_due(event) for event in chosen] if any(event.deliver_at for event in chosen) else None,
         datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
         verdict if isinstance(verdict, str) else None,
     )
 
 
+def _choices(
+    table: Table, events: Sequence[Event], verdicts: Verdicts
+) -> Iterator[tuple[list[Rule], list[Event]]]:
+    for key, rules in _routing_keys(table, events).items():
+        if chosen := _chosen(key, events, verdicts):
+            yield rules, chosen
+    for rule, chosen in _of_customers(table, events, verdicts):
+        yield [rule], chosen
+
+
 def routes(table: Table, events: Sequence[Event], verdicts: Verdicts) -> list[Route]:
     """For events that `judge` has been through."""
-    found = (_route(*each, events, verdicts) for each in _routing_keys(table, events).items())
-    return [route for route in found if route]
+    return [_route(rules, chosen, verdicts) for rules, chosen in _choices(table, events, verdicts)]
+
+
+def for_store(table: Table, events: Sequence[Event], verdicts: Verdicts) -> Routes:
+    """The same, with the many small routes of customers in a form that one statement can queue."""
+    found = Routes([], {}, {})
+    for rules, chosen in _choices(table, events, verdicts):
+        rule, first = rules[0], chosen[0]
+        is_held = rule.filter and any(verdicts[event.id, rule.filter] is not True for event in chosen)
+        if rule.customer and not (rule.ordered or is_held or any(event.deliver_at for event in chosen)):
+            found.scattered[rule.subscription] = first.accepted_us / 1e6, [event.id for event in chosen]
+        else:
+            found.shared.append(_route(rules, chosen, verdicts))
+        for each in rules:
+            if each.pushed:
+                found.pushed[each.subscription] = each
+    return found

@@ -1,8 +1,10 @@
 """A webhook's signing secrets: rotating them, and decrypting them to send."""
 
+import time
+from typing import Any
 from pombo.destinations.interface import Endpoint, Pushed
 from pombo.errors import PomboError
-from pombo.model import signing, times
+from pombo.model import signing
 from pombo.postgres.pool import Database
 from pombo.queue import starts
 from pombo.subscriptions import stored
@@ -37,14 +39,20 @@ async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, o
 async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
     """Raises `signing_unavailable`. None if there is no such pushed subscription."""
     row = await db.row(
-        f"""SELECT spec, {stored.EXTENSIONS}, headers, secret, previous_secret, revision, s.workspace,
-                  extract(epoch FROM previous_secret_until - now())::float8 AS overlap
+        f"""SELECT spec, {stored.EXTENSIONS}, headers, secret, previous_secret, revision, s.workspace, customer,
+                  failures, last_success_at IS NOT NULL AS has_succeeded,
+                  date_part('epoch', previous_secret_until - now()) AS overlap
            FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.id = $1""",
         id,
     )
-    if row is None or not isinstance(
-        delivery := stored.decode(row["spec"], row["extensions"]).delivery, Pushed
-    ):
+    if found := row and endpoint_of(cipher, row["workspace"], row, row["extensions"]):
+        found.failures_in_a_row, found.has_succeeded = row["failures"], row["has_succeeded"]
+    return found or None
+
+
+def endpoint_of(cipher: Cipher, workspace: str, row: Any, extensions: str | None = None) -> Endpoint | None:
+    """From a subscription's row, with its queue's `revision` and `customer`, and the seconds left of an `overlap`."""
+    if not isinstance(delivery := stored.decode(row["spec"], extensions).delivery, Pushed):
         return None
     overlap = row["overlap"] or 0
     return Endpoint(
@@ -53,6 +61,7 @@ async def endpoint(db: Database, cipher: Cipher, id: str) -> Endpoint | None:
         decrypt_headers(cipher, row["headers"]),
         cipher.decrypt(row["secret"]),
         cipher.decrypt(row["previous_secret"]) if overlap > 0 else None,
-        times.now().timestamp() + overlap,
-        row["workspace"],
+        time.time() + overlap,
+        workspace,
+        row["customer"],
     )

@@ -1,5 +1,6 @@
 """What a subscription asks for, and the rules that it must meet."""
 
+from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 from typing import Annotated, Any
 
 import msgspec
@@ -42,6 +43,7 @@ class NewSpec(Part, kw_only=True):
         | None
     ) = None
     filter: str | None = None
+    customer: validation.Customer | None = None
     delivery: NewWebhook | Pull | WebSocket
 
 
@@ -66,11 +68,22 @@ def parse(fields: dict[str, Any]) -> NewSpec:
     return spec
 
 
+def parse_new(fields: dict[str, Any]) -> NewSpec:
+    """With the defaults that only a new subscription gets."""
+    spec = parse(fields)
+    delivery = spec.delivery
+    if isinstance(delivery, NewWebhook) and spec.customer and delivery.breaker is None:
+        delivery.breaker = delivery.retry.max_attempts >= MIN_ATTEMPTS and NewBreaker()
+    return spec
+
+
 def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSpec:
     """`headers` are the webhook's present ones, with their values."""
     if isinstance(spec.delivery, stored.UnknownDelivery):
         raise stored.needs_newer_release()
     fields = msgspec.to_builtins(spec)
+    if "customer" in patch and patch["customer"] != fields.get("customer"):
+        raise PomboError("invalid_subscription", "customer cannot change: create another subscription")
     change = patch.get("delivery")
     change = change if isinstance(change, dict) else {}
     for name in _FIXED_IN_DELIVERY:
@@ -90,7 +103,11 @@ def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSp
 
 def listed(spec: NewSpec) -> Spec:
     fields = msgspec.to_builtins(spec)
+    if spec.customer is None:
+        del fields["customer"]
     if isinstance(spec.delivery, NewWebhook):
+        if not spec.delivery.breaker:
+            del fields["delivery"]["breaker"]
         del fields["delivery"]["secret"]
         if spec.delivery.batch is None:
             del fields["delivery"]["batch"]

@@ -19,7 +19,7 @@ from pombo.errors import MisconfiguredError
 # For a query that has `subscriptions` as `s`.
 EXTENSIONS = "(SELECT fields FROM pombo.subscription_extensions WHERE subscription = s.id) AS extensions"
 
-_EXTENSION_PATHS = (("delivery", "batch"),)
+_EXTENSION_PATHS = (("customer",), ("delivery", "batch"), ("delivery", "breaker"))
 
 
 class AttemptLimit(msgspec.Struct, kw_only=True):
@@ -40,6 +40,7 @@ class Spec(msgspec.Struct, kw_only=True):
     types: list[str]
     name: str | None = None
     filter: str | None = None
+    customer: str | msgspec.UnsetType = msgspec.UNSET
     delivery: ListedWebhook | ListedPull | ListedWebSocket
 
 
@@ -68,7 +69,7 @@ def _whole(text: str, extensions: str | None) -> dict[str, Any]:
 def decode(text: str, extensions: str | None = None) -> Spec:
     """Raises `MisconfiguredError`: whatever is wrong with a stored subscription, it is no event's fault.
 
-    Routing needs none of the extensions.
+    Routing needs none of the extensions: it reads the customer from `queues`.
     """
     if extensions:
         text = msgspec.json.encode(_whole(text, extensions)).decode()

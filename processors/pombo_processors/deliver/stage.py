@@ -10,7 +10,7 @@ from pombo.kafka import topics
 from pombo.kafka.partitioner import partition_of
 from pombo.kafka.records import Record, Wakeup, decode_record
 from pombo.postgres import notifications
-from pombo.queue import ledger
+from pombo.queue import sweeps
 from pombo.queue.messages import Offer
 from pombo.queue.starts import Grant
 from pombo.runtime.failures import warn_throttled
@@ -121,7 +121,7 @@ class DeliverStage(Stage):
             for worker in self._workers.values():
                 worker.close_idle_connections()
             try:
-                for subscription, revision in (await ledger.ready_to_push(self._services.db)).items():
+                for subscription, revision in (await sweeps.ready_to_push(self._services.db)).items():
                     if woken := self.wake(subscription):
                         woken.expect_revision(revision)
             except UnavailableError as error:

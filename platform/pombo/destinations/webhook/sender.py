@@ -1,9 +1,11 @@
 """The webhook destination. `Sender.attempt` signs a request, sends it, and says what became of it."""
 
+from pombo.destinations.webhook.pool import TransportPool
+import re
 import ssl
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +24,20 @@ from pombo.settings import Settings
 
 LOGGED_REPLY_BYTES = 1024
 _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
+_PLAIN_URL = re.compile(r"(https?://[A-Za-z0-9.:-]+)((?:/[A-Za-z0-9_-]+)+/?)")
+_MAX_ORIGINS = 4096
+
+_origin = lru_cache(_MAX_ORIGINS)(parse_url)
+
+
+def _split(text: str) -> tuple[httpx.URL, bytes]:
+    """Where to connect, and the request's target."""
+    if plain := _PLAIN_URL.fullmatch(text):  # parsing costs as much as sending does
+        return _origin(plain[1]), plain[2].encode()
+    url = parse_url(text)
+    # Taken from the text as given, because httpx would encode some characters of a query.
+    query = "".join(text.partition("#")[0].partition("?")[1:])
+    return url, url.raw_path.partition(b"?")[0] + quote(query, safe=_PRINTABLE_ASCII).encode()
 
 
 class Sender:
@@ -29,15 +45,12 @@ class Sender:
 
     max_batch = 1
 
-    def __init__(self, endpoint: Endpoint, transport: WebhookTransport) -> None:
+    def __init__(self, endpoint: Endpoint, transport: WebhookTransport | TransportPool) -> None:
         assert isinstance(endpoint.delivery, ListedWebhook)
         self.delivery = endpoint.delivery
         self._transport = transport
         self._is_batched = isinstance(self.delivery.batch, Batch)
-        self._url = parse_url(self.delivery.url)
-        # Taken from the text as given, because httpx would encode some characters of a query.
-        query = "".join(self.delivery.url.partition("#")[0].partition("?")[1:])
-        target = self._url.raw_path.partition(b"?")[0] + quote(query, safe=_PRINTABLE_ASCII).encode()
+        self._url, target = _split(self.delivery.url)
         custom = {name.lower().encode(): value.encode() for name, value in endpoint.headers.items()}
         fixed = {b"host": self._url.netloc, b"user-agent": b"Pombo", b"content-type": b"application/json"}
         self._opening = opening(target, fixed | custom)
@@ -105,8 +118,8 @@ class Sender:
         first = await self.attempt(*messages)
         if len(messages) == 1:
             return [first]
-        outcome = msgspec.structs.astuple(first)[1:]
-        return [Attempt(each, *outcome) for each in messages]
+        outcome = msgspec.structs.astuple(msgspec.structs.replace(first, leads_request=False))[1:]
+        return [first, *[Attempt(each, *outcome) for each in messages[1:]]]
 
     def close_idle(self) -> None:
         self._transport.close_idle()
@@ -121,16 +134,30 @@ class Webhooks:
     spec: type[Pushed] = ListedWebhook
 
     def __init__(self, settings: Settings) -> None:
-        self._guard = Guard(settings.webhook_allow)
+        self._own_guard = Guard(settings.webhook_allow)
+        self._customers_guard = Guard(settings.customer_webhook_allow)
+        self._pools: dict[Guard, TransportPool] = {}
+
+    def _guard(self, customer: str | None) -> Guard:
+        return self._own_guard if customer is None else self._customers_guard
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """Loading the authorities is slow, and a process that only checks URLs needs none."""
         return ssl.create_default_context()
 
-    async def check(self, fields: dict[str, Any]) -> None:
+    async def check(self, fields: dict[str, Any], customer: str | None) -> None:
         if isinstance(url := fields.get("url"), str):
-            await self._guard.check(url)
+            await self._guard(customer).check(url)
 
     def open(self, endpoint: Endpoint) -> Sender:
-        return Sender(endpoint, WebhookTransport(self._guard, self._tls))
+        return Sender(endpoint, WebhookTransport(self._guard(endpoint.customer), self._tls))
+
+    async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
+        if (guard := self._guard(endpoint.customer)) not in self._pools:
+            self._pools[guard] = TransportPool(guard, self._tls)
+        return await Sender(endpoint, self._pools[guard]).attempt(message)
+
+    def close_idle(self) -> None:
+        for pool in self._pools.values():
+            pool.close_idle()

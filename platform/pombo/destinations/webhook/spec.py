@@ -1,5 +1,6 @@
 """A webhook's settings: as sent, and as stored."""
 
+from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 import re
 from contextlib import suppress
 from typing import Annotated
@@ -35,11 +36,19 @@ class NewWebhook(Part, tag_field="mode", tag="webhook"):
     secret: str | None = None
     headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}  # noqa: RUF012 - msgspec copies it
     batch: NewBatch | None = None
+    breaker: NewBreaker | bool | None = None
 
     def check_rules(self) -> None:
         """Those that the types cannot say, but for the URL's. Raises `invalid_delivery`."""
         if self.secret is not None and not _is_secret(self.secret):
             raise PomboError("invalid_delivery", "secret must be whsec_ and the base64 of 16 to 128 bytes")
+        if self.breaker is True:
+            raise PomboError("invalid_delivery", "to turn the breaker on, send breaker as {}")
+        if self.breaker and self.retry.max_attempts < MIN_ATTEMPTS:
+            raise PomboError(
+                "invalid_delivery",
+                f"a breaker needs retry.max_attempts of {MIN_ATTEMPTS} or more: raise it, or set breaker to false",
+            )
         names = [name.lower() for name in self.headers]
         if reserved := next(filter(_RESERVED_HEADER.fullmatch, names), None):
             raise PomboError("invalid_delivery", f"leave out the header {reserved}: Pombo or HTTP sets it")

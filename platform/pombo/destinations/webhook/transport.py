@@ -36,6 +36,7 @@ class _Connection(asyncio.Protocol):
         self.idle_since = 0.0
         self._ended: asyncio.Future[None] | None = None
         self._written = False
+        self._deadline = 0.0
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -43,9 +44,12 @@ class _Connection(asyncio.Protocol):
         self._socket = cast(asyncio.Transport, transport)
 
     def send(self, request: bytes, deadline: float) -> asyncio.Future[None]:
-        """The future ends with the answer, or with as much of it as will be read. Deadlines must not go back."""
+        """The future ends with the answer, or with as much of it as will be read."""
         self.answer.begin()
         self.reusable = self._written = False
+        if self._timer and deadline < self._deadline:
+            self._timer.cancel()
+            self._timer = None
         self._ended, self._deadline = self._loop.create_future(), deadline
         if self._timer is None:
             self._check_deadline()

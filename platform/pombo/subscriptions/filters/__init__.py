@@ -4,3 +4,8 @@ from pombo.subscriptions.filters.judge import MAX_BYTES, Judge, program
 from pombo.subscriptions.filters.lint import warnings
 
 __all__ = ["MAX_BYTES", "Judge", "program", "warnings"]
+
+
+def check(expression: str, customer: str | None) -> None:
+    """Raises `invalid_subscription`."""
+    program(expression)

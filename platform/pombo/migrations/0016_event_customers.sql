@@ -1,0 +1,1 @@
+ALTER TABLE pombo.events ADD COLUMN IF NOT EXISTS customer text COLLATE "C";

@@ -1,0 +1,2 @@
+-- Searches by key and customer.
+SELECT;
