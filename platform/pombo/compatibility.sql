@@ -39,7 +39,7 @@ CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTAB
 
 CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.events) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT pombo.envelope(ROW(e.seq, e.occurred_at, e.account_number, e.id, e.account_id, e.type, e.seat_id, e.source,
-                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head)::pombo.event_rows)
+                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, e.customer)::pombo.event_rows)
 $$;
 
 CREATE OR REPLACE FUNCTION pombo.lines(bytea) RETURNS text[] LANGUAGE sql STABLE AS $$ SELECT pombo.text_column($1) $$;

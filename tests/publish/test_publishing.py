@@ -24,6 +24,7 @@ TEXT_FIELDS = {
     "ordering_key": "invalid_event",
     "tier": "invalid_event",
     "deliver_at": "invalid_event",
+    "customer": "invalid_event",
 }
 
 
@@ -67,6 +68,8 @@ REJECTED = [
     (event(deliver_at=b'"2026-01-01T00:00:00"'), "invalid_event"),
     (event(deliver_at=b'"2999-01-01T00:00:00Z"'), "invalid_event"),
     (event(deliver_at=b'"0001-01-01T00:00:00+23:00"'), "invalid_event"),
+    (event(customer=b'"a b"'), "invalid_event"),
+    (event(customer=text_of(131)), "invalid_event"),
     (event(color=b"1"), "unknown_field"),
     (rb'{"type":"a","data":1,"\ud800":1}', "unknown_field"),
 ]

@@ -40,6 +40,7 @@ def some_events(chance, count):
             perhaps("Az09_.:-"),
             perhaps(text()),
             perhaps("2020-01-02T03:04:05.678Z"),
+            perhaps("cus_Az09.:-"),
         )
         for _ in range(count)
     ]

@@ -34,3 +34,10 @@ def test_a_record_is_read_whole_or_not_at_all(value):
     for size in range(len(record)):
         with pytest.raises(PoisonError):
             decode_record(record[:size], type(value))
+
+
+def test_only_a_batch_with_a_customer_has_the_version_that_older_processors_set_aside():
+    batch = EventBatch("w", [*BATCH.events, Event("1" * 26, "a", "app", b"1", 5, customer="acme")])
+
+    assert (encode_record(BATCH)[0], encode_record(batch)[0]) == (1, 2)
+    assert decode_record(encode_record(batch), EventBatch) == batch

@@ -38,7 +38,7 @@ an_event = st.builds(
     source=st.sampled_from(["100%", "100%", 'ç"},"idempotency_key":']),
     data=st.sampled_from([b"null", b'{"a": "}"}']),
     accepted_us=st.just(0),
-    **dict.fromkeys(("idempotency_key", "seat", "ordering_key", "deliver_at"), optional),
+    **dict.fromkeys(("idempotency_key", "seat", "ordering_key", "deliver_at", "customer"), optional),
 )
 
 

@@ -8,6 +8,8 @@ from pombo.errors import PoisonError
 from pombo.model.events import Event
 
 VERSION = b"\x01"
+# The same layout. A process that would drop an event's `customer` does not know this byte, and sets the record aside.
+VERSION_WITH_CUSTOMERS = b"\x02"
 
 
 class EventBatch(msgspec.Struct, array_like=True):
@@ -29,14 +31,15 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 def encode_record(value: msgspec.Struct) -> bytes:
-    return VERSION + msgspec.msgpack.encode(value)
+    has_customers = isinstance(value, EventBatch) and any(event.customer for event in value.events)
+    return (VERSION_WITH_CUSTOMERS if has_customers else VERSION) + msgspec.msgpack.encode(value)
 
 
 def decode_record(record: bytes | None, shape: type[T]) -> T:
     """Raises `PoisonError`."""
     if not record:
         raise PoisonError("the record is empty")
-    if record[:1] != VERSION:
+    if record[:1] not in (VERSION, VERSION_WITH_CUSTOMERS):
         raise PoisonError(f"the frame's version, {record[0]}, is unknown")
     try:
         return msgspec.msgpack.decode(memoryview(record)[1:], type=shape)

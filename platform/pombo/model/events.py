@@ -47,6 +47,7 @@ class Envelope(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     seat: str | None = None
     ordering_key: str | None = None
     deliver_at: str | None = None
+    customer: str | None = None
     data: msgspec.Raw
 
 
@@ -74,6 +75,7 @@ def envelope(event: Event, workspace: str, organization: str) -> bytes:
             seat=event.seat,
             ordering_key=event.ordering_key,
             deliver_at=event.deliver_at,
+            customer=event.customer,
             data=msgspec.Raw(event.data),
         )
     )
@@ -99,7 +101,7 @@ def envelopes(run: list[Event], workspace: str, organization: str) -> list[bytes
     shared = first[_ID_END : first.index(_KEY_FIELD) + len(_KEY_FIELD)]
     return [
         envelope(event, workspace, organization)
-        if event.seat or event.ordering_key or event.deliver_at
+        if event.seat or event.ordering_key or event.deliver_at or event.customer
         else b"".join(
             (
                 b'{"event_id":"evt_',

@@ -15,7 +15,8 @@ CREATE OR REPLACE FUNCTION pombo.envelope_with(e pombo.event_rows, tenant_text t
         coalesce('},"idempotency_key":' || to_json(e.idempotency_key)::text, '},"idempotency_key":null')
         || coalesce(',"seat":' || to_json(e.seat_id)::text, '')
         || coalesce(',"ordering_key":' || to_json(e.ordering_key)::text, '')
-        || coalesce(',"deliver_at":' || to_json(e.deliver_at)::text, '') || ',"data":',
+        || coalesce(',"deliver_at":' || to_json(e.deliver_at)::text, '')
+        || coalesce(',"customer":' || to_json(e.customer)::text, '') || ',"data":',
         e.payload, '}') END
 $$;
 

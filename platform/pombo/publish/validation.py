@@ -39,6 +39,7 @@ _RULES = {
         "ordering_key must be text of 1 to 256 bytes, without control characters or lone surrogates",
     ),
     "deliver_at": ("invalid_event", f"deliver_at must be {times.RULE}, at most 30 days ahead"),
+    "customer": ("invalid_event", "customer must be 1 to 128 of A-Z, a-z, 0-9, _, ., : and -"),
 }
 
 
@@ -50,6 +51,7 @@ class NewEvent(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     seat: str | None = None
     ordering_key: str | None = None
     deliver_at: str | None = None
+    customer: str | None = None
 
 
 class PublishRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -81,7 +83,7 @@ class _Reserved(msgspec.Struct):
 
 _decode_request = msgspec.json.Decoder(PublishRequest).decode
 _is_type = lru_cache(maxsize=4096)(re.compile(TYPE_PATTERN).fullmatch)
-_is_seat = re.compile(SEAT_PATTERN).fullmatch
+_is_seat = _is_customer = re.compile(SEAT_PATTERN).fullmatch
 _is_printable = re.compile(PRINTABLE + "{1,256}").fullmatch
 
 
@@ -201,6 +203,8 @@ def validate(new: NewEvent, tier: Tier | None, ulid: str, source: str, accepted_
         raise _broken("seat")
     if new.ordering_key is not None and not _is_key(new.ordering_key):
         raise _broken("ordering_key")
+    if new.customer is not None and not _is_customer(new.customer):
+        raise _broken("customer")
     deliver_at = None if new.deliver_at is None else _normal_deliver_at(new.deliver_at)
     return Event(
         ulid,
@@ -212,4 +216,5 @@ def validate(new: NewEvent, tier: Tier | None, ulid: str, source: str, accepted_
         new.seat,
         new.ordering_key,
         deliver_at,
+        new.customer,
     )

@@ -4,7 +4,7 @@ from pombo.model.events import Event
 from pombo.postgres.pool import Database
 
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
-             idempotency_key, seat_id, ordering_key, deliver_at"""  # those of `Event`, in its order
+             idempotency_key, seat_id, ordering_key, deliver_at, customer"""  # those of `Event`, in its order
 
 
 async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:

@@ -80,7 +80,7 @@ async def _queue_page(db: Database, rewind: Any) -> None:
     to_seq = min(rewind["after_seq"] + _PAGE, rewind["last_seq"])
     rows = await db.fetch(
         """SELECT seq, id, type, source, CASE WHEN $4 THEN convert_to(payload::text, 'UTF8') ELSE '' END, 0,
-                  idempotency_key, seat_id, ordering_key, deliver_at
+                  idempotency_key, seat_id, ordering_key, deliver_at, customer
            FROM pombo.events_after($1, $2, ($3::bigint - $2::bigint)::integer) WHERE seq <= $3 ORDER BY seq""",
         workspace,
         rewind["after_seq"],

@@ -40,7 +40,10 @@ def _records(spans: list[_Span]) -> Iterator[Outgoing]:
                 key = (
                     id if event.ordering_key is None else record_key(workspace, event.id, event.ordering_key)
                 )
-                yield key, value, [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)]
+                headers = [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)]
+                if event.customer:
+                    headers.append(("ce_customer", event.customer.encode()))
+                yield key, value, headers
 
 
 class Tap:
