@@ -3,6 +3,7 @@
 A scrape reads counters and one index entry a subscription, so its cost does not depend on the backlog.
 """
 
+from pombo.queue import health, totals
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,24 +22,34 @@ from pombo.subscriptions import stored
 
 _TIMEOUT_SECONDS = 3
 
+CUSTOMERS = "customers"  # in place of a subscription's id, for the sums of a workspace's customers' subscriptions
+
 # A workspace without subscriptions has one row, whose subscription is null.
 _SELECT = f"""
-    SELECT h.workspace, h.last_seq, q.subscription, s.spec, q.paused, q.depth, q.dead_letters,
-           q.completed, q.retries, q.dlq_inflow, {OLDEST_PENDING_AGE} AS age
-    FROM pombo.heads h
-    LEFT JOIN (pombo.queues q JOIN pombo.subscriptions s ON s.id = q.subscription) ON q.workspace = h.workspace"""
+    SELECT h.workspace, h.last_seq, q.* FROM pombo.heads h LEFT JOIN (
+        SELECT workspace AS owner, subscription, (SELECT spec FROM pombo.subscriptions WHERE id = subscription),
+               paused::integer, (paused AND paused_reason IS NOT NULL)::integer AS paused_by_breaker,
+               ({health.IS_FAILING})::integer AS failing, depth, dead_letters, completed, retries, dlq_inflow,
+               {OLDEST_PENDING_AGE} AS age
+        FROM pombo.queues q WHERE customer IS NULL
+        UNION ALL
+        SELECT workspace, '{CUSTOMERS}', NULL, paused, paused_by_breaker, failing, depth, dead_letters, completed, retries,
+               dlq_inflow, age
+        FROM ({totals.OF_WORKSPACES}) sums) q ON owner = h.workspace"""
 
 _OF_SUBSCRIPTION = (
     ("depth", GaugeMetricFamily, "pombo_depth", "Deliveries now pending, leased ones too."),
     ("age", GaugeMetricFamily, "pombo_oldest_pending_age_seconds", "Age of the oldest pending delivery."),
     ("dead_letters", GaugeMetricFamily, "pombo_dead_letters", "Dead letters now listed."),
     ("paused", GaugeMetricFamily, "pombo_subscription_paused", "1 while the subscription is paused."),
+    ("paused_by_breaker", GaugeMetricFamily, "pombo_subscription_paused_by_breaker", "1 while its breaker has paused it."),
+    ("failing", GaugeMetricFamily, "pombo_subscription_failing", "1 from the third failure in a row until a success."),
     ("completed", CounterMetricFamily, "pombo_deliveries_completed_total", "Finished by a 2xx or an ack."),
     ("retries", CounterMetricFamily, "pombo_delivery_retries_total", "Attempts after a delivery's first."),
     ("dlq_inflow", CounterMetricFamily, "pombo_dlq_inflow_total", "Deliveries that became dead letters."),
 )
 
-_shown_retries: dict[str, int] = {}  # by subscription, at this process's last scrape
+_shown_retries: dict[tuple[str, str], int] = {}  # by workspace and subscription, at this process's last scrape
 
 
 class Lags(NamedTuple):
@@ -103,8 +114,9 @@ def _of_subscriptions(rows: list[Any]) -> Iterator[Metric]:
         yield family
     info = GaugeMetricFamily("pombo_subscription_info", "Always 1.", labels=[*labels, "name", "mode"])
     for row in rows:
-        spec = stored.decode(row["spec"])
-        info.add_metric([row["workspace"], row["subscription"], spec.name or "", stored.mode_of(spec)], 1)
+        spec = row["spec"] and stored.decode(row["spec"])
+        name, mode = (spec.name or "", stored.mode_of(spec)) if spec else (CUSTOMERS, CUSTOMERS)
+        info.add_metric([row["workspace"], row["subscription"], name, mode], 1)
     yield info
 
 
@@ -112,9 +124,9 @@ def _never_falling(rows: list[Any]) -> list[Any]:
     """A release takes a retry back, and Prometheus would read a counter that falls as one that began again at 0."""
     shown = [dict(row) for row in rows]
     for row in shown:
-        row["retries"] = max(row["retries"] or 0, _shown_retries.get(row["subscription"], 0))
+        row["retries"] = max(row["retries"] or 0, _shown_retries.get((row["workspace"], row["subscription"]), 0))
     _shown_retries.clear()
-    _shown_retries.update((row["subscription"], row["retries"]) for row in shown)
+    _shown_retries.update(((row["workspace"], row["subscription"]), row["retries"]) for row in shown)
     return shown
 
 

@@ -18,7 +18,7 @@ class Wakeups:
 
     def __init__(self, producer: Producer) -> None:
         self._producer = producer
-        self._due: dict[str, dict[str, float | None]] = {}
+        self._due: dict[str, dict[str, Wakeup]] = {}
         self._any = asyncio.Event()
         self._urgent = asyncio.Event()
 
@@ -26,18 +26,19 @@ class Wakeups:
         return None
 
     def take(self, queued: Queued, asked_at: float) -> bool:
-        self.queued(queued.subscription)
+        self.queued(queued.subscription, queued.customers_of)
         self._urgent.set()
         return True
 
-    def queued(self, subscription: str) -> None:
+    def queued(self, subscription: str, workspace: str | None = None) -> None:
         """For a worker that has been woken directly, so this may wait to be merged with later ones."""
-        self._due.setdefault(topics.DELIVERIES, {})[subscription] = None
+        self._due.setdefault(topics.DELIVERIES, {})[subscription] = Wakeup(subscription, None, workspace)
         self._any.set()
 
-    def retry(self, subscription: str, at: float) -> None:
+    def retry(self, subscription: str, at: float, workspace: str | None = None) -> None:
         retries = self._due.setdefault(topics.RETRIES, {})
-        retries[subscription] = min(at, retries.get(subscription) or at)
+        earlier = retries.get(subscription)
+        retries[subscription] = Wakeup(subscription, min(at, (earlier and earlier.at) or at), workspace)
         self._any.set()
 
     async def run(self) -> None:
@@ -48,8 +49,9 @@ class Wakeups:
             self._any.clear()
             self._urgent.clear()
             try:
-                for topic, times in due.items():
-                    records = ((id.encode(), encode_record(Wakeup(id, at))) for id, at in times.items())
-                    await self._producer.send_many(topic, [(key, value, []) for key, value in records])
+                for topic, wakeups in due.items():
+                    await self._producer.send_many(
+                        topic, [(id.encode(), encode_record(each), []) for id, each in wakeups.items()]
+                    )
             except UnavailableError as error:
                 warn_throttled(error)

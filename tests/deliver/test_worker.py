@@ -1,5 +1,6 @@
 """One worker, on the real ledger, with a destination of the test's own."""
 
+from pombo_processors.deliver.sockets import Sockets
 import asyncio
 import contextlib
 import time
@@ -49,7 +50,7 @@ class Recorder:
 class Bench:
     def __init__(self, db, workspace, hook, cipher):
         self.db, self.workspace, self.hook, self.destination = db, workspace, hook, Recorder()
-        self.shared = Shared(db, cipher, self.destination, Wakeups(None), SOCKETS)
+        self.shared = Shared(db, cipher, self.destination, Wakeups(None), Sockets(SOCKETS))
         self.worker = Worker(self.shared, hook)
         self._counted_before = self._counted()
 
@@ -83,7 +84,7 @@ class Bench:
         self.worker.close()
         self.destination.gate.set()
         await asyncio.wait_for(task, 30)
-        assert self.shared.free_sockets == SOCKETS and not self.destination.is_open
+        assert self.shared.sockets.free == SOCKETS and not self.destination.is_open
 
 
 @pytest.fixture

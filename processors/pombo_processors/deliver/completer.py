@@ -1,5 +1,6 @@
 """Tells the ledger, a batch at a time, what became of the messages that a worker leased."""
 
+from pombo_processors.deliver.sockets import Owner
 import asyncio
 import contextlib
 import math
@@ -28,6 +29,23 @@ _MAX_UNSETTLED_IN_BATCHES = 10_000  # these have let go of their envelopes
 _MAX_A_QUERY = 2500
 
 
+def delays_of(delivery: Pushed, attempts: list[Attempt]) -> list[float | None]:
+    """The wait after each failure."""
+    # The members of a request share their jitter, or they would come back as many small batches.
+    jitters: defaultdict[int, float] = defaultdict(random.random)
+    is_batched = isinstance(delivery.batch, Batch)
+    return [
+        backoff_seconds(delivery.retry, each, jitters[each.at_ms] if is_batched else random.random())
+        if each.error
+        else None
+        for each in attempts
+    ]
+
+
+def probe_delays(delivery: Pushed) -> tuple[float, float]:
+    return delivery.retry.initial_seconds, delivery.retry.max_seconds
+
+
 class Completer:
     def __init__(
         self, shared: Shared, subscription: str, health: Health, wake: Callable[[float], None]
@@ -42,7 +60,7 @@ class Completer:
         self._any, self._enough = asyncio.Event(), asyncio.Event()
         self._urgent = asyncio.Event()
         self.delivery = Pushed()  # the subscription's latest settings
-        self.workspace: str | None = None
+        self.owner = Owner("", None, subscription)
 
     def __len__(self) -> int:
         return len(self._attempts) + len(self._unstarted)
@@ -74,10 +92,11 @@ class Completer:
         while True:
             await self._any.wait()
             if not self.delivery.ordered:  # there, the next event of a key waits for this
-                pause = _FAILURE_PAUSE_SECONDS if self._health.failures_in_a_row else _PAUSE_SECONDS
+                is_steady = self._health.is_steady(time.monotonic())
+                pause = _PAUSE_SECONDS if is_steady else _FAILURE_PAUSE_SECONDS
                 await wait_until_set(self._urgent, pause)
             self._any.clear()
-            turns.workspace.set(self.workspace)
+            turns.workspace.set(self.owner.workspace)
             self._urgent.clear()
             if self._unstarted:
                 await self._release(self._unstarted.copy())
@@ -92,28 +111,20 @@ class Completer:
 
     async def _settle(self, attempts: list[Attempt]) -> None:
         metrics.TIMINGS.observe(attempts)
-        delays = self._delays(attempts)
+        delays = delays_of(self.delivery, attempts)
         await retry_forever(partial(self._write, attempts, delays))
         del self._attempts[: len(attempts)]
         if len(self._attempts) < _ENOUGH_TO_SETTLE:
             self._enough.clear()
         soonest = min(filter(None, delays), default=math.inf)
         if soonest < math.inf:
-            self._shared.wakeups.retry(self._subscription, time.time() + soonest)
-        self._wake(0 if self.delivery.ordered else time.monotonic() + soonest)
-
-    def _delays(self, attempts: list[Attempt]) -> list[float | None]:
-        retry = self.delivery.retry
-        if not self._is_batched:
-            return [
-                backoff_seconds(retry, each, random.random()) if each.error else None for each in attempts
-            ]
-        # The members of a request share their jitter, or they would come back as many small batches.
-        jitters: defaultdict[int, float] = defaultdict(random.random)
-        return [
-            backoff_seconds(retry, each, jitters[each.at_ms]) if each.error else None for each in attempts
-        ]
+            workspace = self.owner.workspace if self.owner.customer else None
+            self._shared.wakeups.retry(self._subscription, time.time() + soonest, workspace)
+        # With a breaker, a failure may leave its delivery ready, and a success may free them all.
+        is_steady = soonest == math.inf and self._health.is_steady(time.monotonic())
+        at_once = self.delivery.ordered or (self._health.has_breaker and not is_steady)
+        self._wake(0 if at_once else time.monotonic() + soonest)
 
     async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> None:
         async with contextlib.nullcontext() if self._health.is_healthy else self._shared.settling:
-            await ledger.settle(self._shared.db, self._subscription, attempts, delays)
+            await ledger.settle(self._shared.db, self._subscription, attempts, delays, probe_delays(self.delivery))

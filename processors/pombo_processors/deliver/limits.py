@@ -2,6 +2,8 @@
 
 import math
 
+from pombo_processors.deliver.sockets import share
+
 _BURST_SECONDS = 0.05
 
 
@@ -26,6 +28,4 @@ class RateLimit:
 
 
 def free_slots(max_in_flight: int, in_flight: int, free_sockets: int, tokens: float) -> int:
-    """A worker may open another socket only while it holds fewer than remain free, so that none can take them all."""
-    share = (free_sockets - in_flight + 1) // 2
-    return max(0, int(min(max_in_flight - in_flight, share, tokens)))
+    return max(0, int(min(max_in_flight - in_flight, share(free_sockets, in_flight), tokens)))

@@ -59,6 +59,6 @@ REGISTRY.register(TIMINGS)
 _LEASES = Counter(
     "pombo_worker_leases", "Deliveries that workers leased or released, by the way taken.", ["way"]
 )
-ON_DEMAND, PREFETCHED, ON_INSERT, RELEASED = map(
-    _LEASES.labels, ("on_demand", "prefetched", "on_insert", "released")
+ON_DEMAND, PREFETCHED, ON_INSERT, DISPATCHED, RELEASED = map(
+    _LEASES.labels, ("on_demand", "prefetched", "on_insert", "dispatched", "released")
 )

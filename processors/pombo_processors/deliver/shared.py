@@ -1,5 +1,6 @@
 """What the workers of one processor share."""
 
+from pombo_processors.deliver.sockets import Sockets
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +18,7 @@ class Shared:
     cipher: Cipher
     destinations: Destinations
     wakeups: Wakeups
-    free_sockets: int
+    sockets: Sockets
     free_batch_bytes: int = 32 * 1024 * 1024  # for the events of batched requests that are under way
     # For the workers that are not healthy: their turns to lease, and their share of the database's pool.
     turns: RoundRobin = field(default_factory=RoundRobin)

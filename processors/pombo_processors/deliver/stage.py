@@ -1,5 +1,7 @@
 """The deliver stage: its agent hands what is due to the subscriptions' workers, and never waits for a receiver."""
 
+from pombo.accounts.workspaces import ID_PATTERN
+import re
 import asyncio
 import logging
 import time
@@ -20,9 +22,12 @@ from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.registry import is_id
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.sockets import Sockets
+from pombo_processors.deliver.supervisor import TIMER_SECONDS, Supervisor
 from pombo_processors.deliver.worker import Worker
 from pombo_processors.wakeups import Wakeups
 
+_is_workspace = re.compile(ID_PATTERN).fullmatch
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
@@ -44,61 +49,47 @@ class DeliverStage(Stage):
         self._partitions = partitions
         self._owned: set[int] = set()
         self._unreported_dead = 0
-        self._workers: dict[str, Worker] = {}
-        self._running: set[asyncio.Task[None]] = set()
-        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._shared = Shared(
-            services.db, Cipher(settings), Destinations(settings), wakeups, settings.webhook_sockets
+            services.db, Cipher(settings), Destinations(settings), wakeups, Sockets(settings.webhook_sockets)
         )
+        self._supervisor = Supervisor(self._shared, self._owns)
+        self._must_sweep_all = False
 
     def _owns(self, subscription: str) -> bool:
-        return partition_of(subscription.encode(), self._partitions) in self._owned
+        owns_all = len(self._owned) == self._partitions
+        return owns_all or partition_of(subscription.encode(), self._partitions) in self._owned
 
     def assigned(self, partitions: set[tuple[str, int]]) -> None:
-        self._owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
-        for subscription, worker in self._workers.items():
-            if not self._owns(subscription):
-                worker.close()
+        owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
+        if owned != self._owned:
+            self._owned, self._must_sweep_all = owned, True
+            self._supervisor.drop_others()
 
-    def wake(self, subscription: str, at: float | None = None) -> Worker | None:
-        """The subscription has work at this Unix time, or now. Returns its worker, if this process owns it.
+    def wake(self, subscription: str, workspace: str | None = None, seconds: float = 0) -> Worker | None:
+        """The subscription has work in so many seconds. `workspace` is given for a customer's.
 
         The store, Kafka's wake-ups, Postgres' notifications and the sweep all come through here.
         """
-        if not self._owns(subscription):
-            return None
-        worker = self._workers.get(subscription)
-        if worker is None or worker.closing:  # one that is closing may wait long for a receiver
-            worker = self._workers[subscription] = Worker(self._shared, subscription)
-            task = asyncio.create_task(self._run_worker(subscription, worker))
-            self._running.add(task)
-            task.add_done_callback(self._running.discard)
-        worker.wake(0 if at is None else time.monotonic() + at - time.time())
-        return worker
+        return self._supervisor.wake(subscription, workspace, seconds) if self._owns(subscription) else None
+
+    def _notified(self, payload: str) -> None:
+        subscription, _, workspace = payload.partition(" ")
+        self.wake(subscription, workspace or None)
 
     def offer(self, subscription: str, count: int) -> Offer | None:
-        worker = self._workers.get(subscription)
+        worker = self._supervisor.workers.get(subscription)
         return worker.offer(count) if worker else None
 
     def take(self, queued: Queued, asked_at: float) -> bool:
-        worker = self._workers.get(queued.subscription)
+        worker = self._supervisor.workers.get(queued.subscription)
         if queued.offer:
             return worker is not None and worker.take(queued.leased, Grant(queued.offer.revision, asked_at))
-        if not self.wake(queued.subscription):
+        if not self._owns(queued.subscription):
             return self._shared.wakeups.take(queued, asked_at)
-        if worker is None:
+        self.wake(queued.subscription, queued.customers_of)
+        if worker is None and queued.customers_of is None:
             self._shared.wakeups.queued(queued.subscription)
         return True
-
-    async def _run_worker(self, subscription: str, worker: Worker) -> None:
-        try:
-            await worker.run()
-        except Exception as error:
-            if not self._failure.done():
-                self._failure.set_exception(error)
-        finally:
-            if self._workers.get(subscription) is worker:
-                del self._workers[subscription]
 
     async def apply(self, records: list[Record]) -> None:
         for record in records:
@@ -107,25 +98,36 @@ class DeliverStage(Stage):
                 continue
             try:
                 wakeup = decode_record(record.value, Wakeup)
-                if not is_id(wakeup.subscription):
+                if not (is_id(wakeup.subscription) and _is_workspace(wakeup.workspace or "none")):
                     raise PoisonError("the record names no subscription")
             except PoisonError as error:
                 await self._services.set_aside(record, error)
             else:
-                self.wake(wakeup.subscription, wakeup.at)
+                self.wake(wakeup.subscription, wakeup.workspace, wakeup.at - time.time() if wakeup.at else 0)
 
     async def _sweep(self) -> None:
         """Find the work that no wake-up told of."""
+        pages = sweeps.Pages()
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            for worker in self._workers.values():
-                worker.close_idle_connections()
+            self._supervisor.tick()
+            sweeps_all, self._must_sweep_all = self._must_sweep_all, False
             try:
                 for subscription, revision in (await sweeps.ready_to_push(self._services.db)).items():
                     if woken := self.wake(subscription):
                         woken.expect_revision(revision)
+                pages = sweeps.Pages() if sweeps_all else pages
+                await self._sweep_customers(pages)
+                while sweeps_all and not pages.is_at_start:
+                    await self._sweep_customers(pages)
             except UnavailableError as error:
+                self._must_sweep_all |= sweeps_all
                 warn_throttled(error)
+
+    async def _sweep_customers(self, pages: sweeps.Pages) -> None:
+        for due in await sweeps.customers_due(self._services.db, pages, TIMER_SECONDS):
+            if woken := self.wake(due.subscription, due.workspace, due.seconds):
+                woken.expect_revision(due.revision)
 
     async def _report_dead(self) -> None:
         while True:
@@ -136,12 +138,13 @@ class DeliverStage(Stage):
 
     async def run(self) -> None:
         """Until cancelled; raises what a worker did not expect."""
-        notices = notifications.listen(self._services.db, {notifications.WEBHOOKS: self.wake})
+        channels = notifications.WEBHOOKS, notifications.CUSTOMER_WEBHOOKS
+        notices = notifications.listen(self._services.db, dict.fromkeys(channels, self._notified))
         async with background(self._sweep(), self._report_dead(), notices):
-            await self._failure
+            await self._supervisor.failure
 
     async def finish(self) -> None:
         """Let the attempts under way end and be settled, so that a restart repeats none."""
         self.assigned(set())
-        if self._running:
-            await asyncio.wait(self._running, timeout=_FINISH_SECONDS)
+        if self._supervisor.running:
+            await asyncio.wait(self._supervisor.running, timeout=_FINISH_SECONDS)

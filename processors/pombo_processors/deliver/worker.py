@@ -3,6 +3,8 @@
 It leases only what it can start in a moment, so the backlog of a slow receiver is rows, not memory.
 """
 
+from pombo.destinations.breaker import Breaker
+from pombo_processors.deliver.sockets import Owner
 import asyncio
 import contextlib
 import math
@@ -32,7 +34,7 @@ from pombo_processors.deliver.shared import Shared
 
 _LEASE_MARGIN_SECONDS = 3
 _RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
-_IDLE_SECONDS = 30
+IDLE_SECONDS = 30
 _PEEK_SECONDS = 0.1  # between looks at a batch that is still filling
 
 
@@ -50,9 +52,11 @@ class _Target(NamedTuple):
 
 
 class Worker:
-    def __init__(self, shared: Shared, subscription: str) -> None:
+    def __init__(self, shared: Shared, subscription: str, idle_seconds: float = IDLE_SECONDS) -> None:
         self._shared = shared
         self._subscription = subscription
+        self._idle_seconds = idle_seconds
+        self._owner = Owner("", None, subscription)  # until it is loaded
         self._target: _Target | None = None
         self._rate = RateLimit(time.monotonic())
         self._health = Health()
@@ -61,7 +65,7 @@ class Worker:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._is_leasing = False
         self._is_behind = False  # its last lease left more waiting
-        self._due_at = 0.0  # when there may next be something to lease
+        self.due_at = 0.0  # when there may next be something to lease
         self._rests_until = 0.0
         self._changed = asyncio.Event()
         self.closing = False
@@ -84,7 +88,7 @@ class Worker:
 
     def wake(self, at: float = 0) -> None:
         """There may be something to lease at this monotonic time, or now."""
-        self._due_at = min(self._due_at, at)
+        self.due_at = min(self.due_at, at)
         self._changed.set()
 
     def expect_revision(self, revision: int) -> None:
@@ -108,7 +112,7 @@ class Worker:
                 slots
             )
         else:
-            slots = self._slots() if self._due_at > now else 0
+            slots = self._slots() if self.due_at > now else 0
             fits = slots > 0 and count <= target.packer.capacity(slots) + self._prefetch.room(now)
         return Offer(target.revision, target.lease_seconds(writer.TIMEOUT_SECONDS)) if fits else None
 
@@ -129,9 +133,12 @@ class Worker:
         self._release_prefetched()
         self._changed.set()
 
-    def close_idle_connections(self) -> None:
+    def tick(self) -> None:
+        """Each second: close idle connections, and look whether others have freed the sockets that it waits for."""
         if self._target:
             self._target.destination.close_idle()
+            if self.due_at <= time.monotonic():
+                self._changed.set()
 
     async def _wait_for_work(self) -> bool:
         """Returns false once closing."""
@@ -139,17 +146,17 @@ class Worker:
             self._changed.clear()
             now, wait_seconds = time.monotonic(), 0.0
             if self._target:
-                wait_seconds = self._rate.seconds_until_allowed(self._target.delivery.rate_per_second, now)
-            wait_seconds = max(wait_seconds, self._due_at - now, self._rests_until - now)
+                wait_seconds = self._rate.seconds_until_allowed(self._rate_per_second(self._target), now)
+            wait_seconds = max(wait_seconds, self.due_at - now, self._rests_until - now)
             if wait_seconds <= 0 and (self._slots() or self._may_top_up()):
                 return True
             self._shared.turns.leave(self._changed)
             if wait_seconds <= 0:
                 await self._changed.wait()
                 continue
-            await wait_until_set(self._changed, min(wait_seconds, _IDLE_SECONDS))
+            await wait_until_set(self._changed, min(wait_seconds, self._idle_seconds))
             is_busy = self._changed.is_set() or self._in_flight or self._completer or self._rate.tokens < 1
-            if wait_seconds > _IDLE_SECONDS and not is_busy:
+            if wait_seconds > self._idle_seconds and not is_busy:
                 self.close()
         return False
 
@@ -164,13 +171,12 @@ class Worker:
             await self._changed.wait()
         else:
             line.leave(self._changed)
-            await self._load_or_lease(
-                most_slots=1
-            )  # a receiver that has not been tried gets one request at once
+            # A receiver that has not been tried gets one request at once.
+            await self._load_or_lease(most_slots=1)
 
     async def _load_or_lease(self, most_slots: float = math.inf) -> int:
         """Returns how many requests it started."""
-        self._due_at = math.inf  # a wake during the call lowers it again
+        self.due_at = math.inf  # a wake during the call lowers it again
         try:
             async with contextlib.nullcontext() if self._health.is_healthy else self._shared.leasing:
                 if (target := self._target) is None:
@@ -195,7 +201,11 @@ class Worker:
         if isinstance(delivery.batch, Batch):
             packer = BatchPacker(delivery.batch, delivery.retry.max_attempts, self._shared)
         self._target = _Target(endpoint.revision, delivery, destination, packer)
-        self._completer.delivery, self._completer.workspace = delivery, endpoint.workspace
+        if not self._owner.workspace:
+            self._owner = self._completer.owner = Owner(endpoint.workspace, endpoint.customer, self._subscription)
+            self._health.restore(endpoint.failures_in_a_row, endpoint.has_succeeded)
+        self._health.has_breaker = isinstance(delivery.breaker, Breaker)
+        self._completer.delivery = delivery
         turns.workspace.set(endpoint.workspace)
         return self.wake()
 
@@ -232,7 +242,7 @@ class Worker:
         seconds = target.lease_seconds(pool.TIMEOUT_SECONDS)
         may_prefetch = target.packer.may_prefetch and self._is_unhindered(target)
         ahead = max(self._prefetch.room(grant.asked_at) - len(self._prefetch), 0) if may_prefetch else 0
-        self._shared.free_sockets -= slots
+        self._shared.sockets.take(self._owner, slots)
         self._is_leasing = True
         try:
             leased = await ledger.lease(db, self._subscription, most, seconds, target.revision, ahead)
@@ -240,7 +250,7 @@ class Worker:
                 renewed = await starts.renew(db, self._subscription, grant)
                 grant = renewed if renewed.asked_at < grant.asked_at + _RENEWABLE_SECONDS else grant
         finally:
-            self._shared.free_sockets += slots
+            self._shared.sockets.give_back(self._owner, slots)
             self._is_leasing = False
 
         if leased.revision != target.revision:
@@ -255,10 +265,9 @@ class Worker:
             return 0
         metrics.ON_DEMAND.inc(min(len(leased.messages), most))
         metrics.PREFETCHED.inc(max(len(leased.messages) - most, 0))
-        retries_first = sorted(
-            leased.messages, key=lambda each: each.count == 1
-        )  # so that none is prefetched
-        return self._start(target, retries_first, max(slots, self._slots()), grant)
+        # Retries go first, so that none is prefetched.
+        messages = sorted(leased.messages, key=lambda each: each.count == 1)
+        return self._start(target, messages, max(0 if self._health.is_open else slots, self._slots()), grant)
 
     def _start(self, target: _Target, messages: list[Message], slots: int, grant: Grant) -> int:
         """Start up to `slots` requests, and keep the other messages for when those end."""
@@ -273,8 +282,8 @@ class Worker:
             self._in_flight.add(asyncio.create_task(self._send(target, batch)))
             started += 1
         self._rate.spend(started)
-        self._shared.free_sockets -= started
-        if target.delivery.rate_per_second:  # what follows on a socket would not be counted
+        self._shared.sockets.take(self._owner, started)
+        if self._rate_per_second(target) or self._health.is_open:  # what follows on a socket would not be counted
             self._release_prefetched()
         elif self._prefetch:
             asyncio.get_running_loop().call_later(
@@ -287,20 +296,23 @@ class Worker:
         try:
             while True:
                 attempts = await target.destination.send(batch)
+                now = time.monotonic()
                 if target.packer.end(batch, attempts):
-                    self._health.record(not attempts[0].error)
+                    self._health.record(attempts[0], now)
                     self._completer.settle(attempts)
                 else:
                     self._completer.release(batch)
-                self._prefetch.count_request(now := time.monotonic())
+                if self._health.is_open:
+                    self._release_prefetched()
+                self._prefetch.count_request(now)
                 if not (batch := self._prefetch.take(target.revision, now)):
                     return
-                if self._due_at <= now and not self._is_leasing and self._prefetch.is_low():
+                if self.due_at <= now and not self._is_leasing and self._prefetch.is_low():
                     self._changed.set()
                 target.packer.begin(batch)
         finally:
             self._in_flight.discard(asyncio.current_task())
-            self._shared.free_sockets += 1
+            self._shared.sockets.give_back(self._owner, 1)
             self._changed.set()
 
     def _may_start(self, grant: Grant) -> _Target | None:
@@ -308,15 +320,22 @@ class Worker:
         return target if target and starts.may_start(grant, target.revision, time.monotonic()) else None
 
     def _is_unhindered(self, target: _Target) -> bool:
-        return not (target.delivery.rate_per_second or self._health.failures_in_a_row)
+        return self._health.is_steady(time.monotonic()) and not target.delivery.rate_per_second
+
+    def _rate_per_second(self, target: _Target) -> float | None:
+        rates = target.delivery.rate_per_second, self._health.rate_per_second(time.monotonic())
+        return min(filter(None, rates), default=None)
 
     def _slots(self) -> int:
         if self._target is None:
             return 1
         if self._is_leasing or self._prefetch or self._completer.is_full():
             return 0
-        most, sockets = self._target.delivery.max_in_flight, self._shared.free_sockets
-        return self._target.packer.slots(free_slots(most, len(self._in_flight), sockets, self._rate.tokens))
+        if self._health.is_open and self._completer:
+            return 0  # the ledger must first learn of the last failure, and so time the next probe
+        most, sockets = self._health.max_in_flight(self._target.delivery.max_in_flight), self._shared.sockets
+        free = sockets.free_for(self._owner, has_failed=self._health.failures_in_a_row > 0)
+        return self._target.packer.slots(free_slots(most, sockets.held_by(self._owner), free, self._rate.tokens))
 
     def _may_top_up(self) -> bool:
         target = self._target
