@@ -162,7 +162,9 @@ class Call:
         turns.workspace.set(workspace)
         self.allowance = self.services.tokens.allowance(workspace, token.customer)
         self.allowance.calls.count(self.services.settings.rate_per_minute, "customer")
-        permissions.check_customer(token, self.caller, self.connection, operation.method, operation.for_customers)
+        permissions.check_customer(
+            token, self.caller, self.connection, operation.method, operation.for_customers
+        )
         if "subscription_id" in self.path:
             async with self.allowance.places:
                 await customers.require_own(self.db, self.workspace, token.customer, self.subscription)

@@ -45,7 +45,9 @@ OPERATIONS = [
     for module in (events, pull, subscriptions, websocket, dead_letters, sse, channels, admin, probes)
     for operation in module.route.operations
 ]
-_FOR_CUSTOMERS = [(compile_path(each.path)[0].fullmatch, each.method) for each in OPERATIONS if each.for_customers]
+_FOR_CUSTOMERS = [
+    (compile_path(each.path)[0].fullmatch, each.method) for each in OPERATIONS if each.for_customers
+]
 
 
 def _unrouted(status: int, allowed: str = "") -> Response:

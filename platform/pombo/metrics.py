@@ -3,7 +3,6 @@
 A scrape reads counters and one index entry a subscription, so its cost does not depend on the backlog.
 """
 
-from pombo.queue import health, totals
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,12 +16,15 @@ from pombo.errors import UnavailableError
 from pombo.kafka import topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.postgres.pool import Database
+from pombo.queue import health, totals
 from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import stored
 
 _TIMEOUT_SECONDS = 3
 
-CUSTOMERS = "customers"  # in place of a subscription's id, for the sums of a workspace's customers' subscriptions
+CUSTOMERS = (
+    "customers"  # in place of a subscription's id, for the sums of a workspace's customers' subscriptions
+)
 
 # A workspace without subscriptions has one row, whose subscription is null.
 _SELECT = f"""
@@ -42,14 +44,26 @@ _OF_SUBSCRIPTION = (
     ("age", GaugeMetricFamily, "pombo_oldest_pending_age_seconds", "Age of the oldest pending delivery."),
     ("dead_letters", GaugeMetricFamily, "pombo_dead_letters", "Dead letters now listed."),
     ("paused", GaugeMetricFamily, "pombo_subscription_paused", "1 while the subscription is paused."),
-    ("paused_by_breaker", GaugeMetricFamily, "pombo_subscription_paused_by_breaker", "1 while its breaker has paused it."),
-    ("failing", GaugeMetricFamily, "pombo_subscription_failing", "1 from the third failure in a row until a success."),
+    (
+        "paused_by_breaker",
+        GaugeMetricFamily,
+        "pombo_subscription_paused_by_breaker",
+        "1 while its breaker has paused it.",
+    ),
+    (
+        "failing",
+        GaugeMetricFamily,
+        "pombo_subscription_failing",
+        "1 from the third failure in a row until a success.",
+    ),
     ("completed", CounterMetricFamily, "pombo_deliveries_completed_total", "Finished by a 2xx or an ack."),
     ("retries", CounterMetricFamily, "pombo_delivery_retries_total", "Attempts after a delivery's first."),
     ("dlq_inflow", CounterMetricFamily, "pombo_dlq_inflow_total", "Deliveries that became dead letters."),
 )
 
-_shown_retries: dict[tuple[str, str], int] = {}  # by workspace and subscription, at this process's last scrape
+_shown_retries: dict[
+    tuple[str, str], int
+] = {}  # by workspace and subscription, at this process's last scrape
 
 
 class Lags(NamedTuple):
@@ -124,7 +138,9 @@ def _never_falling(rows: list[Any]) -> list[Any]:
     """A release takes a retry back, and Prometheus would read a counter that falls as one that began again at 0."""
     shown = [dict(row) for row in rows]
     for row in shown:
-        row["retries"] = max(row["retries"] or 0, _shown_retries.get((row["workspace"], row["subscription"]), 0))
+        row["retries"] = max(
+            row["retries"] or 0, _shown_retries.get((row["workspace"], row["subscription"]), 0)
+        )
     _shown_retries.clear()
     _shown_retries.update(((row["workspace"], row["subscription"]), row["retries"]) for row in shown)
     return shown

@@ -76,7 +76,9 @@ class Settings(BaseSettings):
     rate_per_minute: int = Field(
         600, ge=0, description="Calls of one credential to one API process, unless its key says otherwise."
     )
-    max_subscriptions: int = Field(50, ge=1, description="Subscriptions of one workspace, without its customers'.")
+    max_subscriptions: int = Field(
+        50, ge=1, description="Subscriptions of one workspace, without its customers'."
+    )
     max_customer_subscriptions: int = Field(20, ge=1, description="Subscriptions of one customer.")
     max_streams: int = Field(1000, ge=1, description="Open streams of one workspace in one API process.")
 

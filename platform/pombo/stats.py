@@ -21,7 +21,9 @@ class Stats(msgspec.Struct):
 
 _COUNTS = "completed, attempts, retries, dlq_inflow"
 _OF_QUEUES = f"SELECT {_COUNTS}, depth, scheduled, {OLDEST_PENDING_AGE} AS age FROM pombo.queues q WHERE workspace = $1"
-_SUMS = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in (*_COUNTS.split(", "), "depth", "scheduled"))
+_SUMS = ", ".join(
+    f"coalesce(sum({name}), 0) AS {name}" for name in (*_COUNTS.split(", "), "depth", "scheduled")
+)
 
 # `heads` has the counts of deleted subscriptions.
 _OF_WORKSPACE = f"""

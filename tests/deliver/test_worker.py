@@ -1,6 +1,5 @@
 """One worker, on the real ledger, with a destination of the test's own."""
 
-from pombo_processors.deliver.sockets import Sockets
 import asyncio
 import contextlib
 import time
@@ -18,6 +17,7 @@ from pombo.store.writer import Store
 from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.sockets import Sockets
 from pombo_processors.deliver.worker import Worker
 from pombo_processors.wakeups import Wakeups
 from tests.support.stack import eventually

@@ -57,7 +57,11 @@ class TokenCache:
     async def by_secret(self, secret: str) -> Token:
         hash, now = keys.hash_of(secret), time.monotonic()
         token = self._tokens.get(hash)
-        if not token or token.expires_at <= now or token.checked_at <= max(now - TRUST_SECONDS, self._doubted_at):
+        if (
+            not token
+            or token.expires_at <= now
+            or token.checked_at <= max(now - TRUST_SECONDS, self._doubted_at)
+        ):
             if not (found := await tokens.find(self._db, hash)):
                 self._tokens.pop(hash, None)
                 raise invalid()

@@ -44,7 +44,9 @@ async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
     services, settings, fields = call.services, call.services.settings, await call.fields()
     limit = settings.max_customer_subscriptions if fields.get("customer") else settings.max_subscriptions
-    return await registry.create(call.db, services.cipher, services.destinations, call.workspace, fields, limit)
+    return await registry.create(
+        call.db, services.cipher, services.destinations, call.workspace, fields, limit
+    )
 
 
 @route("GET", WORKSPACE + "/subscriptions", "subscription.read", answer=SubscriptionList)

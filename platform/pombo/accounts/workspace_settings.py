@@ -56,7 +56,9 @@ async def read(db: Database, workspace: str) -> WorkspaceSettings:
 
 def _check_supported(patch: SettingsPatch) -> None:
     if patch.unknown_types == "reject":
-        raise PomboError("invalid_body", "this Pombo has no declared types yet, so unknown_types must be accept")
+        raise PomboError(
+            "invalid_body", "this Pombo has no declared types yet, so unknown_types must be accept"
+        )
     if patch.event_retention_days:
         raise PomboError(
             "invalid_body",
@@ -67,7 +69,9 @@ def _check_supported(patch: SettingsPatch) -> None:
 async def change(db: Database, workspace: str, patch: SettingsPatch) -> WorkspaceSettings:
     """One statement merges the patch, so that changes of different fields do not undo each other."""
     _check_supported(patch)
-    portal = msgspec.to_builtins(PortalPatch(name=None, color=None, frame_origins=None) if patch.portal is None else patch.portal or {})
+    portal = msgspec.to_builtins(
+        PortalPatch(name=None, color=None, frame_origins=None) if patch.portal is None else patch.portal or {}
+    )
     if origins := portal.get("frame_origins"):
         portal["frame_origins"] = list(dict.fromkeys(map(as_browsers_send, origins)))
     row = await db.row(

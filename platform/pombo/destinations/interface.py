@@ -1,11 +1,11 @@
 """What a kind of destination must offer, so that a worker can push a subscription's events to it."""
 
-from pombo.destinations.breaker import Breaker
 from typing import Any, Protocol
 
 import msgspec
 
 from pombo.destinations.batch import Batch
+from pombo.destinations.breaker import Breaker
 from pombo.destinations.retry import Backoff
 from pombo.queue.messages import Attempt, Message
 

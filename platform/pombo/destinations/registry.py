@@ -1,10 +1,10 @@
 """The kinds of destination that a process can push to."""
 
-from pombo.queue.messages import Attempt, Message
 from typing import Any
 
 from pombo.destinations.interface import Destination, DestinationKind, Endpoint
 from pombo.destinations.webhook.sender import Webhooks
+from pombo.queue.messages import Attempt, Message
 from pombo.settings import Settings
 
 

@@ -13,7 +13,9 @@ FAILURES_IN_A_ROW = 3  # make a subscription failing
 
 # These are for a query that has `queues` as `q`.
 IS_FAILING = f"q.failures >= {FAILURES_IN_A_ROW}"
-IS_IN_TROUBLE = f"({IS_FAILING} OR q.paused_reason IS NOT NULL)"  # or paused by its breaker; an index has these
+IS_IN_TROUBLE = (
+    f"({IS_FAILING} OR q.paused_reason IS NOT NULL)"  # or paused by its breaker; an index has these
+)
 # Null unless the breaker is open. No delivery is tried before then.
 PROBE_AT = "CASE WHEN pombo.breaker_is_open(q) THEN greatest(q.probe_at, now()) END"
 COLUMNS = f"""q.webhook AS is_pushed, {IS_FAILING} AS is_failing, q.health_since, q.last_error, q.last_success_at,
@@ -52,7 +54,9 @@ async def retry_now(db: Database, subscription: str) -> int:
     """
     due, after = 0, None
     while True:
-        count, after = await db.row("SELECT due, last_id FROM pombo.end_backoffs($1, $2)", subscription, after)
+        count, after = await db.row(
+            "SELECT due, last_id FROM pombo.end_backoffs($1, $2)", subscription, after
+        )
         due += count
         if after is None:
             break

@@ -44,4 +44,6 @@ async def complete(
         array_text([each.status or "null" for each in attempts]),
         [each.response for each in attempts],
     )
-    return [successes[number - 1] for number in busy or ()], [successes[number - 1] for number in others or ()]
+    return [successes[number - 1] for number in busy or ()], [
+        successes[number - 1] for number in others or ()
+    ]

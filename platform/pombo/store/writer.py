@@ -93,7 +93,8 @@ def _fitting(table: rules.Table, events: list[Event]) -> int:
     """How many of the first events one statement may take, for the ledger's rows that they make at most."""
     if not table.customers and len(events) * len(table.rules) <= _MAX_LEDGER_ROWS:
         return len(events)
-    rows, bucket, its_customers = 0.0, "", set()
+    rows, bucket = 0.0, ""
+    its_customers: set[str | None] = set()  # those that have an event in the bucket
     for count, event in enumerate(events):
         ordered, unordered = table.counts_for(event.type)
         if starts_chunk := bucket != (bucket := event.id[:9]) or bool(event.deliver_at):
@@ -229,7 +230,9 @@ class Store:
         offers: dict[str, Offer],
         lease: int,
     ) -> Any:
-        versions = {event.customer: table.customers[event.customer].version for event in events if event.customer}
+        versions = {
+            event.customer: table.customers[event.customer].version for event in events if event.customer
+        }
         return await self._db.row(
             """SELECT locked, stale, changed, existing, head_seq, leased, resting
                FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)""",

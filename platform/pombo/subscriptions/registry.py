@@ -1,22 +1,22 @@
 """Subscriptions: create, read, change, pause and delete."""
 
-from pombo.queue.health import Health
-from pombo.destinations.breaker import Breaker
 import asyncio
 import re
 from typing import Any, Literal
 
 import msgspec
 
+from pombo.destinations.breaker import Breaker
 from pombo.destinations.interface import Pushed
 from pombo.destinations.registry import Destinations
 from pombo.destinations.webhook.spec import NewWebhook
 from pombo.errors import PomboError, subscription_not_found
 from pombo.model import signing, times, validation
 from pombo.model.ids import ULID_PATTERN, new_id
-from pombo.postgres.pool import Connection, Database
 from pombo.postgres import functions
+from pombo.postgres.pool import Connection, Database
 from pombo.queue import health, many, starts
+from pombo.queue.health import Health
 from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import filters, specs, stored
 from pombo.subscriptions.cipher import Cipher
@@ -277,8 +277,14 @@ async def patch(
             _is_pooled(listed),
         )
         await connection.execute("SELECT pombo.set_breaker($1, $2)", id, _pause_after_seconds(listed))
-    if isinstance(delivery, dict) and delivery.keys() & {"url", "retry"} and isinstance(listed.delivery, Pushed):
-        await starts.outwait(db, id)  # or an attempt under the old settings could fail afterwards, and wait again
+    if (
+        isinstance(delivery, dict)
+        and delivery.keys() & {"url", "retry"}
+        and isinstance(listed.delivery, Pushed)
+    ):
+        await starts.outwait(
+            db, id
+        )  # or an attempt under the old settings could fail afterwards, and wait again
         await health.retry_now(db, id)
     patched = await _once_obeyed(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end

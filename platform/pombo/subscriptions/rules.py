@@ -101,7 +101,15 @@ class Table:
 def _rule(row: Any) -> Rule:
     spec = stored.decode(row["spec"])
     ordered, pushed = spec.delivery.ordered, isinstance(spec.delivery, Pushed)
-    return Rule(row["id"], _shared(tuple(spec.types)), spec.filter, ordered, pushed, row["created_us"], row["customer"])
+    return Rule(
+        row["id"],
+        _shared(tuple(spec.types)),
+        spec.filter,
+        ordered,
+        pushed,
+        row["created_us"],
+        row["customer"],
+    )
 
 
 def _table(workspace: str, rows: list[Any]) -> Table | None:
@@ -112,7 +120,10 @@ def _table(workspace: str, rows: list[Any]) -> Table | None:
         raise MisconfiguredError(functions.TOO_OLD)
     rules = [_rule(row) for row in rows if row["id"]]
     table = Table(
-        rows[0]["routing_version"], rows[0]["organization"], [each for each in rules if not each.customer], workspace
+        rows[0]["routing_version"],
+        rows[0]["organization"],
+        [each for each in rules if not each.customer],
+        workspace,
     )
     table.customers = {each.customer: CustomerRules(0, [each]) for each in rules if each.customer}
     return table
@@ -149,7 +160,9 @@ class CustomerCache:
             return found
         versions = {name: found[name].version if name in found else -1 for name in customers}
         loaded: dict[str, CustomerRules] = {}
-        for row in await self._db.fetch(_OF_CHANGED_CUSTOMERS, workspace, msgspec.json.encode(versions).decode()):
+        for row in await self._db.fetch(
+            _OF_CHANGED_CUSTOMERS, workspace, msgspec.json.encode(versions).decode()
+        ):
             its = loaded.setdefault(row["name"], CustomerRules(row["routing_version"], []))
             if row["id"]:
                 its.rules.append(_rule(row))

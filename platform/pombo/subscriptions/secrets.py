@@ -2,6 +2,7 @@
 
 import time
 from typing import Any
+
 from pombo.destinations.interface import Endpoint, Pushed
 from pombo.errors import PomboError
 from pombo.model import signing

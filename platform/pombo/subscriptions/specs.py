@@ -1,11 +1,11 @@
 """What a subscription asks for, and the rules that it must meet."""
 
-from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
+from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 from pombo.destinations.retry import MaxAttempts
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError

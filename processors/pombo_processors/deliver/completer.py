@@ -1,6 +1,5 @@
 """Tells the ledger, a batch at a time, what became of the messages that a worker leased."""
 
-from pombo_processors.deliver.sockets import Owner
 import asyncio
 import contextlib
 import math
@@ -20,6 +19,7 @@ from pombo.runtime.tasks import retry_forever, wait_until_set
 from pombo_processors.deliver import metrics
 from pombo_processors.deliver.health import Health
 from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.sockets import Owner
 
 _PAUSE_SECONDS = 0.2
 _FAILURE_PAUSE_SECONDS = 0.05  # a retry's wait begins when it is settled
@@ -127,4 +127,6 @@ class Completer:
 
     async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> None:
         async with contextlib.nullcontext() if self._health.is_healthy else self._shared.settling:
-            await ledger.settle(self._shared.db, self._subscription, attempts, delays, probe_delays(self.delivery))
+            await ledger.settle(
+                self._shared.db, self._subscription, attempts, delays, probe_delays(self.delivery)
+            )

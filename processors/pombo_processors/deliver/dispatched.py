@@ -77,7 +77,9 @@ class Dispatched:
             self._any_success.clear()
             successes = [(id, attempt) for id, attempts in self._successes.items() for attempt in attempts]
             self._successes.clear()
-            busy, others = await retry_forever(partial(many.complete, self._shared.db, self._workspace, successes))
+            busy, others = await retry_forever(
+                partial(many.complete, self._shared.db, self._workspace, successes)
+            )
             for subscription, attempt in busy:
                 self._successes[subscription].append(attempt)
                 self._any_success.set()
@@ -105,5 +107,7 @@ class Dispatched:
         if its.attempts:
             metrics.TIMINGS.observe(its.attempts)
             delays = delays_of(its.delivery, its.attempts)
-            await retry_forever(partial(ledger.settle, db, subscription, its.attempts, delays, probe_delays(its.delivery)))
+            await retry_forever(
+                partial(ledger.settle, db, subscription, its.attempts, delays, probe_delays(its.delivery))
+            )
             self._wake_later(subscription, self._workspace, 0)  # to learn when it is next due

@@ -88,14 +88,18 @@ class Dispatcher:
             lapses_at = time.monotonic() + START_SECONDS
             token, rows = await many.lease(self._shared.db, self._workspace, subscriptions, room)
         except PomboError as error:
-            warn_throttled(error if isinstance(error, UnavailableError) else MisconfiguredError(error.message))
+            warn_throttled(
+                error if isinstance(error, UnavailableError) else MisconfiguredError(error.message)
+            )
             self._waiting |= dict.fromkeys(subscriptions)
             await asyncio.sleep(0.5)
             return False
         may_start = time.monotonic() < lapses_at and not self.closing
         for row in rows:
             if row["id"]:
-                message = Message(row["id"], row["count"], token, row["waited_seconds"], row["envelope"], row["type"])
+                message = Message(
+                    row["id"], row["count"], token, row["waited_seconds"], row["envelope"], row["type"]
+                )
                 if not (may_start and self._start(row, message)):
                     self._results.release(row["subscription"], message)
                     self._others.give_worker(row["subscription"], self._workspace, has_failed=False)

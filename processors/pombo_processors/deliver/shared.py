@@ -1,6 +1,5 @@
 """What the workers of one processor share."""
 
-from pombo_processors.deliver.sockets import Sockets
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +8,7 @@ from pombo.destinations.registry import Destinations
 from pombo.postgres.pool import Database
 from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
+from pombo_processors.deliver.sockets import Sockets
 from pombo_processors.wakeups import Wakeups
 
 

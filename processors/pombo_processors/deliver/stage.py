@@ -1,11 +1,11 @@
 """The deliver stage: its agent hands what is due to the subscriptions' workers, and never waits for a receiver."""
 
-from pombo.accounts.workspaces import ID_PATTERN
-import re
 import asyncio
 import logging
+import re
 import time
 
+from pombo.accounts.workspaces import ID_PATTERN
 from pombo.destinations.registry import Destinations
 from pombo.errors import PoisonError, UnavailableError
 from pombo.kafka import topics

@@ -83,7 +83,9 @@ class Supervisor:
 
     def _open_worker(self, subscription: str) -> Worker | None:
         worker = self.workers.get(subscription)
-        return None if worker is None or worker.closing else worker  # one that is closing may wait long for a receiver
+        return (
+            None if worker is None or worker.closing else worker
+        )  # one that is closing may wait long for a receiver
 
     def _dispatcher(self, workspace: str) -> Dispatcher:
         dispatcher = self._dispatchers.get(workspace)
@@ -102,7 +104,9 @@ class Supervisor:
         while waiting and share(self._free_places, self._places[group]):
             del waiting[subscription := next(iter(waiting))]
             if self._owns(subscription) and not self._open_worker(subscription):
-                worker = self.workers[subscription] = Worker(self._shared, subscription, _CUSTOMER_IDLE_SECONDS)
+                worker = self.workers[subscription] = Worker(
+                    self._shared, subscription, _CUSTOMER_IDLE_SECONDS
+                )
                 self._free_places -= 1
                 self._places[group] += 1
                 self._start(self._run_customer_worker(subscription, worker, group))

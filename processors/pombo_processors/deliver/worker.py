@@ -3,8 +3,6 @@
 It leases only what it can start in a moment, so the backlog of a slow receiver is rows, not memory.
 """
 
-from pombo.destinations.breaker import Breaker
-from pombo_processors.deliver.sockets import Owner
 import asyncio
 import contextlib
 import math
@@ -12,6 +10,7 @@ import time
 from typing import NamedTuple
 
 from pombo.destinations.batch import Batch
+from pombo.destinations.breaker import Breaker
 from pombo.destinations.interface import Destination, Pushed
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
 from pombo.postgres import pool
@@ -31,6 +30,7 @@ from pombo_processors.deliver.limits import RateLimit, free_slots
 from pombo_processors.deliver.packing import MAX_LEASE, BatchPacker, Packer
 from pombo_processors.deliver.prefetch import Prefetch
 from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.sockets import Owner
 
 _LEASE_MARGIN_SECONDS = 3
 _RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
@@ -202,7 +202,9 @@ class Worker:
             packer = BatchPacker(delivery.batch, delivery.retry.max_attempts, self._shared)
         self._target = _Target(endpoint.revision, delivery, destination, packer)
         if not self._owner.workspace:
-            self._owner = self._completer.owner = Owner(endpoint.workspace, endpoint.customer, self._subscription)
+            self._owner = self._completer.owner = Owner(
+                endpoint.workspace, endpoint.customer, self._subscription
+            )
             self._health.restore(endpoint.failures_in_a_row, endpoint.has_succeeded)
         self._health.has_breaker = isinstance(delivery.breaker, Breaker)
         self._completer.delivery = delivery
@@ -283,7 +285,9 @@ class Worker:
             started += 1
         self._rate.spend(started)
         self._shared.sockets.take(self._owner, started)
-        if self._rate_per_second(target) or self._health.is_open:  # what follows on a socket would not be counted
+        if (
+            self._rate_per_second(target) or self._health.is_open
+        ):  # what follows on a socket would not be counted
             self._release_prefetched()
         elif self._prefetch:
             asyncio.get_running_loop().call_later(
@@ -335,7 +339,9 @@ class Worker:
             return 0  # the ledger must first learn of the last failure, and so time the next probe
         most, sockets = self._health.max_in_flight(self._target.delivery.max_in_flight), self._shared.sockets
         free = sockets.free_for(self._owner, has_failed=self._health.failures_in_a_row > 0)
-        return self._target.packer.slots(free_slots(most, sockets.held_by(self._owner), free, self._rate.tokens))
+        return self._target.packer.slots(
+            free_slots(most, sockets.held_by(self._owner), free, self._rate.tokens)
+        )
 
     def _may_top_up(self) -> bool:
         target = self._target

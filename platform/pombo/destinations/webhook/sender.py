@@ -1,6 +1,5 @@
 """The webhook destination. `Sender.attempt` signs a request, sends it, and says what became of it."""
 
-from pombo.destinations.webhook.pool import TransportPool
 import re
 import ssl
 import time
@@ -16,6 +15,7 @@ from pombo.destinations.batch import Batch
 from pombo.destinations.interface import Endpoint, Pushed
 from pombo.destinations.webhook.answer import retry_after_seconds
 from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
+from pombo.destinations.webhook.pool import TransportPool
 from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.destinations.webhook.transport import WebhookTransport, opening
 from pombo.model.signing import Signer, batch_id

@@ -1,6 +1,5 @@
 """A webhook's settings: as sent, and as stored."""
 
-from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 import re
 from contextlib import suppress
 from typing import Annotated
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from pombo.destinations.batch import NewBatch
+from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
 from pombo.destinations.interface import Pushed
 from pombo.destinations.retry import WebhookRetry
 from pombo.errors import PomboError
