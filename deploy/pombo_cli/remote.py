@@ -1,20 +1,26 @@
 """What the client commands share: they use the API, and load the client only once they run."""
 
 import contextlib
+import itertools
 import re
 import signal
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import pombo
 from pombo.errors import PomboError
+from pombo_cli.output import time_text, visible
 
 if TYPE_CHECKING:
-    from pombo.client import Event, Subscription
+    from pombo.client import Attempt, Event, Subscription
 
+T = TypeVar("T")
+
+OUTCOME_COLUMNS = ("result", "duration_ms", "response")
+_SHOWN_RESPONSE_CHARACTERS = 80
 _SPAN = re.compile(r"([0-9]{1,5})([smhd])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -53,6 +59,10 @@ types_option = click.option(
 )
 since_option = click.option("--since", type=PAST, help="From this time on: RFC 3339, or an age such as 2h.")
 until_option = click.option("--until", type=PAST, help="Before this time.")
+customer_option = click.option("--customer", help="Only this customer's.")
+max_option = click.option(
+    "--max", "limit", type=click.IntRange(0, 10**15), default=50, help="0 lists all. [default: 50]"
+)
 
 
 @contextlib.contextmanager
@@ -84,20 +94,36 @@ def until_interrupted() -> Iterator[None]:
         yield
 
 
-def visible(text: str) -> str:
-    """Users' text, with nothing left that a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+@contextlib.contextmanager
+def first(items: Iterator[T], limit: int) -> Iterator[list[T]]:
+    """Gives as many as `max_option` allows, and says after the block if there are more."""
+    taken, has_more = list(itertools.islice(items, limit or None)), next(items, None) is not None
+    yield taken
+    if has_more:
+        click.echo("There are more: --max 0 lists all.", err=True)
+
+
+def warn(text: str) -> None:
+    """To standard error, also with `--json`, where a person sees it beside a pipe."""
+    click.echo(f"Warning: {visible(text)}", err=True)
 
 
 def print_warnings(subscription: "Subscription") -> None:
-    """To standard error, also with `--json`, where a person sees them beside a pipe."""
     for warning in subscription.warnings:
-        text = f"{subscription.subscription_id}: {warning.code}: {warning.message}"
-        click.echo(f"Warning: {visible(text)}", err=True)
+        warn(f"{subscription.subscription_id}: {warning.code}: {warning.message}")
 
 
-def time_text(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def attempt_row(attempt: "Attempt") -> dict[str, object]:
+    response = " ".join((attempt.response or "").split())
+    if len(response) > _SHOWN_RESPONSE_CHARACTERS:
+        response = response[: _SHOWN_RESPONSE_CHARACTERS - 3] + "..."
+    return {
+        "at": attempt.at,
+        "event_id": attempt.event_id,
+        "result": attempt.error or attempt.status or "acked",
+        "duration_ms": attempt.duration_ms,
+        "response": response or None,
+    }
 
 
 def print_event(event: "Event", as_json: bool) -> None:

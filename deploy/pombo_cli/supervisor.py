@@ -30,8 +30,9 @@ _SECRETS = (
     "WABA_APP_SECRET",
     "ASAAS_WEBHOOK_TOKEN",
 )
+_ALLOW_LISTS = ("POMBO_WEBHOOK_ALLOW", "POMBO_CUSTOMER_WEBHOOK_ALLOW")
 # Another command or role needs these, when they are set, to work with this run.
-_PASSED_ON = ("POMBO_TOPIC_PREFIX", "POMBO_WEBHOOK_ALLOW")
+_PASSED_ON = ("POMBO_TOPIC_PREFIX", *_ALLOW_LISTS)
 _LOOPBACK = "127.0.0.0/8,::1/128"
 _MAX_RESTARTS_A_MINUTE = 5
 
@@ -132,8 +133,9 @@ class Supervisor:
                 del env[name]  # such as PGSSLMODE, which is meant for another server
         for name in _SECRETS:
             env[name] = env.get(name) or self._state.setdefault(name, secrets.token_urlsafe(32))
-        if (options.allow_local or options.demo) and _LOOPBACK not in env.get("POMBO_WEBHOOK_ALLOW", ""):
-            env["POMBO_WEBHOOK_ALLOW"] = f"{env.get('POMBO_WEBHOOK_ALLOW', '')},{_LOOPBACK}".lstrip(",")
+        for name in _ALLOW_LISTS if options.allow_local or options.demo else ():
+            if _LOOPBACK not in env.get(name, ""):
+                env[name] = f"{env.get(name, '')},{_LOOPBACK}".lstrip(",")
         roles = {
             "api": options.port,
             "gateway": options.gateway_port,

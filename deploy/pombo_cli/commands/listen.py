@@ -60,7 +60,7 @@ def command(
         _report(message, outcome, as_json)
         # The last failure is acknowledged: as a dead letter it would set off the workspace's alerts.
         if outcome.error and message.delivery_count < _MAX_ATTEMPTS:
-            raise _NotDeliveredError
+            raise _NotDeliveredError(outcome.error)
 
     logging.getLogger("pombo.client").addFilter(
         lambda record: not (record.exc_info and record.exc_info[0] is _NotDeliveredError)

@@ -10,7 +10,7 @@ import click
 
 from pombo.errors import PomboError
 from pombo_cli import remote
-from pombo_cli.output import json_option, print_json
+from pombo_cli.output import json_option, print_json, visible
 
 if TYPE_CHECKING:
     from pombo import Client
@@ -26,6 +26,7 @@ _BATCH = 100
 @click.option("--file", "-f", type=click.File("rb"), help="One event as JSON a line; - is standard input.")
 @click.option("--idempotency-key", help="A repeat of it publishes nothing.")
 @click.option("--ordering-key", help="Ordered subscriptions get one key's events in order.")
+@click.option("--customer", help="Your id for the customer whose subscriptions may also get it.")
 @click.option("--seat", help="The uid of the person that it is about.")
 @click.option("--deliver-at", type=remote.FUTURE, help="RFC 3339, or a delay such as 15m.")
 @click.option("--tier", type=click.Choice(["basic", "reliable", "advanced"]), help="advanced takes 32 KiB.")
@@ -98,7 +99,7 @@ def _publish_batch(client: "Client", entries: list["Entry"], summary: dict[str, 
     for line, code, message in sorted(bad):
         summary["rejected"].append({"line": line, "code": code, "message": message})
         # The bar replaces `sys.stderr`, to keep itself below what is printed.
-        print(f"line {line}: {code}: {remote.visible(message)}", file=sys.stderr)
+        print(f"line {line}: {code}: {visible(message)}", file=sys.stderr)
 
 
 def _publish_file(client: "Client", file: BufferedIOBase, as_json: bool) -> None:

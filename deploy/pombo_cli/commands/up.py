@@ -24,7 +24,9 @@ _PORT = click.IntRange(1, 65535)
 @click.option("--gateway-port", type=_PORT, default=3002, help="The gateway's port.")
 @click.option("--kafka-port", type=_PORT, default=9092, help="Kafka's port.")
 @click.option(
-    "--allow-local", is_flag=True, help="Let webhooks reach this machine, over HTTP and on any port."
+    "--allow-local",
+    is_flag=True,
+    help="Let webhooks, also customers', reach this machine, over HTTP and on any port.",
 )
 @click.option("--demo", is_flag=True, help="Also run sample traffic. Implies --allow-local.")
 def command(**options: Any) -> None:

@@ -13,8 +13,8 @@ from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from pombo.client import consuming
-from pombo.client.asynchronous import AsyncClient, Time
-from pombo.client.records import DeadLetter, Event, Message, Receipt
+from pombo.client.asynchronous import AsyncClient
+from pombo.client.records import Event, Message, Receipt
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -80,6 +80,16 @@ def _iterate(items: AsyncIterable[T]) -> Iterator[T]:
     iterator = aiter(items)
     while (item := _run(lambda: anext(iterator, None))) is not None:
         yield item
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, P], AsyncIterable[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    @functools.wraps(method)
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        return _iterate(method(self._async, *args, **kwargs))
+
+    return call
 
 
 @contextlib.contextmanager
@@ -148,6 +158,8 @@ class Client:
 
     close = _blocking(AsyncClient.aclose)
     publish = _blocking(AsyncClient.publish)
+    events = _iterating(AsyncClient.events)
+    get_event = _blocking(AsyncClient.get_event)
     create_subscription = _blocking(AsyncClient.create_subscription)
     list_subscriptions = _blocking(AsyncClient.list_subscriptions)
     get_subscription = _blocking(AsyncClient.get_subscription)
@@ -157,14 +169,26 @@ class Client:
     resume = _blocking(AsyncClient.resume)
     rewind = _blocking(AsyncClient.rewind)
     rotate_secret = _blocking(AsyncClient.rotate_secret)
+    retry = _blocking(AsyncClient.retry)
+    resend = _blocking(AsyncClient.resend)
+    send_test = _blocking(AsyncClient.send_test)
+    attempts = _iterating(AsyncClient.attempts)
     pull = _blocking(AsyncClient.pull)
     ack = _blocking(AsyncClient.ack)
     nack = _blocking(AsyncClient.nack)
     extend = _blocking(AsyncClient.extend)
     release = _blocking(AsyncClient.release)
+    dead_letters = _iterating(AsyncClient.dead_letters)
     replay = _blocking(AsyncClient.replay)
     replay_all = _blocking(AsyncClient.replay_all)
+    discard = _blocking(AsyncClient.discard)
+    customers = _iterating(AsyncClient.customers)
+    delete_customer = _blocking(AsyncClient.delete_customer)
+    create_customer_token = _blocking(AsyncClient.create_customer_token)
+    revoke_customer_tokens = _blocking(AsyncClient.revoke_customer_tokens)
     stats = _blocking(AsyncClient.stats)
+    get_settings = _blocking(AsyncClient.get_settings)
+    update_settings = _blocking(AsyncClient.update_settings)
 
     def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
         """See `AsyncClient.publish_many`."""
@@ -181,14 +205,14 @@ class Client:
 
     @contextlib.contextmanager
     def stream(
-        self, types: Sequence[str] | None = None, *, seat: str | None = None, last_event_id: str | None = None
+        self,
+        types: Sequence[str] | None = None,
+        *,
+        customer: str | None = None,
+        seat: str | None = None,
+        last_event_id: str | None = None,
     ) -> Iterator[Iterator[Event]]:
         """See `AsyncClient.stream`."""
-        with _entered(self._async.stream(types, seat=seat, last_event_id=last_event_id)) as events:
+        stream = self._async.stream(types, customer=customer, seat=seat, last_event_id=last_event_id)
+        with _entered(stream) as events:
             yield _iterate(events)
-
-    def dead_letters(
-        self, subscription_id: str | None = None, *, since: Time | None = None, until: Time | None = None
-    ) -> Iterator[DeadLetter]:
-        """See `AsyncClient.dead_letters`."""
-        return _iterate(self._async.dead_letters(subscription_id, since=since, until=until))

@@ -38,7 +38,7 @@ def segment(text: str) -> str:
 
 
 def query_string(**fields: object) -> str:
-    return "?" + urlencode(fields, errors="backslashreplace")
+    return "?" + urlencode(fields, errors="backslashreplace") if fields else ""
 
 
 def is_passing(error: PomboError) -> bool:
@@ -68,6 +68,15 @@ def refusal(status: int, body: bytes, retry_after: str = "") -> PomboError:
 
 def refusal_of(response: httpx.Response) -> PomboError:
     return refusal(response.status_code, response.content, response.headers.get("retry-after", ""))
+
+
+def _header_value(key: str) -> str:
+    if not (key and key.isascii() and key.isprintable() and key == key.strip()):
+        raise PomboError(
+            "invalid_idempotency_key",
+            "it is sent as a header: use printable ASCII, with no space at either end",
+        )
+    return key
 
 
 def _setting(given: str | None, argument: str) -> str:
@@ -125,14 +134,18 @@ class Connection:
         body: Mapping[str, Any] | bytes | None = None,
         *,
         repeatable: bool = True,
+        idempotency_key: str | None = None,
         wait_seconds: float = 0,
     ) -> bytes:
-        """The answer's body. A call that is not `repeatable` is sent again only if it surely did nothing."""
+        """The answer's body. A call that is not `repeatable`, and has no key, is sent again only if it surely did nothing."""
+        headers = {"authorization": self.authorization, "content-type": "application/json"}
+        if idempotency_key is not None:
+            headers["idempotency-key"], repeatable = _header_value(idempotency_key), True
         request = self.http.build_request(
             method,
             f"/v1/workspaces/{self.workspace}{path}",
             content=body if body is None or isinstance(body, bytes) else jsontext.encode(body),
-            headers={"authorization": self.authorization, "content-type": "application/json"},
+            headers=headers,
             timeout=self._timeout_seconds + wait_seconds,
         )
         for failures in itertools.count():

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+import traceback
 from collections import deque
 from collections.abc import Iterable
 from typing import Protocol, Self, TypedDict
@@ -51,7 +52,12 @@ class Leases(Protocol):
     async def ack(self, subscription_id: str, messages: Iterable[Message]) -> int: ...
 
     async def nack(
-        self, subscription_id: str, messages: Iterable[Message], *, delay_seconds: float
+        self,
+        subscription_id: str,
+        messages: Iterable[Message],
+        *,
+        delay_seconds: float,
+        reason: str | None = None,
     ) -> int: ...
 
     async def extend(
@@ -218,9 +224,10 @@ class Consumer:
     async def _retry(self, message: Message, failure: Exception) -> None:
         delay = min(self._retry_seconds * 2 ** min(message.delivery_count - 1, 20), _MAX_DELAY_SECONDS)
         log.error("handling %s failed; it waits %g s", message.event_id, delay, exc_info=failure)
+        reason = "".join(traceback.format_exception_only(failure)).strip()
         # Failing that, the message comes back when its lease ends.
         with contextlib.suppress(PomboError):
-            await self._client.nack(self._id, [message], delay_seconds=delay)
+            await self._client.nack(self._id, [message], delay_seconds=delay, reason=reason)
 
     async def _pull(self, seconds_left: float) -> None:
         """In a task of its own, which an interrupt does not cancel: its messages must be released."""

@@ -18,6 +18,7 @@ class Event(msgspec.Struct, kw_only=True, dict=True):
     time: datetime
     tenant: dict[str, str] | None = None
     idempotency_key: str | None = None
+    customer: str | None = None
     seat: str | None = None
     ordering_key: str | None = None
     deliver_at: datetime | None = None
@@ -65,6 +66,44 @@ class DeadLetter(msgspec.Struct):
         return msgspec.convert({**jsontext.decode(text), "event": event}, cls)
 
 
+class Outcome(msgspec.Struct, kw_only=True):
+    """What became of one request. `error` is None after a success, and `response` is the start of the answer."""
+
+    status: int | None
+    error: str | None
+    duration_ms: int
+    response: str | None
+
+
+class Attempt(Outcome, kw_only=True):
+    """One try of a delivery. For a pulled message, `response` is the reason of its nack."""
+
+    event_id: str
+    at: datetime
+
+
+class Delivery(msgspec.Struct):
+    """`state` is `scheduled`, `pending`, `delivered` or `dead`. The attempts are oldest first."""
+
+    subscription_id: str
+    state: str
+    attempts: list[Attempt]
+    next_attempt_at: datetime | None = None
+
+
+class EventHistory(msgspec.Struct):
+    event: Event
+    deliveries: list[Delivery]
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        members = jsontext.members(text)
+        event, deliveries = Event.parse(members["event"]), jsontext.decode(members["deliveries"])
+        for delivery in deliveries:
+            delivery["attempts"] = [{**each, "event_id": event.event_id} for each in delivery["attempts"]]
+        return cls(event, msgspec.convert(deliveries, list[Delivery]))
+
+
 class Accepted(msgspec.Struct):
     index: int
     event_id: str
@@ -91,7 +130,19 @@ class InputWarning(msgspec.Struct):
     message: str
 
 
+class Health(msgspec.Struct):
+    """`state` is `healthy`, or `failing` from the third failure in a row until a success."""
+
+    state: str
+    since: datetime | None
+    last_error: str | None
+    last_success_at: datetime | None
+    next_attempt_at: datetime | None
+
+
 class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """`paused_reason` is None, `user`, `gone` or `failing`. Only a webhook has `health`."""
+
     subscription_id: str
     name: str | None
     types: list[str]
@@ -99,10 +150,14 @@ class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
     delivery: dict[str, Any]
     created_at: datetime
     paused: bool
+    # An older server sends none. By a factory, the default is still written out, as the API writes it.
+    paused_reason: str | None = msgspec.field(default_factory=lambda: None)
     rewinding: bool
     depth: int
     scheduled: int
     oldest_pending_age_seconds: float
+    customer: str | None = None
+    health: Health | None = None
     signing_secret: str | None = None  # of a webhook, and only when it is created
     warnings: list[InputWarning] = []
 
@@ -117,3 +172,28 @@ class Stats(msgspec.Struct):
     dlq_inflow: int
     scheduled: int
     intake_lag_seconds: float | None
+
+
+class Settings(msgspec.Struct, omit_defaults=True):
+    """A workspace's. `portal` has `name`, `color` and `frame_origins`."""
+
+    notices: bool
+    unknown_types: str
+    event_retention_days: float | None
+    portal: dict[str, Any]
+    warnings: list[InputWarning] = []
+
+
+class Customer(msgspec.Struct):
+    """`subscriptions` is their number, and `health` is `failing` if any of them is."""
+
+    customer: str
+    subscriptions: int
+    depth: int
+    health: str
+
+
+class CustomerToken(msgspec.Struct):
+    token: str
+    expires_at: datetime
+    portal_url: str

@@ -1,0 +1,1 @@
+"""`AsyncClient`'s methods, in a class for each of the API's resources."""
