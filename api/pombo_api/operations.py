@@ -20,7 +20,7 @@ from pombo.errors import MisconfiguredError, PomboError, UnavailableError, subsc
 from pombo.model import ids, validation
 from pombo.runtime import failures, logs, turns
 from pombo.subscriptions import customers, registry
-from pombo_api.auth import permissions, token_cache
+from pombo_api.auth import permissions
 from pombo_api.auth.key_cache import Caller
 from pombo_api.auth.token_cache import Allowance, Token
 from pombo_api.http import cors, wire
@@ -120,6 +120,20 @@ class Call:
         """The customer to whom a list is narrowed: a token's own, whatever it asks for."""
         return self.customer or given
 
+    def customer_to_change(self, given: object) -> Any:
+        """The same for a write, which must not fall on another customer than the one that it names."""
+        if self.customer and given not in (None, self.customer):
+            raise PomboError("forbidden", "a token acts for its own customer: leave out customer")
+        return self.customer or given
+
+    @property
+    def base_url(self) -> str:
+        """With its last slash."""
+        base = self.request.base_url
+        if self.request.headers.get("x-forwarded-proto") == "https":  # a secure page may not open an http URL
+            base = base.replace(scheme="https")
+        return str(base)
+
     async def fields(self) -> dict[str, Any]:
         return validation.parse_object(await wire.read_body(self.request))
 
@@ -157,7 +171,7 @@ class Call:
         try:
             self.caller = await self.services.keys.by_hash(token.key_hash)
         except PomboError as error:
-            raise token_cache.invalid() if error.status == 401 else error from None
+            raise tokens.invalid() if error.status == 401 else error from None
         workspace, operation = self.caller.key.workspace, self.operation
         turns.workspace.set(workspace)
         self.allowance = self.services.tokens.allowance(workspace, token.customer)

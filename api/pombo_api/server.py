@@ -27,13 +27,16 @@ from pombo_api.routes import (
     admin,
     channels,
     console,
+    customers,
     dead_letters,
+    endpoints,
     events,
     probes,
     pull,
     sse,
     subscriptions,
     websocket,
+    workspace_settings,
 )
 from pombo_api.services import Services
 
@@ -42,7 +45,7 @@ log = logging.getLogger(__name__)
 _BUSIEST = (events.publish, pull.pull, pull.ack)
 OPERATIONS = [
     operation
-    for module in (events, pull, subscriptions, websocket, dead_letters, sse, channels, admin, probes)
+    for module in (events, pull, subscriptions, endpoints, websocket, dead_letters, sse, customers, workspace_settings, channels, admin, probes)
     for operation in module.route.operations
 ]
 _FOR_CUSTOMERS = [

@@ -5,6 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from pombo.accounts.activity import ActivityLog
+from pombo.accounts.cursors import Cursors
 from pombo.destinations.registry import Destinations
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
@@ -17,6 +18,7 @@ from pombo_api.auth.key_cache import KeyCache
 from pombo_api.auth.rate_limit import EventBudgets
 from pombo_api.auth.settings_cache import SettingsCache
 from pombo_api.auth.token_cache import TokenCache
+from pombo_api.auth.trial_limits import TrialLimits
 from pombo_api.consume.connections import HeldConnections
 from pombo_api.consume.pull import PullConsumers
 from pombo_api.consume.tail import Tails
@@ -43,6 +45,8 @@ class Services:
         self.tokens = TokenCache(db)
         self.workspace_settings = SettingsCache(db)
         self.event_budgets = EventBudgets()
+        self.trial_limits = TrialLimits()
+        self.cursors = Cursors(db)
         self.connections = HeldConnections(settings.max_streams, stop)
         self.consumers = PullConsumers(db)
         self.tails = Tails(db)
@@ -58,6 +62,7 @@ class Services:
             self.activity.run(),
             self.keys.run(),
             self.connections.run(),
+            self.connections.watch_tokens(self.db),
             self.consumers.run(),
             self.tails.run(),
         ]

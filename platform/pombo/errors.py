@@ -11,7 +11,8 @@ STATUS_OF_CODE = {
         404: "subscription_not_found dead_event_not_found event_not_found channel_not_found not_found",
         405: "method_not_allowed",
         408: "request_timeout",
-        409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists",
+        409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists "
+        "idempotency_key_reused",
         413: "payload_too_large",
         426: "upgrade_required",
         429: "rate_limited too_many_streams",

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from pombo.errors import UnavailableError
-from pombo.model.ids import floor_at, time_of
+from pombo.model.ids import floor_at, milliseconds_of, time_of
 from pombo.postgres import partitions
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
 from pombo.sources import dedupe
+from pombo.subscriptions import repeats
 
 _BATCH = 10_000
 _TIMEOUT_SECONDS = 30
@@ -18,7 +19,8 @@ _TIMEOUT_SECONDS = 30
 _HAS_DELIVERIES = """
     SELECT true FROM pombo.queues q, LATERAL (
         SELECT FROM pombo.backlog b WHERE b.subscription = q.subscription
-        AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending LIMIT 1"""
+        AND first_id >= $1 AND first_id < $2 AND envelope IS NULL LIMIT 1) pending
+    WHERE q.depth + q.scheduled > 0 LIMIT 1"""
 
 # Writes only a change, so that an idle Pombo uses no transaction id.
 _MOVE_HORIZON = """
@@ -45,13 +47,18 @@ async def _purge_discarded(db: Database) -> None:
 
 async def _expire_deliveries(db: Database, horizon: str, dead_before: datetime) -> None:
     rows = await db.fetch(
+        # The first part reads every queue, and so runs only where events expire at all.
         """SELECT subscription FROM pombo.queues q
-           WHERE (depth + scheduled > 0 AND (SELECT first_id FROM pombo.backlog b WHERE b.subscription = q.subscription
-                                             AND first_id < $1 AND envelope IS NULL ORDER BY first_id LIMIT 1) IS NOT NULL)
-              OR (dead_letters > 0
-                  AND (SELECT min(dead_at) FROM pombo.dead_letters d WHERE d.subscription = q.subscription) < $2)""",
+           WHERE $3 AND depth + scheduled > 0
+             AND (SELECT first_id FROM pombo.backlog b WHERE b.subscription = q.subscription
+                  AND first_id < $1 AND envelope IS NULL ORDER BY first_id LIMIT 1) IS NOT NULL
+           UNION
+           SELECT subscription FROM pombo.queues q
+           WHERE dead_letters > 0
+             AND (SELECT min(dead_at) FROM pombo.dead_letters d WHERE d.subscription = q.subscription) < $2""",
         horizon,
         dead_before,
+        milliseconds_of(horizon) > 0,
         timeout_seconds=_TIMEOUT_SECONDS,
     )
     for (subscription,) in rows:
@@ -78,7 +85,11 @@ async def run_once(db: Database, settings: Settings) -> None:
         partial(_purge_discarded, db),
         partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),
         partial(_delete, db, "provider_receipts", "received_at < $1", now - dedupe.kept_for(settings)),
-        partial(_delete, db, "tickets", "expires_at < $1", now),
+        *(
+            partial(_delete, db, table, "expires_at < $1", now)
+            for table in ("tickets", "customer_tickets", "customer_tokens")
+        ),
+        partial(_delete, db, "subscription_answers", "created_at < $1", now - repeats.KEPT_FOR),
         partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),
         partial(partitions.ACTIVITY.drop_before, db, logs_cutoff),
         partial(partitions.EVENTS.drop_before, db, events_cutoff, _HAS_DELIVERIES, time_of(horizon)),

@@ -46,14 +46,14 @@ NEEDS = {
         "DELETE /v1/admin/keys/{id}",
     },
     "event.publish": {"POST /events"},
-    "event.read": {"GET /events", "GET /events/{event_id}"},
-    "subscription.read": {"GET /subscriptions", "GET /subscriptions/{subscription_id}"},
+    "event.read": {"GET /events", "GET /events/{event_id}", "GET /subscriptions/{subscription_id}/attempts"},
+    "subscription.read": {"GET /subscriptions", "GET /subscriptions/{subscription_id}", "GET /customers"},
     "subscription.write": {
         "POST /subscriptions",
         *(f"{method} /subscriptions/{{subscription_id}}" for method in ("PATCH", "DELETE")),
         *(
             f"POST /subscriptions/{{subscription_id}}/{verb}"
-            for verb in ("rotate-secret", "pause", "resume", "rewind")
+            for verb in ("rotate-secret", "pause", "resume", "rewind", "retry", "test")
         ),
     },
     "subscription.consume": {
@@ -64,8 +64,10 @@ NEEDS = {
         ),
     },
     "dead.read": {"GET /dead"},
-    "dead.replay": {"POST /dead/replay", "POST /dead/{event_id}/replay"},
-    "stats.read": {"GET /stats", "GET /usage"},
+    "dead.replay": {"POST /dead/replay", "POST /dead/{event_id}/replay", "POST /dead/discard", "POST /subscriptions/{subscription_id}/resend"},
+    "stats.read": {"GET /stats", "GET /usage", "GET /settings"},
+    "settings.write": {"PATCH /settings"},
+    "customer.write": {"DELETE /customers/{customer}", "POST /customers/{customer}/tokens", "DELETE /customers/{customer}/tokens"},
     "activity.read": {"GET /activity"},
     "ticket.create": {"POST /tickets"},
     "channel.write": {
@@ -185,7 +187,7 @@ async def test_a_route_needs_its_own_permission_and_no_other(routes, http, tenan
                 assert verdict(await route.call(http, only.key, workspace=tenant.workspace)) is None
                 refusal = await route.call(http, others.key, workspace=tenant.workspace)
                 assert verdict(refusal) == "forbidden" and permission in refusal.text
-    assert set(keys.PERMISSIONS) - set((await new_key()).permissions) == {"events:channel.write"}
+    assert set(keys.PERMISSIONS) - set((await new_key()).permissions) == {"events:channel.write", "events:event.erase"}
 
 
 async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tenant, new_tenant):
@@ -193,12 +195,14 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
     inbox = await owner.subscribe(mode="websocket")
     doomed = await owner.subscribe(retry={"max_attempts": 1})
     expect(await owner.http.put(f"/channels/waha/{identity}", json={}), 200)
+    its_customers = await owner.subscribe("none", customer=(customer := f"c{secrets.token_hex(6)}"))
+    token = expect(await owner.http.post(f"/customers/{customer}/tokens"), 201)["token"]
     event_id = await owner.publish()
     await asyncio.gather(owner.receive(inbox), owner.receive(doomed))
     expect(await owner.http.post(owner.path(doomed) + "/nack", json={"ids": [event_id]}), 200)
 
     async def belongings():
-        paths = ("/events", f"/events/{event_id}", "/dead", "/channels")
+        paths = ("/events", f"/events/{event_id}", "/dead", "/channels", "/customers", "/settings")
         listed = expect(await owner.http.get("/subscriptions"), 200)["subscriptions"]
         steady = [{**each, "oldest_pending_age_seconds": 0} for each in listed]
         return [steady, *[expect(await owner.http.get(path), 200) for path in paths]]
@@ -209,8 +213,10 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         "event_id": event_id,
         "provider": "waha",
         "identity": identity,
+        "customer": customer,
     }
-    bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release")}
+    bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release", "resend", "discard")}
+    bodies["settings"] = {"notices": True}
     bodies["rewind"] = {"since": "2020-01-01T00:00:00Z"}
     for route in routes:
         if not route.in_workspace:
@@ -219,11 +225,11 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         assert named <= set(names), f"give the owner something for {route.name}"
         body = bodies.get(route.path.rpartition("/")[2])
         response = await route.call(http, tenant.key, json=body, workspace=tenant.workspace, **names)
-        if named:
+        if named - {"customer"}:  # any id names a customer, of the caller's own workspace
             status, code = error_of(response)
             assert status == 404 or (route.method, code) == ("PUT", "channel_taken"), route.name
         else:
-            theirs = (owner.workspace, owner.key_id, identity, event_id, inbox["subscription_id"])
+            theirs = (owner.workspace, owner.key_id, identity, event_id, inbox["subscription_id"], customer)
             assert not [name for name in theirs if name in response.text], route.name
     selection = {"subscription_id": doomed["subscription_id"]}
     assert event_id not in (await tenant.http.get("/dead", params=selection)).text
@@ -231,6 +237,23 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
     foreign_stream = (await ticket_url(tenant)).replace(tenant.workspace, owner.workspace)
     assert error_of(await http.get(foreign_stream)) == (403, "forbidden")
     assert await belongings() == before and before[3]["dead"]
+    expect(await owner.http.get(owner.path(its_customers), headers=as_key(token)), 200)
+
+
+async def test_a_key_with_the_earlier_defaults_gains_the_new_ones(db, tenant, new_key):
+    earlier = [name for name in keys.PERMISSIONS[:11] if name != "events:channel.write"]
+
+    async def stored_with(permissions):
+        key = await new_key()
+        await db.fetch("UPDATE pombo.keys SET permissions = $2 WHERE id = $1", key.key_id, permissions)
+        response = await tenant.http.post("/customers/acme/tokens", headers=as_key(key.key))
+        [listed] = [each for each in await keys.list_all(db, tenant.workspace) if each.key_id == key.key_id]
+        return response.status_code, set(listed.permissions)
+
+    assert await stored_with(earlier) == (201, set(keys.DEFAULT_PERMISSIONS))
+    assert await stored_with([*earlier, "events:channel.write"]) == (201, set(keys.PERMISSIONS) - {"events:event.erase"})
+    for chosen in (earlier[1:], [*earlier, "events:settings.write"]):
+        assert await stored_with(chosen) == (403, set(chosen))
 
 
 async def test_a_publishable_key_streams_only_from_its_origins(tenant, new_key):

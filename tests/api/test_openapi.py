@@ -172,9 +172,10 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
         "id": other.workspace,
         "provider": "waha",
         "identity": tenant.workspace,
+        "customer": "acme",
     }
     spare = {
-        "rotate_secret": {"subscription_id": hook["subscription_id"]},
+        **{name: {"subscription_id": hook["subscription_id"]} for name in ("rotate_secret", "send_test")},
         "patch_subscription": {"subscription_id": changed["subscription_id"]},
         "delete_subscription": {"subscription_id": doomed["subscription_id"]},
         **{
@@ -206,7 +207,7 @@ def fuzz(world, operation, mode, examples, statuses):
 
 def turn(operation):
     """Calls go before those that remove what they work on."""
-    return {"get": 0, "delete": 3}.get(operation.method, 2 if operation.path.endswith("/dead/replay") else 1)
+    return {"get": 0, "delete": 3}.get(operation.method, 2 if operation.path.endswith(("/dead/replay", "/dead/discard")) else 1)
 
 
 async def test_schemathesis_finds_no_failure_and_no_mismatch(world):

@@ -37,10 +37,6 @@ class Allowance:
     places: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
 
 
-def invalid() -> PomboError:
-    return PomboError("invalid_credentials", "this token is unknown, expired or revoked: ask for a new one")
-
-
 class TokenCache:
     """A token is looked up when it is used and was not for a moment, so those that lie idle cost nothing."""
 
@@ -64,7 +60,7 @@ class TokenCache:
         ):
             if not (found := await tokens.find(self._db, hash)):
                 self._tokens.pop(hash, None)
-                raise invalid()
+                raise tokens.invalid()
             token = self._tokens[hash] = Token(
                 hash, found.key_hash, found.customer, found.read_only, now + found.seconds_left, now
             )

@@ -5,24 +5,29 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from starlette.requests import HTTPConnection
 from starlette.types import Receive
 
-from pombo.errors import PomboError
+from pombo.accounts import tokens
+from pombo.errors import PomboError, UnavailableError
+from pombo.postgres.pool import Database
 from pombo.runtime import http
 from pombo.runtime.tasks import wait_until_set
 from pombo_api.auth.key_cache import Caller
+from pombo_api.auth.token_cache import TRUST_SECONDS, Token
 
 _STALL_SECONDS = 10  # a reader that takes nothing for this long is cut off
 _LAST_BYTES_SECONDS = 1  # the same, once its stream has ended
 _CHECK_SECONDS = 0.5
+_MIN_CUSTOMER_STREAMS = 10
 
 
 class HeldConnection:
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: Caller, token: Token | None = None) -> None:
         self.caller = caller
+        self.token = token
         self.ended = False
         self.woken = asyncio.Event()
 
@@ -71,8 +76,14 @@ class HeldConnections:
         self._stop = stop
         self._all: set[HeldConnection] = set()
         self._streams: Counter[str | None] = Counter()
+        self._max_customer_streams = max(_MIN_CUSTOMER_STREAMS, max_streams // 10)
+        self._customer_streams: Counter[tuple[str | None, str | None]] = Counter()
 
-    def check_room(self, caller: Caller) -> None:
+    def check_room(self, caller: Caller, customer: str | None = None) -> None:
+        if customer and self._customer_streams[caller.key.workspace, customer] >= self._max_customer_streams:
+            raise PomboError(
+                "too_many_streams", f"a customer may have {self._max_customer_streams} streams open: close one"
+            )
         if self._streams[caller.key.workspace] >= self._max_streams:
             raise PomboError(
                 "too_many_streams", f"a workspace may have {self._max_streams} streams open: close one"
@@ -88,21 +99,26 @@ class HeldConnections:
             self._all.discard(held)
 
     @contextmanager
-    def poll(self, caller: Caller) -> Iterator[HeldConnection]:
-        with self._watch(held := HeldConnection(caller)):
+    def poll(self, caller: Caller, token: Token | None) -> Iterator[HeldConnection]:
+        with self._watch(held := HeldConnection(caller, token)):
             yield held
 
     @contextmanager
-    def stream(self, caller: Caller, connection: HTTPConnection) -> Iterator[Stream]:
+    def stream(self, caller: Caller, connection: HTTPConnection, customer: str | None = None) -> Iterator[Stream]:
         """Call `check_room` first, with no await between."""
         stream = Stream(caller, connection)
         self._streams[caller.key.workspace] += 1
+        owner = caller.key.workspace, customer
+        self._customer_streams[owner] += 1
         caller.open_streams += 1
         try:
             with self._watch(stream):
                 yield stream
         finally:
             self._streams[caller.key.workspace] -= 1
+            self._customer_streams[owner] -= 1
+            if not self._customer_streams[owner]:
+                del self._customer_streams[owner]
             caller.open_streams -= 1
             stream.release()
 
@@ -117,3 +133,14 @@ class HeldConnections:
                     held.end()
                 if isinstance(held, Stream):
                     held.cut_if_stalled()
+
+    async def watch_tokens(self, db: Database) -> None:
+        """End the long polls whose token has expired or was revoked, with one query for all."""
+        while True:
+            await asyncio.sleep(TRUST_SECONDS)
+            if polls := [(held, held.token.hash) for held in self._all if held.token]:
+                with suppress(UnavailableError):
+                    ended = await tokens.ended_among(db, list({hash for _, hash in polls}))
+                    for held, hash in polls:
+                        if hash in ended:
+                            held.end()

@@ -1,5 +1,6 @@
 """The OpenAPI document, from the routes' declarations."""
 
+from pombo.model.events import SEAT_PATTERN
 import inspect
 import re
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _PATH_PARAMETERS = {
     "workspace": _WORKSPACE,
     "subscription_id": schemas.text("sub_" + ULID_PATTERN, description="A subscription's id."),
     "event_id": schemas.EVENT_ID | {"description": "An event's id."},
+    "customer": schemas.text(SEAT_PATTERN, description="The workspace's own id for a customer."),
     "id": {"type": "string", "minLength": 1, "description": "The id of the workspace or the key."},
     "provider": {"type": "string", "enum": list(providers.BY_NAME), "description": "A provider's name."},
     "identity": {
@@ -37,9 +39,21 @@ _QUERY_PARAMETERS = {
     "cursor": "The `next_cursor` of the page before.",
     "type": "`*`, a type, or a prefix ending in `.*`.",
     "seat": "Only this seat's.",
+    "customer": "Only this customer's. A customer's token always gets its own.",
+    "health": "Only those with a subscription that is failing, or that its breaker has paused.",
+    "idempotency_key": "Only those published with this idempotency key.",
+    "ordering_key": "Only those with this ordering key.",
+    "filter": "A CEL expression over the envelope, named `event`. A page may then be short, and not the last.",
+    "outcome": "Only the attempts that ended so.",
     "subscription_id": "Only this subscription's.",
     "workspace": "Only this workspace's.",
     "last_event_id": "Start just after this `id:` of an earlier stream. The header `Last-Event-ID` wins.",
+}
+_HEADERS = {
+    "open_account_stream": {"Last-Event-ID": "Start just after this `id:` of an earlier stream."},
+    "create_subscription": {
+        "Idempotency-Key": "For a day, the same key and body from the same credential get the same answer."
+    },
 }
 _SECURITY_SCHEMES = {
     "key": {
@@ -52,6 +66,11 @@ _SECURITY_SCHEMES = {
         "in": "header",
         "name": "Sec-WebSocket-Protocol",
         "description": "`inovacc.v1, bearer.apb_…`, sent from one of the key's origins.",
+    },
+    "customer": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A customer's token, `act_…`, from any origin. It reaches only what is that customer's.",
     },
     "operator": {"type": "http", "scheme": "bearer", "description": "An operator key, `aop_…`."},
     "ticket": {"type": "apiKey", "in": "query", "name": "ticket", "description": "From `POST …/tickets`."},
@@ -86,7 +105,8 @@ def _security(operation: Operation) -> list[dict[str, list[str]]]:
         return [{}, {"metrics": []}] if operation.path == "/metrics" else []
     if operation.needs in ("operator", "ticket"):
         return [{operation.needs: []}]
-    return [{"key": []}, {"publishable": []}] if operation.for_pages else [{"key": []}]
+    accepted = {"key": True, "publishable": operation.for_pages, "customer": operation.for_customers}
+    return [{scheme: []} for scheme, is_accepted in accepted.items() if is_accepted]
 
 
 def _parameters(operation: Operation) -> list[Schema]:
@@ -107,16 +127,8 @@ def _parameters(operation: Operation) -> list[Schema]:
         if name != "ticket":  # a security scheme
             description = _QUERY_PARAMETERS.get(name, schema.get("description", ""))
             parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
-    if operation.needs == "ticket":
-        description = "Start just after this `id:` of an earlier stream."
-        parameters.append(
-            {
-                "name": "Last-Event-ID",
-                "in": "header",
-                "description": description,
-                "schema": {"type": "string"},
-            }
-        )
+    for name, description in _HEADERS.get(operation.handler.__name__, {}).items():
+        parameters.append({"name": name, "in": "header", "description": description, "schema": {"type": "string"}})
     return parameters
 
 
@@ -124,9 +136,11 @@ def _request_body(operation: Operation, named: dict[str, Schema]) -> Schema:
     """An empty body counts as `{}`, so a body is required when `{}` would not do."""
     name, media_types = schemas.name_of(operation.body), [_JSON]
     if operation.handler.__name__ == "patch_subscription":
-        name, media_types = "SubscriptionPatch", ["application/merge-patch+json", _JSON]
+        name = "SubscriptionPatch"
+    if name in ("SubscriptionPatch", "SettingsPatch"):
+        media_types = ["application/merge-patch+json", _JSON]
     content = {"schema": schemas.reference(name), "example": examples.EXAMPLES[name]}
-    required = bool(named[name].get("required") or "oneOf" in named[name])
+    required = bool(named[name].get("required") or named[name].keys() & {"oneOf", "anyOf"})
     return {"required": required, "content": dict.fromkeys(media_types, content)}
 
 

@@ -77,6 +77,13 @@ _EVENTS = {
     "event": reference("Draft"),
     "events": {"type": "array", "items": reference("Draft"), "minItems": 1, "maxItems": MAX_EVENTS},
 }
+_DISCARDED: dict[str, Schema] = {
+    "subscription_id": text("sub_" + ULID_PATTERN),
+    "ids": _HANDLES["ids"],
+    "since": _TIME,
+    "until": _TIME,
+}
+_NO_BREAKER = {"type": "boolean", "enum": [False]}
 _FILTER = {
     "type": "string",
     "maxLength": 1024,
@@ -100,8 +107,14 @@ _FIELDS: dict[str, dict[str, Schema]] = {
         "idempotency_key": _or_null(_KEY),
         "ordering_key": _or_null(_KEY),
         "seat": _or_null(text(SEAT_PATTERN)),
+        "customer": _or_null(text(SEAT_PATTERN)),
         "deliver_at": _or_null(_TIME | {"description": f"At most {MAX_DELAY.days} days ahead."}),
     },
+    "TestEvent": {
+        "type": _or_null(text(TYPE_PATTERN, maxLength=128, description="By default `pombo.test`.")),
+        "data": {"description": f"Any JSON value, of at most {MAX_DATA_BYTES['advanced']} bytes."},
+    },
+    "Discard": _nullable(_DISCARDED),
     "Accepted": {"event_id": EVENT_ID},
     "Rejected": {"code": {"type": "string", "enum": list(REJECTION_CODES)}},
     **{name: _nullable(_HANDLES) for name in ("Ack", "Nack", "Extend")},
@@ -109,12 +122,14 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     "NewSpec": {"filter": _or_null(_FILTER)},
     "NewWebhook": {
         "url": {"type": "string", "description": "Public HTTPS on port 443, without credentials."},
+        "breaker": {"anyOf": [reference("NewBreaker"), _NO_BREAKER, {"type": "null"}]},
         "secret": _or_null(
             text("whsec_[A-Za-z0-9+/]{22,171}={0,2}", description="By default Pombo makes one.")
         ),
     },
 }
 _WHOLES: dict[str, Schema] = {
+    "Discard": {"anyOf": _either(**_DISCARDED)},
     "Publication": {"oneOf": _either(**_EVENTS)},
     "Draft": {"description": "An event that breaks these rules is listed in `rejected`; the others go on."},
     "NewSpec": {"description": "What to subscribe to, and how it is delivered."},
@@ -141,9 +156,10 @@ def _subscription_patch(named: dict[str, Schema]) -> Schema:
         leave_out=("mode", "ordered", "secret"),
         retry=_patch_of(named["WebhookRetry"]),
         batch=_patch_of(named["NewBatch"]),
+        breaker={"anyOf": [_patch_of(named["NewBreaker"]), _NO_BREAKER, {"type": "null"}]},
         headers=headers | {"additionalProperties": _or_null(headers["additionalProperties"])},
     )
-    return _patch_of(named["NewSpec"], delivery=delivery)
+    return _patch_of(named["NewSpec"], leave_out=("customer",), delivery=delivery)
 
 
 def _reachable(schema: Any, named: dict[str, Schema]) -> set[str]:

@@ -19,6 +19,7 @@ from pombo_api.operations import SUBSCRIPTION, Call, Router
 route = Router("pull")
 
 _Names = Annotated[list[str], Meta(min_length=1, max_length=1000)]
+_MAX_REASON_BYTES = 1024
 _LIMITS = dict.fromkeys(("max", "lease_seconds", "wait_seconds", "delay_seconds"), "invalid_limit")
 _ERRORS = "wrong_delivery_mode invalid_id"  # of the calls that name messages
 
@@ -48,6 +49,12 @@ class PullRequest(validation.Strict):
 
 class Nack(Ack):
     delay_seconds: Annotated[float, Meta(ge=0, le=30 * 86_400)] = 0
+    reason: Annotated[str, Meta(description="Up to 1 KiB, shown as the attempt's `response`.")] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reason and len(self.reason.encode()) > _MAX_REASON_BYTES:
+            raise ValueError(f"reason may have at most {_MAX_REASON_BYTES} bytes")
 
 
 class Extend(Ack):
@@ -110,6 +117,8 @@ def _pulled(leases: Leases, acked: int | None) -> bytes:
     body=PullRequest,
     answer=Pulled,
     errors=_ERRORS + " invalid_limit",
+    for_customers=True,
+    waits=True,
 )
 async def pull(call: Call) -> Response:
     """Lease the oldest available messages, waiting for one if asked to. It can first acknowledge others."""
@@ -122,7 +131,7 @@ async def pull(call: Call) -> Response:
     acked = leases.acked if wanted.ack else None
     # A handler outlives its client, and messages that nobody receives must not use an attempt.
     if not leases.messages and wanted.wait_seconds:
-        with call.services.connections.poll(call.caller) as held:
+        with call.services.connections.poll(call.caller, call.token) as held:
             async with background(held.end_on_disconnect(call.request.receive)):
                 leases = await consumers.wait_for(
                     consumer, wanted.max, wanted.lease_seconds, held, wanted.wait_seconds
@@ -132,7 +141,7 @@ async def pull(call: Call) -> Response:
     return Response(_pulled(leases, acked), media_type="application/json")
 
 
-@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS)
+@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS, for_customers=True)
 async def ack(call: Call) -> Acked:
     """Finish messages that were handed out, also after their lease."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
@@ -146,12 +155,14 @@ async def ack(call: Call) -> Acked:
     body=Nack,
     answer=Nacked,
     errors=_ERRORS + " invalid_limit",
+    for_customers=True,
 )
 async def nack(call: Call) -> Nacked:
     """End leases, and make the messages available after a delay."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
     wanted = await call.body(Nack, **_LIMITS)
-    return Nacked(await ledger.nack(call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds))
+    reason = wanted.reason and wanted.reason.replace("\0", "\ufffd")  # which Postgres cannot store
+    return Nacked(await ledger.nack(call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds, reason=reason))
 
 
 @route(
@@ -161,6 +172,7 @@ async def nack(call: Call) -> Nacked:
     body=Extend,
     answer=Extended,
     errors=_ERRORS + " invalid_limit",
+    for_customers=True,
 )
 async def extend(call: Call) -> Extended:
     """Move the end of leases to `lease_seconds` from now."""
@@ -170,7 +182,7 @@ async def extend(call: Call) -> Extended:
     return Extended(await ledger.extend(call.db, consumer.subscription, wanted.handles(), seconds))
 
 
-@route("POST", SUBSCRIPTION + "/release", "subscription.consume", body=Ack, answer=Released, errors=_ERRORS)
+@route("POST", SUBSCRIPTION + "/release", "subscription.consume", body=Ack, answer=Released, errors=_ERRORS, for_customers=True)
 async def release(call: Call) -> Released:
     """End the leases of messages that were not tried. They keep their place, and no attempt is counted."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)

@@ -11,6 +11,7 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from pombo.accounts import tickets
+from pombo.accounts.cursors import Seal
 from pombo.errors import PomboError, UnavailableError
 from pombo.model import ids, validation
 from pombo.runtime.tasks import background
@@ -48,10 +49,7 @@ async def create_ticket(call: Call) -> IssuedTicket:
     ticket, expires_at = await tickets.create(
         call.db, call.caller.key.key_id, await call.body(tickets.NewTicket)
     )
-    base = call.request.base_url
-    if call.request.headers.get("x-forwarded-proto") == "https":  # a secure page may not open an http URL
-        base = base.replace(scheme="https")
-    return IssuedTicket(ticket, expires_at, f"{base}accounts/{call.workspace}/events?ticket={ticket}")
+    return IssuedTicket(ticket, expires_at, f"{call.base_url}accounts/{call.workspace}/events?ticket={ticket}")
 
 
 @route(
@@ -76,17 +74,25 @@ async def open_account_stream(call: Call) -> Response:
         if call.caller.key.workspace != call.workspace:
             raise PomboError("forbidden", "this ticket belongs to another workspace")
         permissions.check_enabled(call.caller)
-        stream = _Stream(call, ticket, await _start(call))
+        stream = _Stream(call, ticket, await _start(call, ticket.customer))
     except UnavailableError:
         # `EventSource` gives up for good on any other status.
         return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
-    call.services.connections.check_room(call.caller)
+    call.services.connections.check_room(call.caller, ticket.customer)
     return Response(headers=_HEADERS, media_type=_MEDIA_TYPE) if call.request.method == "HEAD" else stream
 
 
-async def _resume_point(call: Call, last_id: str, present: int) -> int | None:
-    if ulid := ids.ulid_of(last_id):
-        return await reader.position_of(call.db, call.workspace, ulid)
+async def _place_of_event(call: Call, ulid: str, customer: str | None) -> int | None:
+    seq = await reader.position_of(call.db, call.workspace, ulid)
+    if seq is None or customer is None:
+        return seq
+    found = await reader.read_after(call.db, call.workspace, seq - 1, 1)
+    return seq if found and found[0][1].customer == customer else None
+
+
+async def _place_of_position(call: Call, last_id: str, present: int, seal: Seal | None) -> int | None:
+    if seal:
+        last_id = f"pos_{seal.open(last_id.removeprefix('pos_'))}_{call.workspace}"
     if not (match := _POSITION.fullmatch(last_id)) or match[2] != call.workspace:
         return None
     seq = int(match[1])
@@ -111,13 +117,18 @@ class _Start(NamedTuple):
     notice: str = "position"
 
 
-async def _start(call: Call) -> _Start:
+async def _start(call: Call, customer: str | None) -> _Start:
     present = await reader.last_seq(call.db, call.workspace)
-    here = f"pos_{present}_{call.workspace}"
+    seal = await call.services.cursors.seal_for(call.workspace, customer) if customer else None
+    here = f"pos_{seal.close(str(present))}" if seal else f"pos_{present}_{call.workspace}"
     last_id = call.request.headers.get("last-event-id") or call.query.last_event_id
     if not last_id:
         return _Start(present, present, here)
-    if (seq := await _resume_point(call, last_id, present)) is None:
+    if ulid := ids.ulid_of(last_id):
+        seq = await _place_of_event(call, ulid, customer)
+    else:
+        seq = await _place_of_position(call, last_id, present, seal)
+    if seq is None:
         return _Start(present, present, here, "reset")
     return _Start(present, seq, last_id)
 
@@ -129,7 +140,7 @@ class _Stream(Response):
         self._call, self._ticket, self._start = call, ticket, start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._call.services.connections.stream(self._call.caller, self._call.request) as stream:
+        with self._call.services.connections.stream(self._call.caller, self._call.request, self._ticket.customer) as stream:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             async with (
                 background(stream.end_on_disconnect(receive)),

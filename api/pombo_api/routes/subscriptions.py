@@ -1,12 +1,14 @@
 """Creating and steering subscriptions."""
 
+from pombo.errors import PomboError
+from pombo.subscriptions.repeats import Repeats
 from typing import Annotated, Any
 
 import msgspec
 
-from pombo.model import validation
+from pombo.model import times, validation
 from pombo.store import rewinds
-from pombo.subscriptions import registry, secrets, specs
+from pombo.subscriptions import customers, registry, secrets, specs
 from pombo.subscriptions.registry import Subscription
 from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
@@ -16,6 +18,10 @@ _SPEC_ERRORS = (
     "invalid_subscription invalid_delivery invalid_url url_not_https url_has_credentials url_port_not_allowed "
     "url_destination_blocked signing_unavailable"
 )
+
+
+class SubscriptionQuery(validation.Strict):
+    customer: validation.Customer | None = None
 
 
 class SubscriptionList(msgspec.Struct):
@@ -38,31 +44,41 @@ class NewSecret(msgspec.Struct):
     status=201,
     body=specs.NewSpec,
     answer=Subscription,
-    errors=_SPEC_ERRORS + " too_many_subscriptions",
+    errors=_SPEC_ERRORS + " too_many_subscriptions idempotency_key_reused",
+    for_customers=True,
 )
 async def create_subscription(call: Call) -> Subscription:
     """Subscribe to the events published from now on. A webhook's signing secret is shown only here."""
-    services, settings, fields = call.services, call.services.settings, await call.fields()
+    services, settings, fields, token = call.services, call.services.settings, await call.fields(), call.token
+    if token:
+        fields["customer"] = call.customer_to_change(fields.get("customer"))
+        if isinstance(delivery := fields.get("delivery"), dict) and delivery.get("mode") == "websocket":
+            raise PomboError("forbidden", "a customer's token makes webhook and pull subscriptions only")
+    repeats = None
+    if key := call.request.headers.get("idempotency-key"):
+        repeats = Repeats(services.cipher, token.hash.hex() if token else call.caller.key.key_id, key, fields)
     limit = settings.max_customer_subscriptions if fields.get("customer") else settings.max_subscriptions
     return await registry.create(
-        call.db, services.cipher, services.destinations, call.workspace, fields, limit
+        call.db, services.cipher, services.destinations, call.workspace, fields, limit, repeats, token.hash if token else None
     )
 
 
-@route("GET", WORKSPACE + "/subscriptions", "subscription.read", answer=SubscriptionList)
+@route(
+    "GET", WORKSPACE + "/subscriptions", "subscription.read", query=SubscriptionQuery, answer=SubscriptionList, for_customers=True
+)
 async def list_subscriptions(call: Call) -> SubscriptionList:
-    """List subscriptions, oldest first."""
-    return SubscriptionList(await registry.list_all(call.db, call.workspace))
+    """List the workspace's own subscriptions, or one customer's, oldest first."""
+    return SubscriptionList(await registry.list_all(call.db, call.workspace, call.customer_for(call.query.customer)))
 
 
-@route("GET", SUBSCRIPTION, "subscription.read", answer=Subscription)
+@route("GET", SUBSCRIPTION, "subscription.read", answer=Subscription, for_customers=True)
 async def get_subscription(call: Call) -> Subscription:
     """A subscription, with its depth."""
     return await registry.get(call.db, call.workspace, call.subscription)
 
 
 @route(
-    "PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription, errors=_SPEC_ERRORS
+    "PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription, errors=_SPEC_ERRORS, for_customers=True
 )
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
@@ -76,7 +92,7 @@ async def patch_subscription(call: Call) -> Subscription:
     )
 
 
-@route("DELETE", SUBSCRIPTION, "subscription.write", status=204)
+@route("DELETE", SUBSCRIPTION, "subscription.write", status=204, for_customers=True)
 async def delete_subscription(call: Call) -> None:
     """Delete a subscription, with its pending deliveries and dead letters."""
     await registry.delete(call.db, call.workspace, call.subscription)
@@ -89,6 +105,7 @@ async def delete_subscription(call: Call) -> None:
     body=Rotation,
     answer=NewSecret,
     errors="wrong_delivery_mode secret_not_managed signing_unavailable",
+    for_customers=True,
 )
 async def rotate_secret(call: Call) -> NewSecret:
     """Make a new signing secret. During the overlap, requests are signed with both."""
@@ -99,13 +116,13 @@ async def rotate_secret(call: Call) -> NewSecret:
     )
 
 
-@route("POST", SUBSCRIPTION + "/pause", "subscription.write", answer=Subscription)
+@route("POST", SUBSCRIPTION + "/pause", "subscription.write", answer=Subscription, for_customers=True)
 async def pause(call: Call) -> Subscription:
     """Start no attempt or lease. Events keep queueing."""
     return await registry.set_paused(call.db, call.workspace, call.subscription, True)
 
 
-@route("POST", SUBSCRIPTION + "/resume", "subscription.write", answer=Subscription)
+@route("POST", SUBSCRIPTION + "/resume", "subscription.write", answer=Subscription, for_customers=True)
 async def resume(call: Call) -> Subscription:
     """Go on after a pause."""
     return await registry.set_paused(call.db, call.workspace, call.subscription, False)
@@ -118,8 +135,16 @@ async def resume(call: Call) -> Subscription:
     status=202,
     body=rewinds.Range,
     answer=Subscription,
+    for_customers=True,
 )
 async def rewind(call: Call) -> Subscription:
     """Queue again every kept event of a range of time that matches now."""
-    await rewinds.request(call.db, call.workspace, call.subscription, await call.body(rewinds.Range))
-    return await registry.get(call.db, call.workspace, call.subscription)
+    span = await call.body(rewinds.Range)
+    if call.customer:
+        await customers.check_room_for_rewind(call.db, call.workspace, call.customer)
+    await rewinds.request(call.db, call.workspace, call.subscription, span)
+    subscription = await registry.get(call.db, call.workspace, call.subscription)
+    if span.bounds()[0] > times.now():
+        message = "since is in the future, so no event is queued again: check the time and its zone"
+        subscription.warnings = [*(subscription.warnings or ()), validation.InputWarning("rewind_in_future", message)]
+    return subscription

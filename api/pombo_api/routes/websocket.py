@@ -13,7 +13,7 @@ from pombo.errors import PomboError, UnavailableError
 from pombo.model import validation
 from pombo.queue.messages import Handles
 from pombo.runtime.tasks import background
-from pombo.subscriptions import stored
+from pombo.subscriptions import registry, stored
 from pombo_api.auth import permissions
 from pombo_api.consume.connections import Stream
 from pombo_api.consume.pull import Leases, PullConsumer
@@ -37,6 +37,8 @@ class AckFrame(validation.Strict):
 
 
 async def _find_consumer(call: Call) -> PullConsumer:
+    if call.caller.key.kind == "publishable" and await registry.customer_of(call.db, call.workspace, call.subscription):
+        raise PomboError("publishable_key_not_allowed", "a publishable key is public, and opens no customer's subscription")
     consumer = await call.services.consumers.find(call.workspace, call.subscription, afresh=True)
     if not isinstance(consumer.delivery, stored.ListedWebSocket):
         raise PomboError("wrong_delivery_mode", "only a subscription of the mode websocket can be streamed")
@@ -55,7 +57,7 @@ def _upgrade_required() -> PomboError:
     "subscription.consume",
     status=101,
     for_pages=True,
-    errors="wrong_delivery_mode upgrade_required too_many_streams",
+    errors="publishable_key_not_allowed wrong_delivery_mode upgrade_required too_many_streams",
 )
 async def open_socket(call: Call) -> NoReturn:
     """A WebSocket with the subprotocol `inovacc.v1`: an envelope a frame, answered with `{"ack": ["evt_…"]}`."""

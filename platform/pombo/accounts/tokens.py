@@ -1,5 +1,6 @@
 """Customers' tokens: credentials for one customer's subscriptions and events. Only a hash is stored."""
 
+from pombo.errors import PomboError
 import secrets
 from typing import Annotated, NamedTuple
 
@@ -8,7 +9,7 @@ import msgspec
 from pombo.accounts.keys import hash_of
 from pombo.model import validation
 from pombo.model.times import format_time
-from pombo.postgres.pool import Database
+from pombo.postgres.pool import Connection, Database
 
 PREFIX = "act_"
 
@@ -23,6 +24,10 @@ class StoredToken(NamedTuple):
     customer: str
     read_only: bool
     seconds_left: float
+
+
+def invalid() -> PomboError:
+    return PomboError("invalid_credentials", "this token is unknown, expired or revoked: ask for a new one")
 
 
 async def create(db: Database, workspace: str, customer: str, key_id: str, new: NewToken) -> tuple[str, str]:
@@ -51,10 +56,11 @@ async def find(db: Database, hash: bytes) -> StoredToken | None:
     return StoredToken(*row) if row else None
 
 
-async def revoked_among(db: Database, hashes: list[bytes]) -> set[bytes]:
+async def ended_among(db: Database, hashes: list[bytes]) -> set[bytes]:
+    """Those that have expired or were revoked."""
     rows = await db.fetch(
         """SELECT given FROM unnest($1::bytea[]) given
-           WHERE (SELECT true FROM pombo.customer_tokens WHERE hash = given) IS NULL""",
+           WHERE (SELECT true FROM pombo.customer_tokens WHERE hash = given AND expires_at > now()) IS NULL""",
         hashes,
     )
     return {row[0] for row in rows}
@@ -64,3 +70,9 @@ async def revoke_all(db: Database, workspace: str, customer: str) -> None:
     await db.fetch(
         "DELETE FROM pombo.customer_tokens WHERE workspace = $1 AND customer = $2", workspace, customer
     )
+
+
+async def hold(connection: Connection, hash: bytes) -> None:
+    """Make revoking the token wait for this transaction. Raises `invalid_credentials` if it is too late for that."""
+    if not await connection.fetchval("SELECT true FROM pombo.customer_tokens WHERE hash = $1 FOR KEY SHARE", hash):
+        raise invalid()

@@ -55,6 +55,10 @@ async def require(db: Database, id: str) -> None:
         raise not_found(id)
 
 
+async def organization_of(db: Database, id: str) -> str:
+    return str(await db.value("SELECT organization FROM pombo.workspaces WHERE id = $1", id))
+
+
 async def create(db: Database, id: str, organization: str | None = None) -> Workspace:
     """The organization is named after the workspace unless given."""
     new = validation.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})

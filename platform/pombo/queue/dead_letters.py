@@ -1,5 +1,6 @@
-"""Dead letters: list them, publish them on their topic, and send them again."""
+"""Dead letters: list them, publish them on their topic, send them again, and discard them."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from pombo.errors import PomboError, subscription_not_found
 from pombo.kafka import topics
 from pombo.kafka.producer import Producer
 from pombo.model import pagination, validation
-from pombo.model.ids import ULID_PATTERN
+from pombo.model.ids import ULID_PATTERN, parse_event_id
 from pombo.model.times import format_time
 from pombo.postgres import outbox
 from pombo.postgres.pool import Database
@@ -19,15 +20,42 @@ _REPLAY = "SELECT pombo.replay($1, $2, $3, $4, $5)"
 _COLUMNS = "dead_at, number, attempts, subscription, event_id, last_error, envelope"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_DISCARD_BATCH = 2000
+_CURSOR = re.compile(r"([0-9]{1,14})-([0-9]{1,18})")
+
+# The queue is locked first, as by every writer of its dead letters.
+_DISCARD = """
+    WITH queue AS (SELECT subscription FROM pombo.queues WHERE subscription = $1 FOR NO KEY UPDATE),
+         gone AS (DELETE FROM pombo.dead_letters WHERE ctid = ANY (ARRAY({letters})) RETURNING 1)
+    UPDATE pombo.queues SET dead_letters = dead_letters - (SELECT count(*) FROM gone)
+    WHERE subscription = $1 AND EXISTS (SELECT FROM gone) RETURNING (SELECT count(*) FROM gone)"""
+_IN_SPAN = """SELECT ctid FROM pombo.dead_letters
+              WHERE subscription = (SELECT subscription FROM queue) AND dead_at >= $2 AND dead_at < $3"""
+_DISCARD_SPAN = _DISCARD.format(letters=f"{_IN_SPAN} ORDER BY dead_at LIMIT {_DISCARD_BATCH}")
+_DISCARD_IDS = _DISCARD.format(letters=f"SELECT d.ctid FROM unnest($4::text[]) id, LATERAL ({_IN_SPAN} AND event_id = id LIMIT 1) d")
+
+SubscriptionId = Annotated[str, validation.text("sub_" + ULID_PATTERN, "a subscription id")]
 
 
 class Selection(pagination.Span):
-    subscription_id: Annotated[str, validation.text("sub_" + ULID_PATTERN, "a subscription id")] | None = None
+    subscription_id: SubscriptionId | None = None
+    customer: validation.Customer | None = None
+
+
+class Discard(Selection):
+    """Needs at least one of `subscription_id`, `ids`, `since` and `until`. All that are given must match."""
+
+    ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=1000)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.subscription_id or self.ids or self.since or self.until):
+            raise ValueError("say which to discard, with subscription_id, ids, since or until")
 
 
 class Query(Selection):
     limit: pagination.Limit = 50
-    cursor: Annotated[str, validation.text(r"[0-9]{1,14}-[0-9]{1,18}", pagination.CURSOR_RULE)] | None = None
+    cursor: Annotated[str, validation.text(r"[0-9A-Za-z_-]{1,200}", pagination.CURSOR_RULE)] | None = None
 
 
 class DeadLetter(msgspec.Struct):
@@ -55,24 +83,42 @@ def _from_row(row: Any) -> DeadLetter:
     )
 
 
+def _selected(selection: Selection) -> tuple[str, str | None]:
+    """A condition on `queues q` that takes the workspace as $1, and its value for $2.
+
+    Each case is a statement of its own, so that its plan has an index and never visits all of a workspace's queues.
+    """
+    if selection.subscription_id:
+        return "q.workspace || '' = $1 AND q.subscription = $2", selection.subscription_id
+    if selection.customer:
+        return "q.workspace = $1 AND q.customer = $2", selection.customer
+    return "q.workspace = $1 AND q.dead_letters > 0 AND $2::text IS NULL", None
+
+
 async def page(db: Database, workspace: str, query: Query) -> DeadPage:
     since, until = query.bounds()
     before = (until, 0)
     if query.cursor:
-        milliseconds, number = map(int, query.cursor.split("-"))
-        before = min(before, (_EPOCH + milliseconds * _MILLISECOND, number))
+        if not (place := _CURSOR.fullmatch(query.cursor)):
+            raise PomboError("invalid_query", f"cursor must be {pagination.CURSOR_RULE}")
+        before = min(before, (_EPOCH + int(place[1]) * _MILLISECOND, int(place[2])))
+    condition, value = _selected(query)
+    # A letter of the page can only be in a queue whose newest letter is on the page too.
+    letters = """FROM pombo.dead_letters d
+                 WHERE d.subscription = q.subscription AND dead_at >= $3 AND (dead_at, number) < ($4, $5)
+                 ORDER BY dead_at DESC, number DESC"""
     rows = await db.fetch(
-        f"""SELECT d.* FROM pombo.queues q, LATERAL (
-               SELECT {_COLUMNS} FROM pombo.dead_letters d
-               WHERE d.subscription = q.subscription AND dead_at >= $3 AND (dead_at, number) < ($4, $5)
-               ORDER BY dead_at DESC, number DESC LIMIT $6) d
-           WHERE q.workspace = $1 AND ($2::text IS NULL OR q.subscription = $2)
+        f"""SELECT d.* FROM (
+               SELECT q.subscription FROM pombo.queues q, LATERAL (SELECT dead_at, number {letters} LIMIT 1) newest
+               WHERE {condition} AND ($7::text IS NULL OR q.customer || '' = $7)
+               ORDER BY dead_at DESC, number DESC LIMIT $6) q, LATERAL (SELECT {_COLUMNS} {letters} LIMIT $6) d
            ORDER BY dead_at DESC, number DESC LIMIT $6""",
         workspace,
-        query.subscription_id,
+        value,
         since,
         *before,
         query.limit + 1,
+        query.customer,
     )
     shown, cursor = rows[: query.limit], None
     if len(rows) > query.limit:
@@ -80,36 +126,68 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
     return DeadPage([_from_row(row) for row in shown], cursor)
 
 
-async def replay_event(db: Database, workspace: str, ulid: str) -> list[str]:
-    """Returns the subscriptions on which the event had died."""
+async def _queues(db: Database, workspace: str, selection: Selection) -> list[tuple[str, datetime]]:
+    """Each with the end of the span, which leaves out what dies from now on. Raises `subscription_not_found`."""
+    condition, value = _selected(selection)
     rows = await db.fetch(
-        """SELECT subscription FROM pombo.dead_letters JOIN pombo.queues USING (subscription)
-           WHERE workspace = $1 AND event_id = $2 ORDER BY subscription""",
+        f"""SELECT subscription, least($3, now()) FROM pombo.queues q
+            WHERE {condition} AND ($4::text IS NULL OR q.customer || '' = $4)""",
         workspace,
-        ulid,
+        value,
+        selection.bounds()[1],
+        selection.customer,
     )
-    if replayed := [id for (id,) in rows if await db.value(_REPLAY, id, ulid, None, None, 1)]:
+    if selection.subscription_id and not rows:
+        raise subscription_not_found()
+    return rows
+
+
+async def _holders(db: Database, workspace: str, ulids: list[str], selection: Selection) -> dict[str, list[str]]:
+    """The selected subscriptions on which any of these events is dead, each with those events."""
+    if selection.subscription_id:
+        return {id: ulids for id, _ in await _queues(db, workspace, selection)}
+    rows = await db.fetch(
+        """SELECT subscription, array_agg(event_id) FROM pombo.dead_letters d
+           WHERE event_id = ANY ($2) AND (SELECT q.workspace = $1 AND ($3::text IS NULL OR q.customer = $3)
+                                          FROM pombo.queues q WHERE q.subscription = d.subscription)
+           GROUP BY subscription ORDER BY subscription""",
+        workspace,
+        ulids,
+        selection.customer,
+    )
+    return dict(rows)
+
+
+async def replay_event(db: Database, workspace: str, ulid: str, selection: Selection) -> list[str]:
+    """Returns those of the selected subscriptions on which the event had died."""
+    holders = await _holders(db, workspace, [ulid], selection)
+    if replayed := [id for id in holders if await db.value(_REPLAY, id, ulid, None, None, 1)]:
         return replayed
-    raise PomboError("dead_event_not_found", "this event is not among the workspace's dead letters")
+    raise PomboError("dead_event_not_found", "this event is not among the dead letters")
 
 
 async def replay_all(db: Database, workspace: str, selection: Selection) -> int:
     """Goes in batches, so that deliveries go on meanwhile. What dies after the call began is left."""
-    since, until = selection.bounds()
-    rows = await db.fetch(
-        """SELECT subscription, least($3, now()) FROM pombo.queues
-           WHERE workspace = $1 AND ($2::text IS NULL OR subscription = $2)""",
-        workspace,
-        selection.subscription_id,
-        until,
-    )
-    if selection.subscription_id and not rows:
-        raise subscription_not_found()
-    replayed = 0
-    for subscription, before in rows:
+    since, replayed = selection.bounds()[0], 0
+    for subscription, before in await _queues(db, workspace, selection):
         while count := await db.value(_REPLAY, subscription, None, since, before, _REPLAY_BATCH):
             replayed += count
     return replayed
+
+
+async def discard(db: Database, workspace: str, selection: Discard) -> int:
+    """Goes in batches too, and leaves what dies after the call began."""
+    since, until = selection.bounds()
+    discarded = 0
+    if selection.ids:
+        holders = await _holders(db, workspace, list(map(parse_event_id, selection.ids)), selection)
+        for subscription, ulids in holders.items():
+            discarded += await db.value(_DISCARD_IDS, subscription, since, until, ulids) or 0
+        return discarded
+    for subscription, before in await _queues(db, workspace, selection):
+        while count := await db.value(_DISCARD_SPAN, subscription, since, before):
+            discarded += count
+    return discarded
 
 
 async def relay(db: Database, producer: Producer) -> bool:

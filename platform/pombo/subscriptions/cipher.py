@@ -22,6 +22,10 @@ class Cipher:
             digests = (hashlib.sha256(key.encode()).digest() for key in keys)
             self._keys = [Fernet(base64.urlsafe_b64encode(digest)) for digest in digests]
 
+    @property
+    def has_key(self) -> bool:
+        return bool(self._keys)
+
     def check(self) -> None:
         if not self._keys:
             raise PomboError(

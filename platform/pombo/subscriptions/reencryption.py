@@ -1,5 +1,7 @@
 """Moves every stored secret under the first master key, so that the other keys can be dropped."""
 
+from contextlib import suppress
+
 import msgspec
 
 from pombo.errors import PomboError
@@ -46,6 +48,23 @@ async def _reencrypt_batch(
     return rows[-1]["id"] if rows else None
 
 
+async def _reencrypt_answers(connection: Connection, cipher: Cipher, after: bytes) -> bytes | None:
+    """Those kept for an `Idempotency-Key`. One under a key that is not listed is left to expire."""
+    rows = await connection.fetch(
+        """SELECT hash, answer FROM pombo.subscription_answers
+           WHERE hash > $1 AND encrypted ORDER BY hash LIMIT $2 FOR NO KEY UPDATE""",
+        after,
+        _BATCH,
+    )
+    changes = []
+    for hash, stored in rows:
+        with suppress(PomboError):
+            if (encrypted := cipher.reencrypt(stored)) != stored:
+                changes.append((hash, encrypted))
+    await connection.executemany("UPDATE pombo.subscription_answers SET answer = $2 WHERE hash = $1", changes)
+    return rows[-1]["hash"] if rows else None
+
+
 async def reencrypt_all(db: Database, cipher: Cipher) -> Reencrypted:
     """Safe under traffic, to interrupt and to repeat. Raises `signing_unavailable` and `UnavailableError`."""
     cipher.check()
@@ -54,4 +73,8 @@ async def reencrypt_all(db: Database, cipher: Cipher) -> Reencrypted:
     while after is not None:
         async with db.transaction() as connection:
             after = await _reencrypt_batch(connection, cipher, after, tally)
+    last_answer: bytes | None = b""
+    while last_answer is not None:
+        async with db.transaction() as connection:
+            last_answer = await _reencrypt_answers(connection, cipher, last_answer)
     return tally

@@ -1,5 +1,7 @@
 """Subscriptions: create, read, change, pause and delete."""
 
+from pombo.accounts import tokens
+from pombo.subscriptions.repeats import Repeats
 import asyncio
 import re
 from typing import Any, Literal
@@ -195,8 +197,15 @@ async def create(
     workspace: str,
     fields: dict[str, Any],
     limit: int,
+    repeats: Repeats | None = None,
+    token_hash: bytes | None = None,
 ) -> Subscription:
-    """`limit` is how many the workspace may have of its own; or the customer, if `fields` names one."""
+    """`limit` is how many the workspace may have of its own; or the customer, if `fields` names one.
+
+    `token_hash` is that of the customer's token that asks, which must not be revoked meanwhile.
+    """
+    if repeats and (earlier := await repeats.earlier(db)):
+        return msgspec.json.decode(earlier, type=Subscription)
     spec = specs.parse_new(fields)
     warnings = await _check_filter(spec.filter, spec.customer)
     listed = specs.listed(spec)
@@ -209,6 +218,10 @@ async def create(
     id = new_id("sub")
     text, extensions = stored.encode(listed)
     async with db.transaction() as connection:
+        if repeats and (earlier := await repeats.claim(connection)):
+            return msgspec.json.decode(earlier, type=Subscription)
+        if token_hash:
+            await tokens.hold(connection, token_hash)
         await reroute(connection, workspace, spec.customer)
         count = f"SELECT count(*) FROM pombo.queues q WHERE workspace = $1 AND {is_of(spec.customer)}"
         if await connection.fetchval(count, workspace, spec.customer) >= limit:
@@ -238,8 +251,10 @@ async def create(
         if extensions:
             await _save_extensions(connection, id, extensions)
         created = _subscription(await connection.fetchrow(_SELECT + " AND s.id = $2", workspace, id))
-    created.signing_secret = secret or msgspec.UNSET
-    created.warnings = warnings or msgspec.UNSET
+        created.signing_secret = secret or msgspec.UNSET
+        created.warnings = warnings or msgspec.UNSET
+        if repeats:
+            await repeats.keep(connection, created)
     return created
 
 

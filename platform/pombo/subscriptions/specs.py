@@ -98,7 +98,15 @@ def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSp
         fields["delivery"]["headers"] = {
             name: value for name, value in headers.items() if name.lower() not in named
         }
-    return parse(merge_patch(fields, patch))
+    fields = merge_patch(fields, patch)
+    if spec.customer and "breaker" not in change and _has_too_few_attempts(change):
+        fields["delivery"].pop("breaker", None)  # a customer has it by default, and may never have heard of it
+    return parse(fields)
+
+
+def _has_too_few_attempts(delivery: dict[str, Any]) -> bool:
+    retry = delivery.get("retry")
+    return isinstance(retry, dict) and retry.get("max_attempts") in range(MIN_ATTEMPTS)
 
 
 def listed(spec: NewSpec) -> Spec:
