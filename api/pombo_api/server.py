@@ -45,7 +45,20 @@ log = logging.getLogger(__name__)
 _BUSIEST = (events.publish, pull.pull, pull.ack)
 OPERATIONS = [
     operation
-    for module in (events, pull, subscriptions, endpoints, websocket, dead_letters, sse, customers, workspace_settings, channels, admin, probes)
+    for module in (
+        events,
+        pull,
+        subscriptions,
+        endpoints,
+        websocket,
+        dead_letters,
+        sse,
+        customers,
+        workspace_settings,
+        channels,
+        admin,
+        probes,
+    )
     for operation in module.route.operations
 ]
 _FOR_CUSTOMERS = [

@@ -64,10 +64,19 @@ NEEDS = {
         ),
     },
     "dead.read": {"GET /dead"},
-    "dead.replay": {"POST /dead/replay", "POST /dead/{event_id}/replay", "POST /dead/discard", "POST /subscriptions/{subscription_id}/resend"},
+    "dead.replay": {
+        "POST /dead/replay",
+        "POST /dead/{event_id}/replay",
+        "POST /dead/discard",
+        "POST /subscriptions/{subscription_id}/resend",
+    },
     "stats.read": {"GET /stats", "GET /usage", "GET /settings"},
     "settings.write": {"PATCH /settings"},
-    "customer.write": {"DELETE /customers/{customer}", "POST /customers/{customer}/tokens", "DELETE /customers/{customer}/tokens"},
+    "customer.write": {
+        "DELETE /customers/{customer}",
+        "POST /customers/{customer}/tokens",
+        "DELETE /customers/{customer}/tokens",
+    },
     "activity.read": {"GET /activity"},
     "ticket.create": {"POST /tickets"},
     "channel.write": {
@@ -187,7 +196,10 @@ async def test_a_route_needs_its_own_permission_and_no_other(routes, http, tenan
                 assert verdict(await route.call(http, only.key, workspace=tenant.workspace)) is None
                 refusal = await route.call(http, others.key, workspace=tenant.workspace)
                 assert verdict(refusal) == "forbidden" and permission in refusal.text
-    assert set(keys.PERMISSIONS) - set((await new_key()).permissions) == {"events:channel.write", "events:event.erase"}
+    assert set(keys.PERMISSIONS) - set((await new_key()).permissions) == {
+        "events:channel.write",
+        "events:event.erase",
+    }
 
 
 async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tenant, new_tenant):
@@ -251,7 +263,10 @@ async def test_a_key_with_the_earlier_defaults_gains_the_new_ones(db, tenant, ne
         return response.status_code, set(listed.permissions)
 
     assert await stored_with(earlier) == (201, set(keys.DEFAULT_PERMISSIONS))
-    assert await stored_with([*earlier, "events:channel.write"]) == (201, set(keys.PERMISSIONS) - {"events:event.erase"})
+    assert await stored_with([*earlier, "events:channel.write"]) == (
+        201,
+        set(keys.PERMISSIONS) - {"events:event.erase"},
+    )
     for chosen in (earlier[1:], [*earlier, "events:settings.write"]):
         assert await stored_with(chosen) == (403, set(chosen))
 

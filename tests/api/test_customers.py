@@ -28,12 +28,17 @@ async def test_a_token_is_shown_once_expires_and_is_then_removed(pombo, tenant, 
     issued = expect(await tenant.http.post("/customers/a.b:c/tokens", json={"ttl_seconds": 2}), 201)
     token, hash = issued["token"], keys.hash_of(issued["token"])
     assert issued["portal_url"] == f"{pombo.url}/portal/{tenant.workspace}#token={token}"
-    assert token.startswith("act_") and datetime.fromisoformat(issued["expires_at"]).timestamp() <= time.time() + 2
+    assert (
+        token.startswith("act_")
+        and datetime.fromisoformat(issued["expires_at"]).timestamp() <= time.time() + 2
+    )
     stored = "SELECT t::text FROM pombo.customer_tokens t WHERE hash = $1"
     assert token[4:] not in await db.value(stored, hash)
 
     async def is_refused():
-        return (await tenant.http.get("/stats", headers={"authorization": f"Bearer {token}"})).status_code == 401
+        return (
+            await tenant.http.get("/stats", headers={"authorization": f"Bearer {token}"})
+        ).status_code == 401
 
     await eventually(is_refused, interval=0.1)
     assert datetime.now(UTC) >= datetime.fromisoformat(issued["expires_at"]).replace(microsecond=0)
@@ -51,7 +56,11 @@ async def test_a_token_implies_its_customer(tenant, db, receiver, new_customer):
     made = await tenant.http.post("/customers/acme/tokens", headers={"authorization": f"Bearer {minter.key}"})
     acme = await new_customer(tenant, "acme")
     acme.http.headers["authorization"] = f"Bearer {expect(made, 201)['token']}"
-    own, hook, named = await tenant.subscribe(), await acme.subscribe(url=receiver.url), await acme.subscribe(customer="acme")
+    own, hook, named = (
+        await tenant.subscribe(),
+        await acme.subscribe(url=receiver.url),
+        await acme.subscribe(customer="acme"),
+    )
     assert (hook["customer"], named["customer"], "customer" in own) == ("acme", "acme", False)
 
     async def listed(caller, **query):
@@ -64,25 +73,37 @@ async def test_a_token_implies_its_customer(tenant, db, receiver, new_customer):
     for body in (PULL | {"customer": "other"}, PULL | {"delivery": {"mode": "websocket"}}):
         assert error_of(await acme.http.post("/subscriptions", json=body)) == (403, "forbidden")
     for customer in ("other", None):
-        assert error_of(await acme.http.patch(acme.path(hook), json={"customer": customer})) == (400, "invalid_subscription")
+        assert error_of(await acme.http.patch(acme.path(hook), json={"customer": customer})) == (
+            400,
+            "invalid_subscription",
+        )
 
     # The breaker that a customer has by default does not stand in the way of a change that rules it out.
     assert "breaker" in hook["delivery"]
-    fewer = expect(await acme.http.patch(acme.path(hook), json={"delivery": {"retry": {"max_attempts": 1}}}), 200)
+    fewer = expect(
+        await acme.http.patch(acme.path(hook), json={"delivery": {"retry": {"max_attempts": 1}}}), 200
+    )
     assert "breaker" not in fewer["delivery"]
 
 
-async def test_revoking_reaches_another_process_and_its_long_polls_within_5_s(tenant, db, new_customer, new_api):  # noqa: F811
+async def test_revoking_reaches_another_process_and_its_long_polls_within_5_s(
+    tenant, db, new_customer, new_api
+):  # noqa: F811
     api = await new_api()
     maker = await keys.create(db, {"workspace": tenant.workspace})
     callers = [await new_customer(tenant, name) for name in ("revoked", "orphaned", "bystander")]
-    made = await tenant.http.post("/customers/orphaned/tokens", headers={"authorization": f"Bearer {maker.key}"})
+    made = await tenant.http.post(
+        "/customers/orphaned/tokens", headers={"authorization": f"Bearer {maker.key}"}
+    )
     callers[1].http.headers["authorization"] = f"Bearer {expect(made, 201)['token']}"
     inboxes = [await each.subscribe() for each in callers]
     for each in callers:
         each.http.base_url = on(api, each.url)
         await each.stats()
-    polls = [asyncio.create_task(each.pull(inbox, wait_seconds=20)) for each, inbox in zip(callers, inboxes, strict=True)]
+    polls = [
+        asyncio.create_task(each.pull(inbox, wait_seconds=20))
+        for each, inbox in zip(callers, inboxes, strict=True)
+    ]
     await callers[2].stats()
 
     expect(await tenant.http.delete("/customers/revoked/tokens"), 204)
@@ -108,22 +129,32 @@ async def test_a_customers_limits_are_its_own(tenant, receiver, new_customer, ne
     first, second, other = [await new_customer(tenant, name) for name in ("acme", "acme", "other")]
     for each in (tenant, first, second, other):
         each.http.base_url = on(api, each.url)
-    made = await asyncio.gather(*(each.http.post("/subscriptions", json=PULL) for each in (first, second) * 4))
+    made = await asyncio.gather(
+        *(each.http.post("/subscriptions", json=PULL) for each in (first, second) * 4)
+    )
     assert sorted(each.status_code for each in made) == [201] * 2 + [409] * 4 + [429] * 2
     refusal = await first.http.get("/stats")
-    assert error_of(refusal) == (429, "rate_limited") and "retry-after" in refusal.headers["access-control-expose-headers"]
+    assert (
+        error_of(refusal) == (429, "rate_limited")
+        and "retry-after" in refusal.headers["access-control-expose-headers"]
+    )
     await other.subscribe()
     await tenant.subscribe("none", url=receiver.url)
     local = {"types": ["*"], "customer": "other", "delivery": {"mode": "webhook", "url": receiver.url}}
     for caller in (tenant, other):
-        assert error_of(await caller.http.post("/subscriptions", json=local))[1] in ("url_not_https", "url_destination_blocked")
+        assert error_of(await caller.http.post("/subscriptions", json=local))[1] in (
+            "url_not_https",
+            "url_destination_blocked",
+        )
 
     url = await ticket_url(tenant, customer="acme")
     async with contextlib.AsyncExitStack() as streams:
         for _ in range(10):
             await streams.enter_async_context(EventStream.open(tenant, url))
         assert error_of(await tenant.http.get(url)) == (429, "too_many_streams")
-        await streams.enter_async_context(EventStream.open(tenant, await ticket_url(tenant, customer="other")))
+        await streams.enter_async_context(
+            EventStream.open(tenant, await ticket_url(tenant, customer="other"))
+        )
 
 
 async def test_a_customers_slow_calls_and_rewinds_leave_room_for_the_others(new_deployment, new_customer):  # noqa: F811
@@ -133,13 +164,17 @@ async def test_a_customers_slow_calls_and_rewinds_leave_room_for_the_others(new_
     acme, other = await new_customer(tenant, "acme"), await new_customer(tenant, "other")
     inbox, others = await acme.subscribe(), await other.subscribe()
     span = {"since": "2020-01-01T00:00:00Z"}
-    statuses = [(await acme.http.post(acme.path(inbox) + "/rewind", json=span)).status_code for _ in range(21)]
+    statuses = [
+        (await acme.http.post(acme.path(inbox) + "/rewind", json=span)).status_code for _ in range(21)
+    ]
     assert statuses == [202] * 20 + [429]
     expect(await other.http.post(other.path(others) + "/rewind", json=span), 202)
 
     waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
     async with db.transaction() as connection:
-        await connection.execute("SELECT FROM pombo.queues WHERE subscription = $1 FOR UPDATE", inbox["subscription_id"])
+        await connection.execute(
+            "SELECT FROM pombo.queues WHERE subscription = $1 FOR UPDATE", inbox["subscription_id"]
+        )
         stuck = [asyncio.create_task(acme.http.post(acme.path(inbox) + "/resume")) for _ in range(10)]
 
         async def are_stuck():
@@ -168,7 +203,12 @@ async def test_customers_are_listed_in_pages_with_their_depth_and_health(tenant,
             cursor = page["next_cursor"] and {"cursor": page["next_cursor"]}
         return found
 
-    a, b, c, d = ("a", 2, 2, "healthy"), ("b", 2, 2, "failing"), ("c", 1, 0, "healthy"), ("d", 1, 1, "failing")
+    a, b, c, d = (
+        ("a", 2, 2, "healthy"),
+        ("b", 2, 2, "failing"),
+        ("c", 1, 0, "healthy"),
+        ("d", 1, 1, "failing"),
+    )
 
     async def shows_all():
         assert await listed(limit=2) == [[a, b], [c, d]]
@@ -203,9 +243,15 @@ async def test_deleting_a_customer_removes_their_subscriptions_and_tokens_for_go
 async def test_only_a_secret_key_opens_a_customers_socket(tenant, db, new_customer):  # noqa: F811
     origin = "https://app.example"
     public = await keys.create(db, {"workspace": tenant.workspace, "publishable": True, "origins": [origin]})
-    subscription, acme = await tenant.subscribe(mode="websocket", customer="acme"), await new_customer(tenant, "acme")
+    subscription, acme = (
+        await tenant.subscribe(mode="websocket", customer="acme"),
+        await new_customer(tenant, "acme"),
+    )
     event_id = await tenant.publish(customer="acme")
     for key, code in ((public.key, "publishable_key_not_allowed"), (acme.key, "forbidden")):
-        assert await handshake_refusal(open_socket(tenant, subscription, key=key, origin=origin)) == (403, code)
+        assert await handshake_refusal(open_socket(tenant, subscription, key=key, origin=origin)) == (
+            403,
+            code,
+        )
     async with open_socket(tenant, subscription) as websocket:
         assert (await frames(websocket, 1))[0]["event_id"] == event_id

@@ -42,7 +42,9 @@ REACHES = {
     "GET /events/{event_id}": lambda it: [{}],
     "GET /stats": lambda it: [{}, *it.as_customer],
     "GET /subscriptions": lambda it: [{}, *it.as_customer],
-    "POST /subscriptions": lambda it: [{"types": ["*"], "delivery": {"mode": "pull"}, **each} for each in it.as_customer],
+    "POST /subscriptions": lambda it: [
+        {"types": ["*"], "delivery": {"mode": "pull"}, **each} for each in it.as_customer
+    ],
     "GET *": lambda it: [{}],
     "GET */attempts": lambda it: [{}],
     "PATCH *": lambda it: [{"name": "changed"}],
@@ -91,7 +93,11 @@ class Belongings:
 
     async def state(self):
         async def get(path, **query):
-            return re.sub(r'"oldest_pending_age_seconds":[^,}]+', "", (await self.tenant.http.get(path, params=query)).text)
+            return re.sub(
+                r'"oldest_pending_age_seconds":[^,}]+',
+                "",
+                (await self.tenant.http.get(path, params=query)).text,
+            )
 
         return [
             len(self.receiver.requests),
@@ -111,11 +117,17 @@ class Belongings:
 def furnish(pombo, new_receiver):
     async def furnish(tenant, customer, mark):
         tenant.deployment, receiver = pombo, await new_receiver()
-        options = {"customer": customer, "name": mark, "filter": f"event.data.mark == '{mark}'" if customer is None else None}
+        options = {
+            "customer": customer,
+            "name": mark,
+            "filter": f"event.data.mark == '{mark}'" if customer is None else None,
+        }
         inbox = await tenant.subscribe(retry={"max_attempts": 1}, lease_seconds=300, **options)
         hook = await tenant.subscribe(url=receiver.url, **options)
         event = {"type": "order.paid", "data": {"mark": mark}, "customer": customer, "seat": mark}
-        events = await tenant.publish_all([event | {"idempotency_key": mark, "ordering_key": mark}, *[event] * 3])
+        events = await tenant.publish_all(
+            [event | {"idempotency_key": mark, "ordering_key": mark}, *[event] * 3]
+        )
         await kill(tenant, inbox, 2)
         await tenant.receive(inbox)
         await receiver.wait_for(4)
@@ -124,7 +136,9 @@ def furnish(pombo, new_receiver):
             return not expect(await tenant.http.get(tenant.path(hook)), 200)["depth"]
 
         await eventually(is_settled)
-        return Belongings(tenant, customer, mark, inbox["subscription_id"], hook["subscription_id"], events, receiver)
+        return Belongings(
+            tenant, customer, mark, inbox["subscription_id"], hook["subscription_id"], events, receiver
+        )
 
     return furnish
 
@@ -152,7 +166,9 @@ async def test_every_route_with_every_kind_of_token(http, db, tenant, new_tenant
     reader = await new_customer(tenant, "acme", read_only=True)
     expired = await new_customer(tenant, "late")
     waiting, orphan = await new_customer(disabled, "acme"), await new_customer(keyless, "acme")
-    await db.fetch("UPDATE pombo.customer_tokens SET expires_at = now() WHERE hash = $1", keys.hash_of(expired.key))
+    await db.fetch(
+        "UPDATE pombo.customer_tokens SET expires_at = now() WHERE hash = $1", keys.hash_of(expired.key)
+    )
     expect(await tenant.http.delete("/customers/gone/tokens"), 204)
     await workspaces.set_disabled(db, disabled.workspace, True)
     await keys.revoke(db, keyless.key_id)
@@ -177,7 +193,9 @@ async def test_every_route_with_every_kind_of_token(http, db, tenant, new_tenant
     ]
     for number, (credential, owner, on_reads, on_writes, on_others) in enumerate(table):
         for name, operation in ROUTES.items():
-            expected = on_others if name not in REACHES else on_reads if operation.method == "GET" else on_writes
+            expected = (
+                on_others if name not in REACHES else on_reads if operation.method == "GET" else on_writes
+            )
             response = await send(http, operation, credential, workspace=owner.workspace)
             is_refused = response.status_code in (401, 403, 429) or response.status_code >= 500
             assert (error_of(response)[1] if is_refused else None) == expected, f"row {number} on {name}"
@@ -202,7 +220,9 @@ async def test_a_page_may_preflight_only_a_tokens_routes_and_cannot_use_a_key_on
         assert "access-control-allow-origin" not in response.headers
 
 
-async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(http, tenant, new_tenant, furnish, new_customer):  # noqa: F811
+async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
+    http, tenant, new_tenant, furnish, new_customer
+):  # noqa: F811
     mine, *others = await asyncio.gather(
         furnish(tenant, "acme", "mark-acme"),
         furnish(tenant, "acme2", "mark-neighbour"),
@@ -248,14 +268,18 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(http, tenan
                 await call(name, fields, subscription, dead_again)
     assert worked == set(REACHES)
     assert [await each.state() for each in others] == before
-    assert not [trace for trace in traces for request in mine.receiver.requests if trace.encode() in request.body]
+    assert not [
+        trace for trace in traces for request in mine.receiver.requests if trace.encode() in request.body
+    ]
 
 
 async def test_every_path_to_a_subscription_brings_only_its_customers_events(tenant, new_customer):  # noqa: F811
     acme = await new_customer(tenant, "acme")
     everything = await tenant.subscribe(retry={"max_attempts": 1})
     inbox = await acme.subscribe(retry={"max_attempts": 1})
-    ids = await tenant.publish_all([{"type": "a", "data": 1, "customer": each} for each in ("acme2", None, "acme")])
+    ids = await tenant.publish_all(
+        [{"type": "a", "data": 1, "customer": each} for each in ("acme2", None, "acme")]
+    )
     path = acme.path(inbox)
 
     async def gets_only_its_own():
@@ -293,9 +317,15 @@ async def test_every_path_to_a_subscription_brings_only_its_customers_events(ten
 async def test_a_tokens_cursors_tell_nothing_and_serve_nobody_else(tenant, new_customer):  # noqa: F811
     acme, other = await new_customer(tenant, "acme"), await new_customer(tenant, "other")
     inbox = await acme.subscribe(retry={"max_attempts": 1})
-    ids = await tenant.publish_all([{"type": "a", "data": 1, "customer": each} for each in ("acme", "other") * 3])
+    ids = await tenant.publish_all(
+        [{"type": "a", "data": 1, "customer": each} for each in ("acme", "other") * 3]
+    )
     await kill(acme, inbox, 3)
-    for path, field, query in (("/dead", "dead", {}), ("/events", "events", {}), ("/events", "events", {"filter": "true"})):
+    for path, field, query in (
+        ("/dead", "dead", {}),
+        ("/events", "events", {}),
+        ("/events", "events", {"filter": "true"}),
+    ):
         seen, cursor = [], {}
         while cursor is not None:
             page = expect(await acme.http.get(path, params={"limit": 1, **query, **cursor}), 200)
@@ -306,7 +336,13 @@ async def test_a_tokens_cursors_tell_nothing_and_serve_nobody_else(tenant, new_c
     plain = expect(await tenant.http.get("/dead", params={"limit": 1}), 200)["next_cursor"]
     sealed = expect(await acme.http.get("/dead", params={"limit": 1}), 200)["next_cursor"]
     assert plain.partition("-")[0] not in sealed
-    for caller, cursor in ((other, sealed), (tenant, sealed), (acme, plain), (acme, sealed[:-4]), (acme, "x")):
+    for caller, cursor in (
+        (other, sealed),
+        (tenant, sealed),
+        (acme, plain),
+        (acme, sealed[:-4]),
+        (acme, "x"),
+    ):
         assert error_of(await caller.http.get("/dead", params={"cursor": cursor})) == (400, "invalid_query")
 
 
@@ -314,7 +350,9 @@ async def test_a_customers_ticket_shows_and_resumes_only_that_customers_events(t
     url = await ticket_url(tenant, customer="acme")
     async with EventStream.open(tenant, url) as stream:
         position = stream.last_event_id
-        ids = await tenant.publish_all([{"type": "a", "data": 1, "customer": each} for each in ("acme", "other", None, "acme")])
+        ids = await tenant.publish_all(
+            [{"type": "a", "data": 1, "customer": each} for each in ("acme", "other", None, "acme")]
+        )
         assert await stream.wait_for(2) == ids[::3]
     for last_id, expected in ((position, ids[::3]), (ids[0], ids[3:])):
         async with EventStream.open(tenant, await ticket_url(tenant, customer="acme"), last_id) as stream:

@@ -207,7 +207,9 @@ def fuzz(world, operation, mode, examples, statuses):
 
 def turn(operation):
     """Calls go before those that remove what they work on."""
-    return {"get": 0, "delete": 3}.get(operation.method, 2 if operation.path.endswith(("/dead/replay", "/dead/discard")) else 1)
+    return {"get": 0, "delete": 3}.get(
+        operation.method, 2 if operation.path.endswith(("/dead/replay", "/dead/discard")) else 1
+    )
 
 
 async def test_schemathesis_finds_no_failure_and_no_mismatch(world):

@@ -50,7 +50,11 @@ async def test_dead_letters_are_listed_and_replayed_by_customer_or_subscription(
     path = f"/dead/{ids[0]}/replay"
     answer = expect(await tenant.http.post(path, json={"subscription_id": own}), 202)
     assert answer == {"event_id": ids[0], "subscriptions": [own]}
-    for target, refusal in ((own, (404, "dead_event_not_found")), (NOBODY, (404, "subscription_not_found")), ("", (400, "invalid_body"))):
+    for target, refusal in (
+        (own, (404, "dead_event_not_found")),
+        (NOBODY, (404, "subscription_not_found")),
+        ("", (400, "invalid_body")),
+    ):
         assert error_of(await tenant.http.post(path, json={"subscription_id": target})) == refusal
     assert expect(await tenant.http.post("/dead/replay", json={"customer": "acme"}), 202) == {"replayed": 3}
     assert await letters(tenant) == {(own, each) for each in ids[1:]}
@@ -82,7 +86,10 @@ async def test_discarding_removes_only_what_matches_every_field(tenant, db, grav
     assert await discarded(since=LONG_AGO, customer="acme") == 2
     assert sum(await asyncio.gather(*(discarded(since=LONG_AGO) for _ in range(4)))) == 1
     assert await letters(tenant) == set() and await tenant.pull(own) == []
-    assert await db.value("SELECT sum(dead_letters) FROM pombo.queues WHERE workspace = $1", tenant.workspace) == 0
+    assert (
+        await db.value("SELECT sum(dead_letters) FROM pombo.queues WHERE workspace = $1", tenant.workspace)
+        == 0
+    )
 
 
 async def test_a_nacks_reason_is_shown_as_its_attempts_response(tenant):
@@ -90,7 +97,10 @@ async def test_a_nacks_reason_is_shown_as_its_attempts_response(tenant):
     event_id = await tenant.publish()
     await tenant.receive(inbox)
     path = tenant.path(inbox) + "/nack"
-    assert error_of(await tenant.http.post(path, json={"ids": [event_id], "reason": "é" * 513})) == (400, "invalid_body")
+    assert error_of(await tenant.http.post(path, json={"ids": [event_id], "reason": "é" * 513})) == (
+        400,
+        "invalid_body",
+    )
     expect(await tenant.http.post(path, json={"ids": [event_id], "reason": "no stock\n\0"}), 200)
     [delivery] = expect(await tenant.http.get(f"/events/{event_id}"), 200)["deliveries"]
     assert [each["response"] for each in delivery["attempts"]] == ["no stock\n\ufffd"]

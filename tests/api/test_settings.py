@@ -20,11 +20,18 @@ async def test_a_patch_merges_and_null_restores_a_default(tenant):
     assert expect(await tenant.http.get("/settings"), 200) == DEFAULTS
     assert await patched(tenant, **DEFAULTS) == DEFAULTS
     origins = ["https://App.Example:443/", "https://app.example", "http://localhost:3000"]
-    patches = [{"notices": True}, {"portal": {"name": "Ação <b>"}}, {"portal": {"color": "#0Af"}}, {"portal": {"frame_origins": origins}}]
+    patches = [
+        {"notices": True},
+        {"portal": {"name": "Ação <b>"}},
+        {"portal": {"color": "#0Af"}},
+        {"portal": {"frame_origins": origins}},
+    ]
     await asyncio.gather(*(tenant.http.patch("/settings", json=each) for each in patches))
     portal = {"name": "Ação <b>", "color": "#0Af", "frame_origins": origins[1:]}
     assert await patched(tenant) == DEFAULTS | {"notices": True, "portal": portal}
-    assert await patched(tenant, portal={"color": None}, notices=None) == DEFAULTS | {"portal": portal | {"color": None}}
+    assert await patched(tenant, portal={"color": None}, notices=None) == DEFAULTS | {
+        "portal": portal | {"color": None}
+    }
     assert await patched(tenant, portal=None) == DEFAULTS
 
 
@@ -37,11 +44,17 @@ async def test_a_bad_patch_names_its_field_and_changes_nothing(tenant, db):
         ("name", {"portal": {"name": "a\0"}}),
         ("color", {"portal": {"color": "red;}"}}),
         ("logo", {"portal": {"logo": "x"}}),
-        *(("frame_origins", {"portal": {"frame_origins": [each]}}) for each in ("*", "https://a.example; script-src *")),
+        *(
+            ("frame_origins", {"portal": {"frame_origins": [each]}})
+            for each in ("*", "https://a.example; script-src *")
+        ),
     ]:
         response = await tenant.http.patch("/settings", json={"notices": True} | patch)
         assert error_of(response) == (400, "invalid_body") and field in response.text
     usual = {"authorization": f"Bearer {(await keys.create(db, {'workspace': tenant.workspace})).key}"}
     refusal = await tenant.http.patch("/settings", json={"event_retention_days": 7}, headers=usual)
     assert error_of(refusal) == (403, "forbidden") and "event.erase" in refusal.text
-    assert expect(await tenant.http.patch("/settings", json={"event_retention_days": None}, headers=usual), 200) == DEFAULTS
+    assert (
+        expect(await tenant.http.patch("/settings", json={"event_retention_days": None}, headers=usual), 200)
+        == DEFAULTS
+    )

@@ -21,10 +21,19 @@ async def test_a_test_is_signed_as_any_request_and_leaves_no_trace(tenant, new_r
     before = expect(await tenant.http.post(tenant.path(hook) + "/pause"), 200)
     data = b'{"z":1.10,"a":"\\u00e9"}'
     result = expect(await send_test(tenant, hook, content=b'{"type":"order.paid","data":%b}' % data), 200)
-    assert result == {"status": 200, "error": None, "duration_ms": result["duration_ms"], "response": "thanks"}
+    assert result == {
+        "status": 200,
+        "error": None,
+        "duration_ms": result["duration_ms"],
+        "response": "thanks",
+    }
     [request] = receiver.requests
     event = verify_webhook(request.body, request.headers, hook["signing_secret"])
-    assert (event.type, event.source, request.headers["x-team"]) == ("order.paid", "pombo", "a") and data in request.body
+    assert (event.type, event.source, request.headers["x-team"]) == (
+        "order.paid",
+        "pombo",
+        "a",
+    ) and data in request.body
 
     for _ in range(3):
         assert expect(await send_test(tenant, hook), 200)["error"] == "webhook_status_410"
@@ -60,7 +69,10 @@ async def test_what_cannot_be_tested_is_refused_and_nothing_is_sent(tenant, db, 
 
 
 async def test_a_test_reaches_only_what_its_webhook_could(tenant, receiver, new_api):  # noqa: F811
-    own, customers = await tenant.subscribe(url=receiver.url), await tenant.subscribe(url=receiver.url, customer="acme")
+    own, customers = (
+        await tenant.subscribe(url=receiver.url),
+        await tenant.subscribe(url=receiver.url, customer="acme"),
+    )
     api = await new_api(POMBO_CUSTOMER_WEBHOOK_ALLOW=None)
     url = on(api, tenant.url)
     blocked = expect(await tenant.http.post(url + tenant.path(customers) + "/test"), 200)
@@ -68,7 +80,9 @@ async def test_a_test_reaches_only_what_its_webhook_could(tenant, receiver, new_
     assert expect(await tenant.http.post(url + tenant.path(own) + "/test"), 200)["status"] == 200
 
 
-async def test_a_flood_is_cut_off_and_waiting_tests_hold_up_nobody_else(tenant, receiver, new_receiver, new_customer):  # noqa: F811
+async def test_a_flood_is_cut_off_and_waiting_tests_hold_up_nobody_else(
+    tenant, receiver, new_receiver, new_customer
+):  # noqa: F811
     may_answer = asyncio.Event()
 
     async def slowly(request):

@@ -14,11 +14,16 @@ OLD_KEY, NEW_KEY = "o" * 32, "n" * 32
 
 
 def webhook(receiver):
-    return {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url, "batch": {}, "retry": {"max_attempts": 1}}}
+    return {
+        "types": ["*"],
+        "delivery": {"mode": "webhook", "url": receiver.url, "batch": {}, "retry": {"max_attempts": 1}},
+    }
 
 
 def create(caller, body, key="k", **headers):
-    return caller.http.post("/subscriptions", content=json.dumps(body), headers={"idempotency-key": key, **headers})
+    return caller.http.post(
+        "/subscriptions", content=json.dumps(body), headers={"idempotency-key": key, **headers}
+    )
 
 
 async def count(tenant):
@@ -55,7 +60,9 @@ async def test_the_answer_is_encrypted_follows_the_master_key_and_goes_after_a_d
     )
     tenant, db, body = await deployment.new_tenant(), await deployment.db(), webhook(receiver)
     first = expect(await create(tenant, body), 201)
-    assert first["signing_secret"].encode() not in await db.value("SELECT answer FROM pombo.subscription_answers")
+    assert first["signing_secret"].encode() not in await db.value(
+        "SELECT answer FROM pombo.subscription_answers"
+    )
 
     tenant.http.base_url = on(keyless, tenant.url)
     inbox = expect(await create(tenant, PULL, "pull"), 201)

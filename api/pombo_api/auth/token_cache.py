@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from pombo.accounts import keys, tokens
-from pombo.errors import PomboError
 from pombo.postgres.pool import Database
 from pombo_api.auth.rate_limit import CallWindow
 

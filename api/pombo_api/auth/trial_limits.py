@@ -54,14 +54,20 @@ class TrialLimits:
         for bucket in buckets:
             held, most = self._under_way[bucket], bucket[0].at_once
             if held >= min(most, free):
-                raise PomboError("rate_limited", "too many tests are waiting for their answers: let them end first")
+                raise PomboError(
+                    "rate_limited", "too many tests are waiting for their answers: let them end first"
+                )
             if bucket[0] is _CUSTOMERS:
                 free = min(free, most - held)
 
     @contextmanager
     def admit(self, workspace: str, customer: str | None, subscription: str) -> Iterator[None]:
         """`customer` is the one whose token asks. Raises `rate_limited`, and then the test does not count."""
-        callers = [(_CUSTOMERS, workspace), (_CUSTOMER, f"{workspace}/{customer}")] if customer else [(_KEYS, workspace)]
+        callers = (
+            [(_CUSTOMERS, workspace), (_CUSTOMER, f"{workspace}/{customer}")]
+            if customer
+            else [(_KEYS, workspace)]
+        )
         buckets, now = [*callers, (_SUBSCRIPTION, subscription)], time.monotonic()
         left = {bucket: (self._tokens(bucket, now) - 1, now) for bucket in reversed(buckets)}
         self._check_room(buckets)

@@ -82,7 +82,8 @@ class HeldConnections:
     def check_room(self, caller: Caller, customer: str | None = None) -> None:
         if customer and self._customer_streams[caller.key.workspace, customer] >= self._max_customer_streams:
             raise PomboError(
-                "too_many_streams", f"a customer may have {self._max_customer_streams} streams open: close one"
+                "too_many_streams",
+                f"a customer may have {self._max_customer_streams} streams open: close one",
             )
         if self._streams[caller.key.workspace] >= self._max_streams:
             raise PomboError(
@@ -104,7 +105,9 @@ class HeldConnections:
             yield held
 
     @contextmanager
-    def stream(self, caller: Caller, connection: HTTPConnection, customer: str | None = None) -> Iterator[Stream]:
+    def stream(
+        self, caller: Caller, connection: HTTPConnection, customer: str | None = None
+    ) -> Iterator[Stream]:
         """Call `check_room` first, with no await between."""
         stream = Stream(caller, connection)
         self._streams[caller.key.workspace] += 1

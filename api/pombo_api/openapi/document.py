@@ -1,6 +1,5 @@
 """The OpenAPI document, from the routes' declarations."""
 
-from pombo.model.events import SEAT_PATTERN
 import inspect
 import re
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pombo.accounts import workspaces
+from pombo.model.events import SEAT_PATTERN
 from pombo.model.ids import ULID_PATTERN
 from pombo.sources import providers
 from pombo_api.openapi import error_codes, examples, schemas
@@ -128,7 +128,9 @@ def _parameters(operation: Operation) -> list[Schema]:
             description = _QUERY_PARAMETERS.get(name, schema.get("description", ""))
             parameters.append({"name": name, "in": "query", "description": description, "schema": schema})
     for name, description in _HEADERS.get(operation.handler.__name__, {}).items():
-        parameters.append({"name": name, "in": "header", "description": description, "schema": {"type": "string"}})
+        parameters.append(
+            {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}
+        )
     return parameters
 
 

@@ -23,11 +23,17 @@ def _customer(call: Call) -> str:
     try:
         return str(msgspec.convert(call.path["customer"], validation.Customer))
     except msgspec.ValidationError:
-        raise PomboError("invalid_id", "a customer's id is 1 to 128 of A-Z, a-z, 0-9, _, ., : and -") from None
+        raise PomboError(
+            "invalid_id", "a customer's id is 1 to 128 of A-Z, a-z, 0-9, _, ., : and -"
+        ) from None
 
 
 @route(
-    "GET", WORKSPACE + "/customers", "subscription.read", query=customers.CustomerQuery, answer=customers.CustomerPage
+    "GET",
+    WORKSPACE + "/customers",
+    "subscription.read",
+    query=customers.CustomerQuery,
+    answer=customers.CustomerPage,
 )
 async def list_customers(call: Call) -> customers.CustomerPage:
     """List the customers that have subscriptions, in the order of their ids."""

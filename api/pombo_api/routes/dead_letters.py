@@ -95,7 +95,9 @@ async def _target(call: Call) -> tuple[ReplayTarget, bool]:
         fields = validation.parse_object(body)
     except PomboError:
         return ReplayTarget(), True
-    return validation.convert(fields, ReplayTarget, {"": "invalid_body"}), bool(fields.keys() - {"subscription_id"})
+    return validation.convert(fields, ReplayTarget, {"": "invalid_body"}), bool(
+        fields.keys() - {"subscription_id"}
+    )
 
 
 @route(
@@ -115,8 +117,12 @@ async def replay_event(call: Call) -> ReplayedEvent:
         raise PomboError("dead_event_not_found", "an event's id is evt_ and a ULID")
     target, says_more = await _target(call)
     selection = dead_letters.Selection(subscription_id=target.subscription_id, customer=call.customer)
-    replayed = ReplayedEvent("evt_" + ulid, await dead_letters.replay_event(call.db, call.workspace, ulid, selection))
+    replayed = ReplayedEvent(
+        "evt_" + ulid, await dead_letters.replay_event(call.db, call.workspace, ulid, selection)
+    )
     if says_more:
-        message = 'all of the body but "subscription_id" was ignored: send a JSON object with only that, or no body'
+        message = (
+            'all of the body but "subscription_id" was ignored: send a JSON object with only that, or no body'
+        )
         replayed.warnings = [validation.InputWarning("body_ignored", message)]
     return replayed

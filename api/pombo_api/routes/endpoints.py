@@ -2,7 +2,6 @@
 
 import time
 from contextlib import closing
-from typing import Annotated
 
 import msgspec
 
@@ -47,7 +46,9 @@ class TestResult(msgspec.Struct):
 @route("POST", SUBSCRIPTION + "/retry", "subscription.write", status=202, answer=Due, for_customers=True)
 async def retry(call: Call) -> Due:
     """Make each waiting retry, or the breaker's next probe, due now."""
-    await registry.customer_of(call.db, call.workspace, call.subscription)  # which refuses another workspace's
+    await registry.customer_of(
+        call.db, call.workspace, call.subscription
+    )  # which refuses another workspace's
     return Due(await health.retry_now(call.db, call.subscription))
 
 
@@ -85,9 +86,13 @@ async def send_test(call: Call) -> TestResult:
     event = await _test_event(call)
     event.customer = customer
     if (endpoint := await secrets.endpoint(call.db, services.cipher, id)) is None:
-        raise PomboError("wrong_delivery_mode", "only a webhook can be tested: to try this one, publish an event")
+        raise PomboError(
+            "wrong_delivery_mode", "only a webhook can be tested: to try this one, publish an event"
+        )
     with services.trial_limits.admit(call.workspace, call.customer, id):
-        envelope = events.envelope(event, call.workspace, await workspaces.organization_of(call.db, call.workspace))
+        envelope = events.envelope(
+            event, call.workspace, await workspaces.organization_of(call.db, call.workspace)
+        )
         with closing(services.destinations.open(endpoint)) as destination:
             [attempt] = await destination.send([Message(event.id, 1, 0, 0, envelope, event.type.encode())])
     return TestResult(attempt.status, attempt.error, attempt.duration_ms, attempt.response)

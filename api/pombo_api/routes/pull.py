@@ -141,7 +141,15 @@ async def pull(call: Call) -> Response:
     return Response(_pulled(leases, acked), media_type="application/json")
 
 
-@route("POST", SUBSCRIPTION + "/ack", "subscription.consume", body=Ack, answer=Acked, errors=_ERRORS, for_customers=True)
+@route(
+    "POST",
+    SUBSCRIPTION + "/ack",
+    "subscription.consume",
+    body=Ack,
+    answer=Acked,
+    errors=_ERRORS,
+    for_customers=True,
+)
 async def ack(call: Call) -> Acked:
     """Finish messages that were handed out, also after their lease."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
@@ -162,7 +170,11 @@ async def nack(call: Call) -> Nacked:
     consumer = await call.services.consumers.find(call.workspace, call.subscription)
     wanted = await call.body(Nack, **_LIMITS)
     reason = wanted.reason and wanted.reason.replace("\0", "\ufffd")  # which Postgres cannot store
-    return Nacked(await ledger.nack(call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds, reason=reason))
+    return Nacked(
+        await ledger.nack(
+            call.db, consumer.subscription, wanted.handles(), wanted.delay_seconds, reason=reason
+        )
+    )
 
 
 @route(
@@ -182,7 +194,15 @@ async def extend(call: Call) -> Extended:
     return Extended(await ledger.extend(call.db, consumer.subscription, wanted.handles(), seconds))
 
 
-@route("POST", SUBSCRIPTION + "/release", "subscription.consume", body=Ack, answer=Released, errors=_ERRORS, for_customers=True)
+@route(
+    "POST",
+    SUBSCRIPTION + "/release",
+    "subscription.consume",
+    body=Ack,
+    answer=Released,
+    errors=_ERRORS,
+    for_customers=True,
+)
 async def release(call: Call) -> Released:
     """End the leases of messages that were not tried. They keep their place, and no attempt is counted."""
     consumer = await call.services.consumers.find(call.workspace, call.subscription)

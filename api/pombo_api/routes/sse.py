@@ -49,7 +49,9 @@ async def create_ticket(call: Call) -> IssuedTicket:
     ticket, expires_at = await tickets.create(
         call.db, call.caller.key.key_id, await call.body(tickets.NewTicket)
     )
-    return IssuedTicket(ticket, expires_at, f"{call.base_url}accounts/{call.workspace}/events?ticket={ticket}")
+    return IssuedTicket(
+        ticket, expires_at, f"{call.base_url}accounts/{call.workspace}/events?ticket={ticket}"
+    )
 
 
 @route(
@@ -140,7 +142,9 @@ class _Stream(Response):
         self._call, self._ticket, self._start = call, ticket, start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._call.services.connections.stream(self._call.caller, self._call.request, self._ticket.customer) as stream:
+        with self._call.services.connections.stream(
+            self._call.caller, self._call.request, self._ticket.customer
+        ) as stream:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             async with (
                 background(stream.end_on_disconnect(receive)),

@@ -1,15 +1,15 @@
 """Creating and steering subscriptions."""
 
-from pombo.errors import PomboError
-from pombo.subscriptions.repeats import Repeats
 from typing import Annotated, Any
 
 import msgspec
 
+from pombo.errors import PomboError
 from pombo.model import times, validation
 from pombo.store import rewinds
 from pombo.subscriptions import customers, registry, secrets, specs
 from pombo.subscriptions.registry import Subscription
+from pombo.subscriptions.repeats import Repeats
 from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
 route = Router("subscriptions")
@@ -59,16 +59,30 @@ async def create_subscription(call: Call) -> Subscription:
         repeats = Repeats(services.cipher, token.hash.hex() if token else call.caller.key.key_id, key, fields)
     limit = settings.max_customer_subscriptions if fields.get("customer") else settings.max_subscriptions
     return await registry.create(
-        call.db, services.cipher, services.destinations, call.workspace, fields, limit, repeats, token.hash if token else None
+        call.db,
+        services.cipher,
+        services.destinations,
+        call.workspace,
+        fields,
+        limit,
+        repeats,
+        token.hash if token else None,
     )
 
 
 @route(
-    "GET", WORKSPACE + "/subscriptions", "subscription.read", query=SubscriptionQuery, answer=SubscriptionList, for_customers=True
+    "GET",
+    WORKSPACE + "/subscriptions",
+    "subscription.read",
+    query=SubscriptionQuery,
+    answer=SubscriptionList,
+    for_customers=True,
 )
 async def list_subscriptions(call: Call) -> SubscriptionList:
     """List the workspace's own subscriptions, or one customer's, oldest first."""
-    return SubscriptionList(await registry.list_all(call.db, call.workspace, call.customer_for(call.query.customer)))
+    return SubscriptionList(
+        await registry.list_all(call.db, call.workspace, call.customer_for(call.query.customer))
+    )
 
 
 @route("GET", SUBSCRIPTION, "subscription.read", answer=Subscription, for_customers=True)
@@ -78,7 +92,13 @@ async def get_subscription(call: Call) -> Subscription:
 
 
 @route(
-    "PATCH", SUBSCRIPTION, "subscription.write", body=dict[str, Any], answer=Subscription, errors=_SPEC_ERRORS, for_customers=True
+    "PATCH",
+    SUBSCRIPTION,
+    "subscription.write",
+    body=dict[str, Any],
+    answer=Subscription,
+    errors=_SPEC_ERRORS,
+    for_customers=True,
 )
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
@@ -146,5 +166,8 @@ async def rewind(call: Call) -> Subscription:
     subscription = await registry.get(call.db, call.workspace, call.subscription)
     if span.bounds()[0] > times.now():
         message = "since is in the future, so no event is queued again: check the time and its zone"
-        subscription.warnings = [*(subscription.warnings or ()), validation.InputWarning("rewind_in_future", message)]
+        subscription.warnings = [
+            *(subscription.warnings or ()),
+            validation.InputWarning("rewind_in_future", message),
+        ]
     return subscription

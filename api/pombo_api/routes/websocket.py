@@ -37,8 +37,12 @@ class AckFrame(validation.Strict):
 
 
 async def _find_consumer(call: Call) -> PullConsumer:
-    if call.caller.key.kind == "publishable" and await registry.customer_of(call.db, call.workspace, call.subscription):
-        raise PomboError("publishable_key_not_allowed", "a publishable key is public, and opens no customer's subscription")
+    if call.caller.key.kind == "publishable" and await registry.customer_of(
+        call.db, call.workspace, call.subscription
+    ):
+        raise PomboError(
+            "publishable_key_not_allowed", "a publishable key is public, and opens no customer's subscription"
+        )
     consumer = await call.services.consumers.find(call.workspace, call.subscription, afresh=True)
     if not isinstance(consumer.delivery, stored.ListedWebSocket):
         raise PomboError("wrong_delivery_mode", "only a subscription of the mode websocket can be streamed")

@@ -41,4 +41,6 @@ class Cursors:
 
     async def seal_for(self, workspace: str, customer: str) -> Seal:
         self._key = self._key or await self._db.value("SELECT key FROM pombo.cursor_key")
-        return Seal(hashlib.blake2b(f"{workspace}/{customer}".encode(), key=self._key, digest_size=32).digest())
+        return Seal(
+            hashlib.blake2b(f"{workspace}/{customer}".encode(), key=self._key, digest_size=32).digest()
+        )

@@ -30,7 +30,11 @@ class Ticket(NamedTuple):
     customer: str | None
 
     def shows(self, event: Event) -> bool:
-        return self.customer in (None, event.customer) and self.seat in (None, event.seat) and matches(self.types, event.type)
+        return (
+            self.customer in (None, event.customer)
+            and self.seat in (None, event.seat)
+            and matches(self.types, event.type)
+        )
 
 
 async def create(db: Database, key_id: str, new: NewTicket) -> tuple[str, str]:

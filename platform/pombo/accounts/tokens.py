@@ -1,12 +1,12 @@
 """Customers' tokens: credentials for one customer's subscriptions and events. Only a hash is stored."""
 
-from pombo.errors import PomboError
 import secrets
 from typing import Annotated, NamedTuple
 
 import msgspec
 
 from pombo.accounts.keys import hash_of
+from pombo.errors import PomboError
 from pombo.model import validation
 from pombo.model.times import format_time
 from pombo.postgres.pool import Connection, Database
@@ -74,5 +74,7 @@ async def revoke_all(db: Database, workspace: str, customer: str) -> None:
 
 async def hold(connection: Connection, hash: bytes) -> None:
     """Make revoking the token wait for this transaction. Raises `invalid_credentials` if it is too late for that."""
-    if not await connection.fetchval("SELECT true FROM pombo.customer_tokens WHERE hash = $1 FOR KEY SHARE", hash):
+    if not await connection.fetchval(
+        "SELECT true FROM pombo.customer_tokens WHERE hash = $1 FOR KEY SHARE", hash
+    ):
         raise invalid()

@@ -32,7 +32,9 @@ _DISCARD = """
 _IN_SPAN = """SELECT ctid FROM pombo.dead_letters
               WHERE subscription = (SELECT subscription FROM queue) AND dead_at >= $2 AND dead_at < $3"""
 _DISCARD_SPAN = _DISCARD.format(letters=f"{_IN_SPAN} ORDER BY dead_at LIMIT {_DISCARD_BATCH}")
-_DISCARD_IDS = _DISCARD.format(letters=f"SELECT d.ctid FROM unnest($4::text[]) id, LATERAL ({_IN_SPAN} AND event_id = id LIMIT 1) d")
+_DISCARD_IDS = _DISCARD.format(
+    letters=f"SELECT d.ctid FROM unnest($4::text[]) id, LATERAL ({_IN_SPAN} AND event_id = id LIMIT 1) d"
+)
 
 SubscriptionId = Annotated[str, validation.text("sub_" + ULID_PATTERN, "a subscription id")]
 
@@ -142,7 +144,9 @@ async def _queues(db: Database, workspace: str, selection: Selection) -> list[tu
     return rows
 
 
-async def _holders(db: Database, workspace: str, ulids: list[str], selection: Selection) -> dict[str, list[str]]:
+async def _holders(
+    db: Database, workspace: str, ulids: list[str], selection: Selection
+) -> dict[str, list[str]]:
     """The selected subscriptions on which any of these events is dead, each with those events."""
     if selection.subscription_id:
         return {id: ulids for id, _ in await _queues(db, workspace, selection)}

@@ -63,7 +63,9 @@ async def check_room_for_rewind(db: Database, workspace: str, customer: str) -> 
         customer,
     )
     if waiting >= MAX_REWINDS:
-        raise PomboError("rate_limited", f"a customer may have {MAX_REWINDS} rewinds under way: let them end first")
+        raise PomboError(
+            "rate_limited", f"a customer may have {MAX_REWINDS} rewinds under way: let them end first"
+        )
 
 
 async def _delete_if_there(db: Database, workspace: str, id: str) -> None:

@@ -1,13 +1,12 @@
 """Subscriptions: create, read, change, pause and delete."""
 
-from pombo.accounts import tokens
-from pombo.subscriptions.repeats import Repeats
 import asyncio
 import re
 from typing import Any, Literal
 
 import msgspec
 
+from pombo.accounts import tokens
 from pombo.destinations.breaker import Breaker
 from pombo.destinations.interface import Pushed
 from pombo.destinations.registry import Destinations
@@ -22,6 +21,7 @@ from pombo.queue.health import Health
 from pombo.queue.ledger import OLDEST_PENDING_AGE
 from pombo.subscriptions import filters, specs, stored
 from pombo.subscriptions.cipher import Cipher
+from pombo.subscriptions.repeats import Repeats
 from pombo.subscriptions.specs import NewSpec
 from pombo.subscriptions.stored import Spec
 

@@ -100,7 +100,9 @@ def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSp
         }
     fields = merge_patch(fields, patch)
     if spec.customer and "breaker" not in change and _has_too_few_attempts(change):
-        fields["delivery"].pop("breaker", None)  # a customer has it by default, and may never have heard of it
+        fields["delivery"].pop(
+            "breaker", None
+        )  # a customer has it by default, and may never have heard of it
     return parse(fields)
 
 
