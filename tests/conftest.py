@@ -14,6 +14,7 @@ from pombo.accounts import workspaces  # noqa: E402
 from pombo_cli.embedded import ports  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.stack import Deployment, running_servers, watched_logs  # noqa: E402
+from tests.support.tenant import Tenant, expect  # noqa: E402
 from tests.upgrade import releases  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -83,6 +84,19 @@ def new_tenant(pombo, exits):
 @pytest.fixture
 async def tenant(new_tenant):
     return await new_tenant()
+
+
+@pytest.fixture
+def new_customer(exits):
+    """`await new_customer(tenant, "acme", read_only=True)`: a `Tenant` whose credential is a new token."""
+
+    async def new_customer(tenant, name, **fields):
+        issued = expect(await tenant.http.post(f"/customers/{name}/tokens", json=fields), 201)
+        customer = Tenant(tenant.env["POMBO_URL"], tenant.workspace, issued["token"])
+        exits.push_async_callback(customer.http.aclose)
+        return customer
+
+    return new_customer
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from pombo import retention
 from pombo.accounts import keys
-from tests.support.customers import kill, new_customer  # noqa: F401
+from tests.support.dead_letters import kill
 from tests.support.stack import eventually
 from tests.support.streams import (
     EventStream,
@@ -51,7 +51,7 @@ async def test_a_token_is_shown_once_expires_and_is_then_removed(pombo, tenant, 
         assert error_of(await tenant.http.post(f"/customers/{name}/tokens")) == (400, "invalid_id")
 
 
-async def test_a_token_implies_its_customer(tenant, db, receiver, new_customer):  # noqa: F811
+async def test_a_token_implies_its_customer(tenant, db, receiver, new_customer):
     minter = await keys.create(db, {"workspace": tenant.workspace, "permissions": ["customer.write"]})
     made = await tenant.http.post("/customers/acme/tokens", headers={"authorization": f"Bearer {minter.key}"})
     acme = await new_customer(tenant, "acme")
@@ -87,8 +87,11 @@ async def test_a_token_implies_its_customer(tenant, db, receiver, new_customer):
 
 
 async def test_revoking_reaches_another_process_and_its_long_polls_within_5_s(
-    tenant, db, new_customer, new_api
-):  # noqa: F811
+    tenant,
+    db,
+    new_customer,
+    new_api,  # noqa: F811
+):
     api = await new_api()
     maker = await keys.create(db, {"workspace": tenant.workspace})
     callers = [await new_customer(tenant, name) for name in ("revoked", "orphaned", "bystander")]
@@ -127,7 +130,7 @@ async def test_a_customers_limits_are_its_own(tenant, receiver, new_customer, ne
         POMBO_CUSTOMER_WEBHOOK_ALLOW=None,
     )
     first, second, other = [await new_customer(tenant, name) for name in ("acme", "acme", "other")]
-    for each in (tenant, first, second, other):
+    for each in (first, second, other):
         each.http.base_url = on(api, each.url)
     made = await asyncio.gather(
         *(each.http.post("/subscriptions", json=PULL) for each in (first, second) * 4)
@@ -139,25 +142,24 @@ async def test_a_customers_limits_are_its_own(tenant, receiver, new_customer, ne
         and "retry-after" in refusal.headers["access-control-expose-headers"]
     )
     await other.subscribe()
-    await tenant.subscribe("none", url=receiver.url)
-    local = {"types": ["*"], "customer": "other", "delivery": {"mode": "webhook", "url": receiver.url}}
+    there = on(api, tenant.url + "/subscriptions")
+    local = {"types": ["none"], "delivery": {"mode": "webhook", "url": receiver.url}}
+    expect(await tenant.http.post(there, json=local), 201)
     for caller in (tenant, other):
-        assert error_of(await caller.http.post("/subscriptions", json=local))[1] in (
+        assert error_of(await caller.http.post(there, json=local | {"customer": "other"}))[1] in (
             "url_not_https",
             "url_destination_blocked",
         )
 
-    url = await ticket_url(tenant, customer="acme")
+    url, others = [on(api, await ticket_url(tenant, customer=name)) for name in ("acme", "other")]
     async with contextlib.AsyncExitStack() as streams:
         for _ in range(10):
             await streams.enter_async_context(EventStream.open(tenant, url))
         assert error_of(await tenant.http.get(url)) == (429, "too_many_streams")
-        await streams.enter_async_context(
-            EventStream.open(tenant, await ticket_url(tenant, customer="other"))
-        )
+        await streams.enter_async_context(EventStream.open(tenant, others))
 
 
-async def test_a_customers_slow_calls_and_rewinds_leave_room_for_the_others(new_deployment, new_customer):  # noqa: F811
+async def test_a_customers_slow_calls_and_rewinds_leave_room_for_the_others(new_deployment, new_customer):
     deployment = await new_deployment()
     await deployment.start_all("api")  # with no processor, rewinds stay under way
     tenant, db = await deployment.new_tenant(), await deployment.db()
@@ -221,7 +223,7 @@ async def test_customers_are_listed_in_pages_with_their_depth_and_health(tenant,
     assert await listed() == [[a, c, d]]
 
 
-async def test_deleting_a_customer_removes_their_subscriptions_and_tokens_for_good(tenant, db, new_customer):  # noqa: F811
+async def test_deleting_a_customer_removes_their_subscriptions_and_tokens_for_good(tenant, db, new_customer):
     acme, other = await new_customer(tenant, "acme"), await new_customer(tenant, "other")
     inbox, *_ = [await each.subscribe(retry={"max_attempts": 1}) for each in (acme, acme, other)]
     event_id = await tenant.publish(customer="acme")
@@ -240,7 +242,7 @@ async def test_deleting_a_customer_removes_their_subscriptions_and_tokens_for_go
     assert [(each["customer"], each["subscriptions"]) for each in listed] == [("other", 1)]
 
 
-async def test_only_a_secret_key_opens_a_customers_socket(tenant, db, new_customer):  # noqa: F811
+async def test_only_a_secret_key_opens_a_customers_socket(tenant, db, new_customer):
     origin = "https://app.example"
     public = await keys.create(db, {"workspace": tenant.workspace, "publishable": True, "origins": [origin]})
     subscription, acme = (

@@ -10,7 +10,7 @@ import pytest
 
 from pombo.accounts import keys, workspaces
 from pombo_api.server import OPERATIONS
-from tests.support.customers import kill, new_customer  # noqa: F401
+from tests.support.dead_letters import kill
 from tests.support.stack import eventually
 from tests.support.streams import EventStream, error_of, ticket_url
 from tests.support.tenant import expect
@@ -160,7 +160,7 @@ def test_tokens_are_let_in_exactly_where_this_file_tries_them():
     assert {name_of(each) for each in OPERATIONS if each.for_customers} == set(REACHES)
 
 
-async def test_every_route_with_every_kind_of_token(http, db, tenant, new_tenant, new_customer):  # noqa: F811
+async def test_every_route_with_every_kind_of_token(http, db, tenant, new_tenant, new_customer):
     stranger, disabled, keyless = [await new_tenant() for _ in range(3)]
     full, revoked = await new_customer(tenant, "acme"), await new_customer(tenant, "gone")
     reader = await new_customer(tenant, "acme", read_only=True)
@@ -222,7 +222,7 @@ async def test_a_page_may_preflight_only_a_tokens_routes_and_cannot_use_a_key_on
 
 async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     http, tenant, new_tenant, furnish, new_customer
-):  # noqa: F811
+):
     mine, *others = await asyncio.gather(
         furnish(tenant, "acme", "mark-acme"),
         furnish(tenant, "acme2", "mark-neighbour"),
@@ -273,7 +273,7 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     ]
 
 
-async def test_every_path_to_a_subscription_brings_only_its_customers_events(tenant, new_customer):  # noqa: F811
+async def test_every_path_to_a_subscription_brings_only_its_customers_events(tenant, new_customer):
     acme = await new_customer(tenant, "acme")
     everything = await tenant.subscribe(retry={"max_attempts": 1})
     inbox = await acme.subscribe(retry={"max_attempts": 1})
@@ -314,7 +314,7 @@ async def test_every_path_to_a_subscription_brings_only_its_customers_events(ten
     assert (stats["published"], stats["dlq_inflow"]) == (1, 7)
 
 
-async def test_a_tokens_cursors_tell_nothing_and_serve_nobody_else(tenant, new_customer):  # noqa: F811
+async def test_a_tokens_cursors_tell_nothing_and_serve_nobody_else(tenant, new_customer):
     acme, other = await new_customer(tenant, "acme"), await new_customer(tenant, "other")
     inbox = await acme.subscribe(retry={"max_attempts": 1})
     ids = await tenant.publish_all(

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.customers import kill
+from tests.support.dead_letters import kill
 from tests.support.stack import eventually
 from tests.support.streams import error_of
 from tests.support.tenant import expect

@@ -2,10 +2,8 @@
 
 import asyncio
 
-from pombo import verify_webhook
+from pombo import verify_webhook, verify_webhook_batch
 from pombo.accounts import keys
-from pombo.client import verify_webhook_batch
-from tests.support.customers import new_customer  # noqa: F401
 from tests.support.receiver import Reply
 from tests.support.streams import error_of, new_api, on  # noqa: F401
 from tests.support.tenant import expect
@@ -46,7 +44,7 @@ async def test_a_test_is_signed_as_any_request_and_leaves_no_trace(tenant, new_r
     assert (await tenant.stats())["published"] == 0
 
 
-async def test_a_customers_batched_webhook_gets_a_batch_of_one(tenant, receiver, new_customer):  # noqa: F811
+async def test_a_customers_batched_webhook_gets_a_batch_of_one(tenant, receiver, new_customer):
     acme = await new_customer(tenant, "acme")
     hook = await acme.subscribe(url=receiver.url, batch={"max_wait_seconds": 30})
     assert expect(await send_test(acme, hook, json={"data": None}), 200)["status"] == 200
@@ -82,7 +80,7 @@ async def test_a_test_reaches_only_what_its_webhook_could(tenant, receiver, new_
 
 async def test_a_flood_is_cut_off_and_waiting_tests_hold_up_nobody_else(
     tenant, receiver, new_receiver, new_customer
-):  # noqa: F811
+):
     may_answer = asyncio.Event()
 
     async def slowly(request):

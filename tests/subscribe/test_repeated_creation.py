@@ -5,7 +5,6 @@ import json
 
 from pombo import retention
 from pombo.accounts import keys
-from tests.support.customers import new_customer  # noqa: F401
 from tests.support.streams import error_of, new_api, on  # noqa: F401
 from tests.support.tenant import expect
 
@@ -42,7 +41,7 @@ async def test_repeats_at_once_make_one_subscription_and_get_one_answer(tenant, 
     assert await count(tenant) == 1
 
 
-async def test_a_key_belongs_to_its_credential_and_a_refusal_does_not_use_it(tenant, db, new_customer):  # noqa: F811
+async def test_a_key_belongs_to_its_credential_and_a_refusal_does_not_use_it(tenant, db, new_customer):
     assert error_of(await create(tenant, {"types": []})) == (400, "invalid_subscription")
     other_key = (await keys.create(db, {"workspace": tenant.workspace})).key
     customers = [await new_customer(tenant, name) for name in ("acme", "acme", "other")]
