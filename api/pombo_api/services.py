@@ -39,6 +39,7 @@ class Services:
         self.consumer_offsets = consumer_offsets
         self.cipher = Cipher(settings)
         self.destinations = Destinations(settings)
+        self.catalog = None
         self.publisher = Publisher(db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)

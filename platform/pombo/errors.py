@@ -4,15 +4,17 @@ STATUS_OF_CODE = {
     code: status
     for status, codes in {
         400: "invalid_body invalid_query invalid_subscription invalid_delivery invalid_limit invalid_id "
-        "invalid_url url_not_https url_has_credentials url_port_not_allowed url_destination_blocked",
+        "invalid_url url_not_https url_has_credentials url_port_not_allowed url_destination_blocked "
+        "invalid_schema",
         401: "invalid_credentials",
         403: "forbidden account_required publishable_key_not_allowed origin_not_allowed "
         "secret_key_in_browser",
-        404: "subscription_not_found dead_event_not_found event_not_found channel_not_found not_found",
+        404: "subscription_not_found dead_event_not_found event_not_found channel_not_found not_found "
+        "source_not_found type_not_found",
         405: "method_not_allowed",
         408: "request_timeout",
         409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists "
-        "idempotency_key_reused",
+        "idempotency_key_reused source_exists too_many_sources incompatible_schema too_many_types",
         413: "payload_too_large",
         426: "upgrade_required",
         429: "rate_limited too_many_streams",
@@ -31,6 +33,8 @@ REJECTION_CODES = (
     "payload_too_large",
     "invalid_idempotency_key",
     "unknown_field",
+    "schema_violation",
+    "unknown_type",
 )
 
 

@@ -1,0 +1,5 @@
+"""Sources."""
+
+from pombo_api.operations import Router
+
+route = Router("sources")

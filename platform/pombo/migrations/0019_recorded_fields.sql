@@ -1,0 +1,2 @@
+-- Further fields of recorded events.
+SELECT;
