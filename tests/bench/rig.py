@@ -1,5 +1,6 @@
 """A Pombo with its own servers and default settings, and what the scenarios measure on it."""
 
+from collections import Counter
 import asyncio
 import contextlib
 import json
@@ -66,6 +67,22 @@ async def median_ms(call, after=None, count=50):
 def memory_mb(pombo):
     roles = [psutil.Process(role.pid) for role in pombo.roles]
     return sum(each.memory_info().rss for role in roles for each in (role, *role.children())) >> 20
+
+
+async def cpu_percent(pombo, seconds):
+    """Of one core, over the next seconds: of each role, and of Pombo's backends in Postgres."""
+    listing = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pombo'"
+
+    async def used():
+        pids = [("postgres", pid) for (pid,) in await (await pombo.db()).fetch(listing)]
+        pids += [(role.arguments[0], role.pid) for role in pombo.roles]
+        return {(name, pid): sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids}
+
+    before, figures = await used(), Counter()
+    await asyncio.sleep(seconds)
+    for key, after in (await used()).items():
+        figures[key[0]] += (after - before.get(key, 0)) / seconds * 100
+    return {name: round(percent, 1) for name, percent in (*figures.items(), ("all", figures.total()))}
 
 
 @contextlib.asynccontextmanager

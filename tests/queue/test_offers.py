@@ -78,7 +78,7 @@ async def test_an_offer_that_no_longer_holds_is_not_taken(db, workspace, hooks, 
 
     _, queued = await Store(db).append(workspace, new_events(3), lambda *_: Offer(0, 30))
 
-    assert sorted(queued) == [(hook, None, []) for hook in sorted(hooks)]
+    assert sorted(queued) == [(hook, None, [], None) for hook in sorted(hooks)]
     assert await counts(db, hooks[0]) == (3, 0, 0)
 
 

@@ -19,6 +19,8 @@ class Delivery:
 
 
 class Queue:
+    is_open = False  # it has no breaker
+
     def __init__(self, ordered, pushed, max_attempts):
         self.ordered, self.pushed, self.max_attempts = ordered, pushed, max_attempts
         self.paused = False
@@ -97,3 +99,71 @@ class Queue:
         key = self.dead.pop(id).key
         if id not in self.scheduled:
             self.add(id, key, is_replay=True)
+
+
+class GuardedQueue(Queue):
+    """A webhook's queue with a breaker."""
+
+    def __init__(self, ordered, max_attempts):
+        super().__init__(ordered, True, max_attempts)
+        self.failures = 0
+        self.paused_reason = None
+        self.notices = []
+        self.last_probed = None
+        self.probe = None  # the id and the lease of one that has no result yet
+        self.probe_is_leased = False  # and that lease has not run out
+        self.is_waiting = False  # for the next probe's time
+        self.is_hurried = False  # the next probe was asked for while this one was under way
+
+    @property
+    def is_open(self):
+        return self.failures == 3
+
+    @property
+    def may_probe(self):
+        return not (self.is_waiting or self.probe_is_leased)
+
+    def lease(self, id, lease, seconds):
+        if self.is_open:
+            self.last_probed, self.probe, self.is_hurried = id, (id, lease), False
+            self.is_waiting = self.probe_is_leased = seconds == LONG
+        return super().lease(id, lease, seconds)
+
+    def release(self, id):
+        if self.probe == (id, self.pending[id].lease):
+            self.probe, self.is_waiting, self.probe_is_leased = None, False, False
+        super().release(id)
+
+    def promote_due(self):
+        for id, delivery in self.pending.items():
+            if delivery.hidden_for == INSTANT and delivery.lease:
+                self.refund(id)
+        super().promote_due()
+
+    def refund(self, id):
+        delivery = self.pending[id]
+        delivery.attempts, delivery.lease, delivery.hidden_for = delivery.attempts - 1, None, 0
+
+    def hurry(self):
+        if self.is_open:
+            self.is_waiting, self.is_hurried = False, True
+
+    def record(self, id, status, delay_seconds):
+        """One request's result. Returns whether it is a failure that uses no attempt."""
+        if status == 200:
+            self.notices += ["recovered"] * self.is_open
+            self.failures = 0
+            return False
+        was_open, is_blamed = self.is_open, status == 400
+        self.failures = min(self.failures + (not is_blamed), 3)
+        begins = self.is_open and not was_open
+        if begins:
+            self.notices.append("failing")
+            self.last_probed, self.is_hurried = None, False
+        if begins or (was_open and self.probe and self.probe[0] == id):
+            self.is_waiting = delay_seconds == LONG and not self.is_hurried
+            self.probe, self.probe_is_leased = None, False
+        if status == 410 and not self.paused:
+            self.paused, self.paused_reason = True, "gone"
+            self.notices.append("paused")
+        return not is_blamed and (self.is_open or status == 410)

@@ -108,6 +108,17 @@ class Tenant:
 
         return await eventually(matches, timeout)
 
+    async def shows(self, subscription, timeout=30, **fields):
+        """Waits until the subscription, or its `health`, has exactly these fields, and returns all of it."""
+
+        async def matches():
+            shown = expect(await self.http.get(self.path(subscription)), 200)
+            flat = shown | shown.get("health", {})
+            assert {name: flat[name] for name in fields} == fields, f"wanted {fields}, have {shown}"
+            return shown
+
+        return await eventually(matches, timeout)
+
     @staticmethod
     def path(subscription):
         identifier = subscription if isinstance(subscription, str) else subscription["subscription_id"]
