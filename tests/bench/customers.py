@@ -84,7 +84,9 @@ async def _while_creating(tenant, url, customers, rate):
     async def create():
         async with asyncio.TaskGroup() as tasks:
             while True:
-                tasks.create_task(tenant.subscribe("other", url=url, customer=f"c{random.randrange(customers)}"))
+                tasks.create_task(
+                    tenant.subscribe("other", url=url, customer=f"c{random.randrange(customers)}")
+                )
                 await asyncio.sleep(1 / _CREATED_A_SECOND)
 
     async with background(create()):
@@ -114,7 +116,11 @@ async def many_customers(pombo, customers=CUSTOMERS, count=60_000):
 
         await few.subscribe("single", url=url)
         single = partial(_rate, few, tallies, [b'{"type":"single","data":'])
-        heads = [b'{"type":"%b","customer":"c%d","data":' % (t.encode(), n) for t in _TYPES for n in range(customers)]
+        heads = [
+            b'{"type":"%b","customer":"c%d","data":' % (t.encode(), n)
+            for t in _TYPES
+            for n in range(customers)
+        ]
         spread = partial(_rate, tenant, tallies, heads)
         figures["first_run"] = round(await spread(count, 100))
         for name, shape in (("100_a_call", (count, 100)), ("1_a_call", (count // 4, 1))):

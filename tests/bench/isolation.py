@@ -16,14 +16,14 @@ _RATE = 50
 _LATE_SECONDS = 120
 
 
-async def _beside(pombo, quiet, neighbour):
+async def beside(pombo, quiet, neighbour, **customer):
     async def publish(due):
-        event = {"type": "quiet", "data": due, "idempotency_key": str(due)}
+        event = {"type": "quiet", "data": due, "idempotency_key": str(due), **customer}
         statuses.append((await quiet.http.post("/events", json={"event": event})).status_code)
 
     async with Receiver() as receiver:
-        await quiet.subscribe("quiet", url=receiver.url, filter="event.data > 0.0")
-        await quiet.publish("quiet", 1)
+        await quiet.subscribe("quiet", url=receiver.url, filter="event.data > 0.0", **customer)
+        await quiet.publish("quiet", 1, **customer)
         await receiver.wait_for(1)
         receiver.requests.clear()
         statuses, figures, began = [], {}, time.monotonic()
@@ -60,7 +60,7 @@ def _case(neighbour, name=None, same_partition=True):
             return heavy
 
         names = (f"heavy{number}" for number in itertools.count())
-        return await _beside(pombo, await pombo.new_tenant("quiet"), neighbour(new_heavy))
+        return await beside(pombo, await pombo.new_tenant("quiet"), neighbour(new_heavy))
 
     case.__name__, case.__doc__ = name or neighbour.__name__, neighbour.__doc__
     return case
@@ -69,7 +69,7 @@ def _case(neighbour, name=None, same_partition=True):
 async def broken_receivers(pombo):
     """400 of them, in the quiet workspace itself."""
     quiet = await pombo.new_tenant("quiet")
-    return await _beside(pombo, quiet, neighbours.broken_receivers(quiet))
+    return await beside(pombo, quiet, neighbours.broken_receivers(quiet))
 
 
 SCENARIOS = (

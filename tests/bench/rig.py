@@ -1,6 +1,5 @@
 """A Pombo with its own servers and default settings, and what the scenarios measure on it."""
 
-from collections import Counter
 import asyncio
 import contextlib
 import json
@@ -8,6 +7,7 @@ import resource
 import statistics
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -71,7 +71,9 @@ def memory_mb(pombo):
 
 async def cpu_percent(pombo, seconds):
     """Of one core, over the next seconds: of each role, and of Pombo's backends in Postgres."""
-    listing = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pombo'"
+    listing = (
+        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pombo'"
+    )
 
     async def used():
         pids = [("postgres", pid) for (pid,) in await (await pombo.db()).fetch(listing)]

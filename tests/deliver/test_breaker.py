@@ -59,13 +59,17 @@ async def test_a_bad_breaker_is_refused(tenant, receiver, delivery, named):
 
 
 @pytest.mark.parametrize("batch", [None, {}], ids=["single", "batches"])
-async def test_an_outage_gets_a_few_probes_and_loses_nothing_across_a_kill(new_deployment, new_receiver, batch):
+async def test_an_outage_gets_a_few_probes_and_loses_nothing_across_a_kill(
+    new_deployment, new_receiver, batch
+):
     deployment = await new_deployment()
     _, processor = await deployment.start_all("api", "process")
     tenant = await deployment.new_tenant()
     receivers = [await new_receiver(answer=503) for _ in range(2)]
     hooks = [
-        await tenant.subscribe(url=each.url, breaker={}, retry=QUICK, batch=batch, ordered=ordered, timeout_seconds=5)
+        await tenant.subscribe(
+            url=each.url, breaker={}, retry=QUICK, batch=batch, ordered=ordered, timeout_seconds=5
+        )
         for each, ordered in zip(receivers, (False, True), strict=True)
     ]
     events = [{"type": "a", "data": number, "ordering_key": f"k{number % 500}"} for number in range(10_000)]
@@ -207,9 +211,15 @@ async def test_a_backlog_drains_from_a_few_requests_at_once(tenant, new_receiver
 
 
 async def test_retention_bounds_a_backlog_that_does_not_drain(new_deployment, new_receiver):
-    deployment = await new_deployment(POMBO_EVENT_RETENTION_DAYS=4 / 86_400, POMBO_RETENTION_INTERVAL_SECONDS=0.2)
+    deployment = await new_deployment(
+        POMBO_EVENT_RETENTION_DAYS=4 / 86_400, POMBO_RETENTION_INTERVAL_SECONDS=0.2
+    )
     await deployment.start_all("api", "process")
-    tenant, down, gone = await deployment.new_tenant(), await new_receiver(answer=500), await new_receiver(410)
+    tenant, down, gone = (
+        await deployment.new_tenant(),
+        await new_receiver(answer=500),
+        await new_receiver(410),
+    )
     hooks = [await tenant.subscribe(url=each.url, breaker={}, retry=SLOW) for each in (down, gone)]
     gone.answer = 410
     await tenant.publish_all(THREE)

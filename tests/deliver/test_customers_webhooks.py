@@ -20,7 +20,6 @@ from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.sockets import MAX_OF_CUSTOMER
 from tests.support.receiver import hang
-from tests.support.stack import eventually
 from tests.support.tenant import expect
 
 KINDS = [{}, {"ordered": True}, {"batch": {}}, {"max_in_flight": 1}, {"rate_per_second": 1000}]
@@ -34,13 +33,20 @@ async def counted(pombo, tenant, way):
 async def test_each_customer_gets_all_of_its_events_and_no_others(pombo, tenant, receiver):
     dice, names = random.Random(1), [f"c{number}" for number in range(15)]
     hooks = {
-        name: await tenant.subscribe(url=f"{receiver.url}/{name}", customer=name, **KINDS[number % len(KINDS)])
+        name: await tenant.subscribe(
+            url=f"{receiver.url}/{name}", customer=name, **KINDS[number % len(KINDS)]
+        )
         for number, name in enumerate(names)
     }
-    everything, inbox = await tenant.subscribe(), await tenant.subscribe(customer="c0", filter="event.data < 100.0")
+    everything, inbox = (
+        await tenant.subscribe(),
+        await tenant.subscribe(customer="c0", filter="event.data < 100.0"),
+    )
     dispatched = await counted(pombo, tenant, "dispatched")
     customers = [dice.choice([*names, "stranger", None]) for _ in range(400)]
-    events = [{"type": "a", "data": n} | ({"customer": name} if name else {}) for n, name in enumerate(customers)]
+    events = [
+        {"type": "a", "data": n} | ({"customer": name} if name else {}) for n, name in enumerate(customers)
+    ]
 
     await tenant.publish_all(events)
 
@@ -87,7 +93,9 @@ async def test_a_change_holds_for_the_next_event(tenant, new_receiver):
 
 async def test_a_breaker_is_their_default(tenant, receiver):
     async def breaker(**delivery):
-        return (await tenant.subscribe(url=receiver.url, customer="acme", **delivery))["delivery"].get("breaker")
+        return (await tenant.subscribe(url=receiver.url, customer="acme", **delivery))["delivery"].get(
+            "breaker"
+        )
 
     assert await breaker() == {"pause_after_seconds": 432_000}
     assert await breaker(breaker=False) is await breaker(retry={"max_attempts": 2}) is None
@@ -125,7 +133,9 @@ async def test_a_scheduled_event_and_a_paused_subscription_wait(tenant, receiver
 async def test_a_customer_whose_receivers_hang_holds_a_bounded_number_of_sockets(tenant, new_receiver):
     stuck, quick = await new_receiver(answer=hang), await new_receiver()
     for number in range(20):
-        await tenant.subscribe(url=stuck.url, customer="greedy", max_in_flight=256, timeout_seconds=10 + number % 2)
+        await tenant.subscribe(
+            url=stuck.url, customer="greedy", max_in_flight=256, timeout_seconds=10 + number % 2
+        )
     await tenant.subscribe(url=quick.url, customer="quiet")
     await tenant.publish_all([{"type": "a", "data": 0, "customer": "greedy"}] * 30)
     await stuck.wait_for(MAX_OF_CUSTOMER // 2)
@@ -137,14 +147,18 @@ async def test_a_customer_whose_receivers_hang_holds_a_bounded_number_of_sockets
     expect(await tenant.http.delete("/customers/greedy"), 204)
 
 
-async def test_their_urls_have_their_own_allow_list_and_their_work_reaches_another_process(new_deployment, receiver):
+async def test_their_urls_have_their_own_allow_list_and_their_work_reaches_another_process(
+    new_deployment, receiver
+):
     deployment = await new_deployment()
     await deployment.start_all("api")
     strict = {"POMBO_CUSTOMER_WEBHOOK_ALLOW": None}
     _, api = await asyncio.gather(deployment.start("process", "store"), deployment.start("api", **strict))
     tenant = await deployment.new_tenant()
     body = {"types": ["*"], "customer": "acme", "delivery": {"mode": "webhook", "url": receiver.url}}
-    expect(await tenant.http.post(f"{api.url}/v1/workspaces/{tenant.workspace}/subscriptions", json=body), 400)
+    expect(
+        await tenant.http.post(f"{api.url}/v1/workspaces/{tenant.workspace}/subscriptions", json=body), 400
+    )
     pooled, _ = [await tenant.subscribe(url=receiver.url, customer=name) for name in ("acme", None)]
     ordered = await tenant.subscribe(url=receiver.url, customer="acme", ordered=True)
     await tenant.publish(customer="acme")
@@ -166,20 +180,28 @@ class Ledger:
         self._keys = Cipher(deployment.settings), Destinations(deployment.settings)
 
     async def subscribe(self, customer):
-        fields = {"types": ["*"], "customer": customer, "delivery": {"mode": "webhook", "url": "http://127.0.0.1:9"}}
+        fields = {
+            "types": ["*"],
+            "customer": customer,
+            "delivery": {"mode": "webhook", "url": "http://127.0.0.1:9"},
+        }
         return (await registry.create(self.db, *self._keys, self.workspace, fields, 20)).subscription_id
 
     async def store(self, *customers, age_seconds=0):
         at_us = time.time_ns() // 1000 + 1
         events = [Event(ids.mint(1)[0], "a", "test", b"1", at_us, customer=each) for each in customers]
         await Store(self.db).append(self.workspace, events)
-        older = "UPDATE pombo.backlog SET queued_at = queued_at - make_interval(secs => $2) WHERE first_id = $1"
+        older = (
+            "UPDATE pombo.backlog SET queued_at = queued_at - make_interval(secs => $2) WHERE first_id = $1"
+        )
         await self.db.fetch(older, events[0].id, age_seconds)
 
     async def lease(self, subscriptions, most=100):
         token, rows = await many.lease(self.db, self.workspace, subscriptions, most)
         leased = [
-            (row["subscription"], Attempt(Message(row["id"], 1, token, 0, b""), 1, status=200)) for row in rows if row["id"]
+            (row["subscription"], Attempt(Message(row["id"], 1, token, 0, b""), 1, status=200))
+            for row in rows
+            if row["id"]
         ]
         return leased, {row["subscription"]: row["needs"] for row in rows if row["needs"]}
 
@@ -220,11 +242,15 @@ async def test_the_totals_outlast_backends_and_subscriptions(idle):
     await idle.store("a", "b", "b")
     await many.complete(idle.db, idle.workspace, (await idle.lease([first]))[0])
     await registry.delete(idle.db, idle.workspace, first)
-    await idle.db.fetch("UPDATE pombo.customer_totals SET backend = -backend WHERE workspace = $1", idle.workspace)
+    await idle.db.fetch(
+        "UPDATE pombo.customer_totals SET backend = -backend WHERE workspace = $1", idle.workspace
+    )
 
     await totals.fold(idle.db)
 
-    rows = await idle.db.fetch("SELECT backend, completed FROM pombo.customer_totals WHERE workspace = $1", idle.workspace)
+    rows = await idle.db.fetch(
+        "SELECT backend, completed FROM pombo.customer_totals WHERE workspace = $1", idle.workspace
+    )
     figures = await idle.figures()
     assert ([tuple(row) for row in rows], figures.completed, figures.depth) == ([(0, 1)], 1, 2)
 
@@ -241,5 +267,7 @@ async def test_the_sweep_finds_every_customers_work_a_page_at_a_time(idle, monke
         due += await sweeps.customers_due(idle.db, pages, 1)
         await sweeps.note_oldest(idle.db, others)
 
-    assert [each.subscription for each in due if each.workspace == idle.workspace] == [hooks[n] for n in (0, 50, 109)]
+    assert [each.subscription for each in due if each.workspace == idle.workspace] == [
+        hooks[n] for n in (0, 50, 109)
+    ]
     assert (await idle.figures()).oldest_pending_age_seconds >= 1000

@@ -83,7 +83,9 @@ async def test_two_failing_subscriptions_do_not_feed_each_other(tenant, db, new_
     unnoticed = "SELECT sum(unnoticed_dead) FROM pombo.queues WHERE workspace = $1"
     assert await db.value(unnoticed, tenant.workspace) == 0
     for hook in hooks:
-        expect(await tenant.http.post(f"{tenant.path(hook)}/rewind", json={"since": "2020-01-01T00:00:00Z"}), 202)
+        expect(
+            await tenant.http.post(f"{tenant.path(hook)}/rewind", json={"since": "2020-01-01T00:00:00Z"}), 202
+        )
     await tenant.stats_reach(dlq_inflow=12, depth=0)
     for receiver, other in zip(receivers, reversed(hooks), strict=True):
         about = {each.json()["data"]["subscription_id"] for each in receiver.requests if each.json()["data"]}

@@ -4,16 +4,11 @@ No processor runs, and every wait is either over at once or outlasts the test, s
 for a webhook, whose leases toss a coin.
 """
 
-import asyncio
 import itertools
-import os
 import time
-from collections import Counter
-from contextlib import aclosing
 from datetime import timedelta
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -21,19 +16,16 @@ from hypothesis.stateful import (
     invariant,
     precondition,
     rule,
-    run_state_machine_as_test,
 )
 
 from pombo import stats
 from pombo.accounts import workspaces
 from pombo.destinations.registry import Destinations
 from pombo.errors import PomboError
-from pombo.kafka.offsets import ConsumerOffsets
 from pombo.model import ids, times
 from pombo.model.events import Event
 from pombo.queue import dead_letters, health, ledger, sweeps
 from pombo.queue.messages import Attempt, Handles, Offer
-from pombo.runtime.tasks import retry_forever
 from pombo.store import rewinds
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
@@ -286,7 +278,7 @@ class Ledger(RuleBasedStateMachine):
     @rule(pick=st.integers(0, 5))
     def replay_one(self, pick):
         [message] = self.messages([pick])
-        replay = dead_letters.replay_event(self.db, self.workspace, message.id)
+        replay = dead_letters.replay_event(self.db, self.workspace, message.id, dead_letters.Selection())
         if message.id in self.model.dead:
             assert self.run(replay) == [self.id]
             self.model.replay(message.id)
@@ -333,8 +325,6 @@ class Ledger(RuleBasedStateMachine):
             self.ack(range(len(self.handed_out) - before), by_receipt=True)
 
 
-
-
 class GuardedLedger(Ledger):
     """The same for a webhook with a breaker, on which nobody can ack, nack or extend."""
 
@@ -356,7 +346,12 @@ class GuardedLedger(Ledger):
     def settle(self, picks, statuses, delay, twice=False):
         messages = {message.id: message for message in self.messages(picks)}.values()
         attempts = [
-            Attempt(message, next(self.clock_ms), status=status, error=None if status == 200 else f"status_{status}")
+            Attempt(
+                message,
+                next(self.clock_ms),
+                status=status,
+                error=None if status == 200 else f"status_{status}",
+            )
             for message, status in zip(messages, statuses, strict=False)
         ]
         delays = [each.error and delay for each in attempts]
@@ -378,12 +373,11 @@ class GuardedLedger(Ledger):
 
     @rule(most=st.sampled_from([1, 5]), status=statuses, delay=waits)
     def send(self, most, status, delay):
-        """As a worker does. Returns how many requests that made."""
+        """As a worker does."""
         before = len(self.handed_out)
         self.pull(most, LONG)
         if count := len(self.handed_out) - before:
             self.settle(range(count), [status] * count, delay)
-        return count
 
     @rule(status=st.sampled_from([400, 500]))
     def kill_and_replay(self, status):
@@ -413,13 +407,17 @@ class GuardedLedger(Ledger):
     def drain(self):
         self.pause(False)
         self.retry_now()
-        while self.send(100, 200, INSTANT):
-            pass
+        before = None
+        while before != (before := len(self.handed_out)):
+            self.send(100, 200, INSTANT)
 
     @invariant()
     def health_and_notices_agree(self):
         real = self.run(registry.get(self.db, self.workspace, self.id))
-        assert (real.health.state == "failing", real.paused_reason) == (self.model.is_open, self.model.paused_reason)
+        assert (real.health.state == "failing", real.paused_reason) == (
+            self.model.is_open,
+            self.model.paused_reason,
+        )
         sql = "SELECT type FROM pombo.outbox WHERE workspace = $1 AND type <> 'pombo.delivery.dead' ORDER BY number"
         notices = [type.rpartition(".")[2] for (type,) in self.run(self.db.fetch(sql, self.workspace))]
         assert notices == self.model.notices

@@ -20,15 +20,19 @@ BEGIN
         SELECT subscription FROM pombo.oldest_customer_queues WHERE workspace = workspace_) known);
 END $$;
 
--- Adds these customers' queues to `customer_totals`, and takes those away.
+-- Adds these customers' queues to `customer_totals`, and takes those away. What a deleted one has counted stays.
 CREATE OR REPLACE FUNCTION pombo.add_to_totals(added pombo.queues[], removed pombo.queues[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO pombo.customer_totals AS t (workspace, backend, depth, scheduled, completed, attempts, retries, dlq_inflow,
                                             dead_letters, paused, paused_by_breaker, failing)
-    SELECT workspace, pg_backend_pid(), sum(sign * depth), sum(sign * scheduled), sum(sign * completed), sum(sign * attempts),
-           sum(sign * retries), sum(sign * dlq_inflow), sum(sign * dead_letters), sum(sign * paused::integer),
-           sum(sign * (paused AND paused_reason IS NOT NULL)::integer), sum(sign * (failures >= 3)::integer)
-    FROM (SELECT 1 AS sign, * FROM unnest(added) UNION ALL SELECT -1, * FROM unnest(removed)) change GROUP BY workspace
+    SELECT workspace, pg_backend_pid(), sum(sign * depth), sum(sign * scheduled), sum(counted * completed),
+           sum(counted * attempts), sum(counted * retries), sum(counted * dlq_inflow), sum(sign * dead_letters),
+           sum(sign * paused::integer), sum(sign * (paused AND paused_reason IS NOT NULL)::integer),
+           sum(sign * (failures >= 3)::integer)
+    FROM (SELECT 1 AS sign, 1 AS counted, * FROM unnest(added)
+          UNION ALL
+          SELECT -1, CASE WHEN added IS NULL THEN 0 ELSE -1 END, * FROM unnest(removed)) change
+    GROUP BY workspace
     ON CONFLICT (workspace, backend) DO UPDATE
     SET depth = t.depth + excluded.depth, scheduled = t.scheduled + excluded.scheduled, completed = t.completed + excluded.completed,
         attempts = t.attempts + excluded.attempts, retries = t.retries + excluded.retries,

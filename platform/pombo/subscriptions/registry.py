@@ -173,11 +173,6 @@ async def get(db: Database, workspace: str, id: str) -> Subscription:
     raise subscription_not_found()
 
 
-async def _once_obeyed(db: Database, workspace: str, id: str) -> Subscription:
-    await starts.outwait(db, id)
-    return await get(db, workspace, id)
-
-
 async def revised_spec(db: Database, workspace: str, id: str) -> tuple[int, Spec]:
     row = await db.row(
         """SELECT revision, spec FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id
@@ -292,16 +287,15 @@ async def patch(
             _is_pooled(listed),
         )
         await connection.execute("SELECT pombo.set_breaker($1, $2)", id, _pause_after_seconds(listed))
+    await starts.outwait(db, id)
+    # Only now, or an attempt under the old settings could fail afterwards, and wait again.
     if (
-        isinstance(delivery, dict)
+        isinstance(listed.delivery, Pushed)
+        and isinstance(delivery, dict)
         and delivery.keys() & {"url", "retry"}
-        and isinstance(listed.delivery, Pushed)
     ):
-        await starts.outwait(
-            db, id
-        )  # or an attempt under the old settings could fail afterwards, and wait again
         await health.retry_now(db, id)
-    patched = await _once_obeyed(db, workspace, id)
+    patched = await get(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end
         patched.warnings = warnings or msgspec.UNSET
     if "delivery" in change and isinstance(spec.delivery, NewWebhook) and (more := spec.delivery.warnings()):
@@ -312,7 +306,9 @@ async def patch(
 async def set_paused(db: Database, workspace: str, id: str, paused: bool) -> Subscription:
     await customer_of(db, workspace, id)
     await db.fetch("SELECT pombo.set_paused($1, $2)", id, paused)
-    return await (_once_obeyed if paused else get)(db, workspace, id)
+    if paused:
+        await starts.outwait(db, id)
+    return await get(db, workspace, id)
 
 
 async def delete(db: Database, workspace: str, id: str) -> None:
@@ -323,10 +319,12 @@ async def delete(db: Database, workspace: str, id: str) -> None:
         await lock(connection, workspace, id)
         may_have_leases = await connection.fetchval(
             """WITH queue AS (DELETE FROM pombo.queues q WHERE subscription = $1 RETURNING q.*, pombo.wake(q)),
-                    noted AS (INSERT INTO pombo.discarded (subscription) VALUES ($1))
-               UPDATE pombo.heads h SET completed = h.completed + q.completed, attempts = h.attempts + q.attempts,
-                                        retries = h.retries + q.retries, dlq_inflow = h.dlq_inflow + q.dlq_inflow
-               FROM queue q WHERE h.workspace = q.workspace RETURNING q.webhook AND q.depth > 0""",
+                    noted AS (INSERT INTO pombo.discarded (subscription) VALUES ($1)),
+                    kept AS (UPDATE pombo.heads h -- the counts of a customer's stay in `customer_totals`
+                             SET completed = h.completed + q.completed, attempts = h.attempts + q.attempts,
+                                 retries = h.retries + q.retries, dlq_inflow = h.dlq_inflow + q.dlq_inflow
+                             FROM queue q WHERE h.workspace = q.workspace AND q.customer IS NULL)
+               SELECT webhook AND depth > 0 FROM queue""",
             id,
         )
         await connection.execute("DELETE FROM pombo.subscriptions WHERE id = $1", id)
