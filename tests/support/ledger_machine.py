@@ -418,7 +418,10 @@ class GuardedLedger(Ledger):
             self.model.is_open,
             self.model.paused_reason,
         )
-        sql = "SELECT type FROM pombo.outbox WHERE workspace = $1 AND type <> 'pombo.delivery.dead' ORDER BY number"
+        # They are taken out, as a rewind waits for the outbox.
+        sql = """WITH taken AS (DELETE FROM pombo.outbox WHERE workspace = $1 RETURNING *)
+                 SELECT type FROM taken WHERE type <> 'pombo.delivery.dead' ORDER BY number"""
         notices = [type.rpartition(".")[2] for (type,) in self.run(self.db.fetch(sql, self.workspace))]
         assert notices == self.model.notices
-        self.seen.update(notices[-1:])
+        self.seen.update(notices)
+        self.model.notices.clear()
