@@ -67,6 +67,11 @@ class Settings(BaseSettings):
         [], description="The same for customers' webhooks, to which `POMBO_WEBHOOK_ALLOW` does not apply."
     )
     webhook_sockets: int = Field(4096, ge=16, description="Webhook attempts under way in one processor.")
+    gateway_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^\s?#]+$",
+        description="The gateway's address as senders reach it, which starts each [source's](sources.md) URL.",
+    )
     providers: Annotated[list[str] | None, NoDecode, _Commas] = Field(
         None,
         description="Providers that the gateway serves, comma-separated. "

@@ -10,7 +10,7 @@ from typing import Any
 from pombo.accounts import workspaces
 from pombo.model.events import SEAT_PATTERN
 from pombo.model.ids import ULID_PATTERN
-from pombo.sources import providers
+from pombo.sources import providers, registry
 from pombo_api.openapi import error_codes, examples, schemas
 from pombo_api.openapi.schemas import Schema
 from pombo_api.openapi.webhooks import WEBHOOKS
@@ -24,6 +24,7 @@ _PATH_PARAMETERS = {
     "event_id": schemas.EVENT_ID | {"description": "An event's id."},
     "customer": schemas.text(SEAT_PATTERN, description="The workspace's own id for a customer."),
     "id": {"type": "string", "minLength": 1, "description": "The id of the workspace or the key."},
+    "name": schemas.text(registry.NAME_PATTERN, description="A source's name."),
     "provider": {"type": "string", "enum": list(providers.BY_NAME), "description": "A provider's name."},
     "identity": {
         "type": "string",

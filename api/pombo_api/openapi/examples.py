@@ -25,6 +25,8 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "NewToken": {"ttl_seconds": 3600},
     "SettingsPatch": {"portal": {"name": "Shop", "color": "#1a73e8"}},
     "NewTicket": {"types": ["order.*"], "ttl_seconds": 600},
+    "NewSource": {"name": "stripe", "kind": "stripe", "secret": "whsec_from_your_endpoint"},
+    "SourcePatch": {"secret": "whsec_the_next_one", "overlap_seconds": 3600},
     "Assignment": {"seat": "agent-1"},
     "NewWorkspace": {"id": "shop"},
     "WorkspaceChange": {"events_per_second": 50_000},
