@@ -29,8 +29,7 @@ class SourceList(msgspec.Struct):
 async def create_source(call: Call) -> Source:
     """Make a URL that takes a sender's signed webhooks, or a topic that takes a Kafka producer's records."""
     services, new = call.services, await call.body(NewSource)
-    source = await registry.create(call.db, services.settings, services.cipher, call.workspace, new)
-    return source
+    return await registry.create(call.db, services.settings, services.cipher, call.workspace, new)
 
 
 @route("GET", _SOURCES, "source.write", answer=SourceList)
@@ -57,10 +56,9 @@ async def patch_source(call: Call) -> Source:
     """Change a source. After a new `secret`, the old one stays valid for `overlap_seconds`: by default, a day."""
     services = call.services
     patch = validation.convert(await call.fields(), SourcePatch, {"": "invalid_body"})
-    source = await registry.change(
+    return await registry.change(
         call.db, services.settings, services.cipher, call.workspace, call.path["name"], patch
     )
-    return source
 
 
 @route("DELETE", _SOURCE, "source.write", status=204, errors="source_not_found")

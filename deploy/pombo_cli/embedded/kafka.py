@@ -80,6 +80,9 @@ class Kafka(Child):
             "listener.security.protocol.map": "CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "default.replication.factor": replicas,
             "offsets.topic.replication.factor": replicas,
+            "transaction.state.log.replication.factor": replicas,
+            "transaction.state.log.min.isr": replicas // 2 + 1,
+            "transaction.state.log.num.partitions": 2,
             "min.insync.replicas": replicas // 2 + 1,
             **(properties or {}),
         }

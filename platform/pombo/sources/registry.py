@@ -24,7 +24,7 @@ PATH = "/sources/"  # on the gateway, before the token
 
 _LOCAL_GATEWAY = "http://127.0.0.1:3002"
 _OVERLAP_SECONDS = 86_400
-_OF_WEBHOOKS = ("secret", "overlap_seconds", "type_prefix", "verifier")
+_OF_WEBHOOKS = ("secret", "overlap_seconds", "verifier")
 
 _SELECT = """
     SELECT id, workspace, name, kind, type_prefix, customer, verifier, token, created_at,
@@ -73,7 +73,7 @@ class Refusal(msgspec.Struct, omit_defaults=True):
 
 
 class Source(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """The kind `kafka` has `topic`; the others have `url` and `type_prefix`."""
+    """The kind `kafka` has `topic`; the others have `url`."""
 
     name: str
     kind: Kind
@@ -122,6 +122,10 @@ def _decode(stored: str | None) -> Verifier | None:
 
 def _encode(configured: Verifier | None) -> str | None:
     return None if configured is None else msgspec.json.encode(configured).decode()
+
+
+def _default_prefix(kind: str) -> str | None:
+    return None if kind == "kafka" else kind  # a producer's events have whole types of their own
 
 
 def _check_fields(kind: str, given: NewSource | SourcePatch) -> None:
@@ -208,7 +212,7 @@ async def create(db: Database, settings: Settings, cipher: Cipher, workspace: st
             workspace,
             new.name,
             new.kind,
-            token and (new.type_prefix or new.kind),
+            new.type_prefix or _default_prefix(new.kind),
             new.customer,
             _encode(new.verifier),
             token,
@@ -285,7 +289,7 @@ async def change(
             row["id"],
             row["type_prefix"]
             if patch.type_prefix is UNSET
-            else row["token"] and (patch.type_prefix or row["kind"]),
+            else patch.type_prefix or _default_prefix(row["kind"]),
             row["customer"] if patch.customer is UNSET else patch.customer,
         )
         await note_change(connection, row["token"])
