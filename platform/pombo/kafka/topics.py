@@ -23,14 +23,33 @@ RETRIES = "retries"
 ASIDE = "aside"  # records that a stage could not handle
 PROVIDER_ASIDE = "provider.aside"  # the same for provider bodies, which may not be kept for ever
 PROVIDER_TOPICS = ("provider.waha", "provider.meta", "provider.asaas")
+SOURCE_REQUESTS = "source.requests"
+SOURCE_DIRECTORY = "source.directory"  # compacted
 EVENTS = "events"
 DEAD = "dead"
 MESSAGES = "messages"
 
-ALL = (INTAKE, DELIVERIES, RETRIES, ASIDE, PROVIDER_ASIDE, *PROVIDER_TOPICS, EVENTS, DEAD, MESSAGES)
-READ_BY_STAGE = {"store": (INTAKE,), "deliver": (DELIVERIES, RETRIES, DEAD), "providers": PROVIDER_TOPICS}
+FROM_GATEWAY = (*PROVIDER_TOPICS, SOURCE_REQUESTS)
+ALL = (
+    INTAKE,
+    DELIVERIES,
+    RETRIES,
+    ASIDE,
+    PROVIDER_ASIDE,
+    *FROM_GATEWAY,
+    SOURCE_DIRECTORY,
+    EVENTS,
+    DEAD,
+    MESSAGES,
+)
+READ_BY_STAGE = {
+    "store": (INTAKE,),
+    "deliver": (DELIVERIES, RETRIES, DEAD),
+    "providers": PROVIDER_TOPICS,
+    "sources": (SOURCE_REQUESTS,),
+}
 
-_ACCEPTING = (INTAKE, ASIDE, PROVIDER_ASIDE, *PROVIDER_TOPICS)  # the only copy of what they hold
+_ACCEPTING = (INTAKE, ASIDE, PROVIDER_ASIDE, *FROM_GATEWAY)  # the only copy of what they hold
 _LARGE = (*_ACCEPTING, MESSAGES)
 _HOUR_MS = 3_600_000
 _REPLICAS = 3
@@ -47,7 +66,7 @@ def _retention_ms(settings: Settings, topic: str) -> int:
 
 
 def _new_topic(settings: Settings, topic: str, replicas: int) -> Any:
-    config = {
+    config: dict[str, object] = {
         "max.message.bytes": MAX_RECORD_BYTES,
         "retention.ms": _retention_ms(settings, topic),
         "segment.ms": 24 * _HOUR_MS,
@@ -55,7 +74,12 @@ def _new_topic(settings: Settings, topic: str, replicas: int) -> Any:
     }
     if replicas == 1 and topic in _ACCEPTING:
         config["flush.messages"] = 1  # with no replica, only the disk makes a write safe
-    partitions = 1 if topic in (ASIDE, PROVIDER_ASIDE) else settings.topic_partitions
+    if topic == SOURCE_DIRECTORY:
+        config |= {
+            "cleanup.policy": "compact",
+            "max.compaction.lag.ms": 24 * _HOUR_MS,
+        }  # so that old secrets go
+    partitions = 1 if topic in (ASIDE, PROVIDER_ASIDE, SOURCE_DIRECTORY) else settings.topic_partitions
     configs = {name: str(value) for name, value in config.items()}
     return NewTopic(settings.topic_prefix + topic, partitions, replicas, topic_configs=configs)
 
@@ -74,7 +98,8 @@ def _needs(settings: Settings, topics: list[str]) -> str:
     size = f"max.message.bytes={MAX_RECORD_BYTES}"
     kinds = {
         f"{size} and retention.ms=-1": [topic for topic in topics if topic in (INTAKE, ASIDE)],
-        size: [topic for topic in topics if topic not in (INTAKE, ASIDE)],
+        size: [topic for topic in topics if topic not in (INTAKE, ASIDE, SOURCE_DIRECTORY)],
+        "cleanup.policy=compact": [topic for topic in topics if topic == SOURCE_DIRECTORY],
     }
     return "; ".join(f"{_names(settings, names)} with {config}" for config, names in kinds.items() if names)
 
@@ -152,11 +177,15 @@ def _flaws(settings: Settings, topic: str, config: dict[str, str], replicas: int
     def number(name: str, default: int) -> int:
         return int(config.get(name, default))
 
+    if topic == SOURCE_DIRECTORY:
+        if config.get("cleanup.policy", "compact") != "compact":
+            yield _Flaw("is not only compacted, and so forgets sources with age", "cleanup.policy=compact")
+        return
     if number("max.message.bytes", MAX_RECORD_BYTES) < MAX_RECORD_BYTES:
         yield _Flaw("refuses large records", f"max.message.bytes={MAX_RECORD_BYTES}", topic in _LARGE)
     if "compact" in config.get("cleanup.policy", ""):
         # There a key is a whole workspace or channel, and the cleaner comes within seconds of a segment's end.
-        is_fatal = topic in (INTAKE, *PROVIDER_TOPICS) and number("min.compaction.lag.ms", 0) < _HOUR_MS
+        is_fatal = topic in (INTAKE, *FROM_GATEWAY) and number("min.compaction.lag.ms", 0) < _HOUR_MS
         yield _Flaw("is compacted, which deletes unread records", "cleanup.policy=delete", is_fatal)
     if topic not in _ACCEPTING:
         return

@@ -41,7 +41,7 @@ _Template = Annotated[
 _Prefix = Annotated[str, validation.text("[ -~]{0,32}", "up to 32 ASCII characters")]
 
 
-class Verifier(validation.Part, frozen=True):
+class Verifier(validation.Part):
     """How the sender of an `hmac` source signs. `header` is split at `separator`, and one part must be `prefix`
     and the HMAC of `signed`.
     """

@@ -1,0 +1,30 @@
+-- Notes which event each sender's id first became, counts the requests, and returns the ids of those that are resends.
+-- A request that is read again after a crash finds its own id, and so is no resend; nor is it counted twice.
+CREATE OR REPLACE FUNCTION pombo.take_requests(
+    sources text[], digests bytea[], ids text[], offsets bigint[], times_ms bigint[]
+) RETURNS text[] LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    inserted integer;
+    resends text[];
+BEGIN
+    INSERT INTO pombo.source_receipts (digest, event_id)
+    SELECT digest, id FROM unnest(digests, ids) WITH ORDINALITY AS request (digest, id, n)
+    WHERE digest IS NOT NULL ORDER BY digest, n ON CONFLICT DO NOTHING;
+    GET DIAGNOSTICS inserted = ROW_COUNT;
+
+    WITH judged AS MATERIALIZED (
+        SELECT request.*, (inserted < cardinality(ids)
+                           AND id <> (SELECT event_id FROM pombo.source_receipts r WHERE r.digest = request.digest)
+                          ) IS TRUE AS is_resend
+        FROM unnest(sources, digests, ids, offsets, times_ms) AS request (source, digest, id, at, time_ms)
+    ), counted AS (
+        UPDATE pombo.source_counts c SET (accepted, duplicate, counted_offset, counted_ms) = (
+            SELECT c.accepted + count(*) FILTER (WHERE NOT is_resend), c.duplicate + count(*) FILTER (WHERE is_resend),
+                   coalesce(max(at), c.counted_offset), greatest(max(time_ms), c.counted_ms)
+            FROM judged WHERE judged.source = c.source AND (at > c.counted_offset OR time_ms > c.counted_ms))
+        WHERE c.source = ANY (sources)
+    )
+    SELECT coalesce(array_agg(id), '{}') INTO resends FROM judged WHERE is_resend;
+    RETURN resends;
+END $$;
