@@ -41,7 +41,7 @@ async def populate(pombo, tenant, url, customers):
                SELECT id, workspace, webhook, ordered, max_attempts, name, pooled, pause_after
                FROM new, pombo.queues WHERE subscription = $1""",
             model,
-            ["sub_" + id for id in ids.mint(len(names))],
+            [ids.new_id("sub") for _ in names],
             names,
             types,
             [cipher.encrypt(signing.new_secret()) for _ in names],

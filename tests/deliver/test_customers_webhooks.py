@@ -230,6 +230,7 @@ async def test_many_queues_are_leased_and_completed_around_one_that_is_locked(id
         assert await many.complete(idle.db, idle.workspace, leased) == (leased[2:], [])
     assert await many.complete(idle.db, idle.workspace, leased) == ([], leased[:2])
 
+    assert await idle.lease([small]) == ([], {})
     figures = await idle.figures()
     assert (figures.completed, figures.depth) == (3, many.MAX_DEPTH + 1)
     logged = "SELECT count(*) FROM pombo.attempts WHERE subscription = ANY ($1)"

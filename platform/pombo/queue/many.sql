@@ -60,7 +60,7 @@ BEGIN
 
     RETURN QUERY
     SELECT subscription::text COLLATE "default",
-           CASE WHEN NOT pombo.may_have_work(q) THEN NULL WHEN pombo.is_simple(q, max_depth) THEN 'later'
+           CASE WHEN pombo.may_have_work(q) IS NOT TRUE THEN NULL WHEN pombo.is_simple(q, max_depth) THEN 'later'
                 WHEN failures > 0 THEN 'failing' ELSE 'worker' END,
            pombo.seconds_until_due(q), NULL::text, 0, 0::float8, NULL::bytea, NULL::bytea, revision,
            NULL::text, NULL::text, NULL::bytea, NULL::bytea, NULL::bytea, NULL::float8
