@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from yoyo.connections import DatabaseURI
 
 from pombo.errors import SetupError
 from pombo.kafka import topics
-from pombo.postgres import functions
+from pombo.postgres import functions, indexes
 from pombo.postgres.pool import Connection, connect_once, server_of
 from pombo.settings import Settings
 
@@ -83,14 +84,28 @@ async def _list_days(connection: Connection) -> None:
         pass
 
 
+async def _add_index(connection: Connection, index: indexes.Index) -> None:
+    await _between_locks(partial(indexes.declare, connection, index))
+    if partitions := await indexes.partitions_lacking(connection, index):
+        log.info("building the index %s for %d days; Pombo works meanwhile", index.name, len(partitions))
+    for partition in partitions:
+        await _between_locks(partial(indexes.add_to, connection, index, partition))
+
+
+async def _take_turn(connection: Connection) -> None:
+    """In place of yoyo's lock, which is a row and would outlive a killed process."""
+    # A statement that waited for the lock would hold a snapshot, for which the holder's index builds wait.
+    while not await connection.fetchval("SELECT pg_try_advisory_lock(hashtext('pombo.migrate'))"):
+        await asyncio.sleep(0.1)
+
+
 async def _migrate_database(settings: Settings) -> None:
     url = settings.require_database_url()
     connection = await connect_once(url)
     try:
         await _check_server(connection)
-        # In place of yoyo's lock, which is a row and would outlive a killed process.
-        await connection.execute("SET lock_timeout = 0; SET statement_timeout = 0")
-        await connection.execute(f"SELECT pg_advisory_lock(hashtext('pombo.migrate')); {_LOCK_TIMEOUT}")
+        await connection.execute(f"SET statement_timeout = 0; {_LOCK_TIMEOUT}")
+        await _take_turn(connection)
         if (await functions.installed(connection)).version > functions.VERSION:
             await functions.check(connection)
             log.warning("the database was migrated by a newer Pombo, and is left as it is")
@@ -100,8 +115,10 @@ async def _migrate_database(settings: Settings) -> None:
         await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
         await _between_locks(lambda: functions.install(connection))
         await _between_locks(lambda: functions.drop_retired(connection))
-        await _between_locks(lambda: connection.execute("SELECT pombo.start_totals()"))
+        await _between_locks(lambda: connection.execute("SELECT pombo.start_noting_deletions()"))
         await _between_locks(lambda: _list_days(connection))
+        for index in indexes.INDEXES:
+            await _add_index(connection, index)
         await connection.execute("SET lock_timeout = '10s'")
         window = timedelta(hours=settings.idempotency_hours)
         await connection.execute("UPDATE pombo.policy SET idempotency_window = $1", window)

@@ -10,7 +10,7 @@ from pombo.accounts import workspaces
 from pombo.accounts.activity import ActivityLog
 from pombo.model import ids, times
 from pombo.postgres import partitions
-from pombo.store import history
+from pombo.store import search
 from tests.support.receiver import Reply
 from tests.support.stack import eventually
 from tests.support.streams import error_of
@@ -237,5 +237,5 @@ async def test_a_page_reads_no_more_when_there_are_more_events(own_db):
     for many in (without_statistics, await buffers()):
         # An index has grown by one level.
         assert all(after <= 1.5 * before + 10 for before, after in zip(few, many, strict=True)), (few, many)
-    page = await history.events(own_db, "w", history.EventQuery(type="usual", seat="rare"))
+    page = await search.events(own_db, "w", search.EventQuery(type="usual", seat="rare"))
     assert len(page.events) == 5

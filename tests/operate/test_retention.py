@@ -20,7 +20,7 @@ from pombo.postgres import partitions
 from pombo.publish.batcher import send_batch
 from pombo.queue import ledger
 from pombo.queue.messages import Handles
-from pombo.store import history
+from pombo.store import search
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Cipher
@@ -91,7 +91,7 @@ async def test_events_are_kept_for_ever_unless_a_setting_says_otherwise(db, work
     await Store(db).append(workspace, [aged(400), aged(8), aged(7.001), aged(6.999), aged(3)])
 
     async def listed():
-        return len((await history.events(db, workspace, history.EventQuery())).events)
+        return len((await search.events(db, workspace, search.EventQuery())).events)
 
     await run_pass(event_retention_days=None)
     assert await listed() == 5

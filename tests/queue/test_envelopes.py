@@ -7,7 +7,7 @@ from pombo.destinations.registry import Destinations
 from pombo.model import ids
 from pombo.model.events import Event, envelope
 from pombo.queue import ledger
-from pombo.store import history, reader
+from pombo.store import history, reader, search
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
 
@@ -62,7 +62,7 @@ async def test_old_rows_and_new_give_the_bytes_that_python_gives(deployment):
         assert dict(await db.fetch(read, workspace)) == wanted
     leased = await ledger.lease(db, made.subscription_id, len(events), 30)
     assert {each.id: each.envelope for each in leased.messages} == wanted
-    page = await history.events(db, "w", history.EventQuery())
+    page = await search.events(db, "w", search.EventQuery())
     assert list(map(bytes, page.events)) == [wanted[id] for id in sorted(wanted, reverse=True)[:50]]
 
 
@@ -73,7 +73,7 @@ async def test_kept_plans_still_read_events_once_the_table_has_gained_a_column(n
     await Store(db).append("w", events)
 
     async def read():
-        page = await history.events(db, "w", history.EventQuery())
+        page = await search.events(db, "w", search.EventQuery())
         found = [(await history.event(db, "w", event.id, 1)).event for event in events]
         return list(map(bytes, page.events + found)), await reader.read_after(db, "w", 0, 10)
 

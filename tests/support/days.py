@@ -3,13 +3,13 @@
 import itertools
 
 from pombo.model.events import matches
-from pombo.store import history, reader
+from pombo.store import reader, search
 
 
 async def _history_ids(db, workspace, **query):
     found, cursor = [], None
     while True:
-        page = await history.events(db, workspace, history.EventQuery(limit=7, cursor=cursor, **query))
+        page = await search.events(db, workspace, search.EventQuery(limit=7, cursor=cursor, **query))
         found += [bytes(each).split(b'"')[3][4:].decode() for each in page.events]
         if not (cursor := page.next_cursor):
             return found

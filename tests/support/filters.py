@@ -14,6 +14,9 @@ ORDER = {
     "content-type": "a // b",
     "items": [{"sku": "free"}, {"sku": "a1", "price": 5}, {"sku": "b2", "price": 150}],
 }
+# The costliest that we know of within a customer's budget. It matches a list that holds the number that it is given.
+COSTLY_FILTER = "event.data.exists(x, " + "timestamp(x) == x || " * 12 + "x == {})"
+NUMBERS = [1] * 8000
 ODD_VALUES = [
     "1e400",
     "-1e-400",

@@ -10,7 +10,7 @@ from pombo.errors import PomboError
 from pombo.model.events import Event
 from pombo.subscriptions import filters, routing
 from pombo.subscriptions.rules import Rule, Table
-from tests.support.filters import ODD_VALUES, passes
+from tests.support.filters import COSTLY_FILTER, ODD_VALUES, passes
 from tests.support.manual import section
 
 
@@ -234,3 +234,20 @@ def test_the_manual_shows_what_is_refused_and_what_is_accepted():
         filters.program(accepted)
         with pytest.raises(PomboError):
             filters.program(refused)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        'event.data.amount >= 100 && event.data.country in ["BR", "PT"] && has(event.customer)',
+        'event.data.items.exists(i, i.price > 10 && i.sku.startsWith("a"))',
+        'event.data.items.exists(i, i.sku.matches("^[a-z]+$"))',
+        COSTLY_FILTER.format(1),
+    ],
+)
+def test_a_customer_may_have_an_ordinary_filter_but_not_all_that_its_workspace_may(expression):
+    filters.check(expression, "acme")
+    costlier = f"{expression} || {COSTLY_FILTER.format(2)}"
+    filters.check(costlier, None)
+    with pytest.raises(PomboError, match="too much for a customer's filter"):
+        filters.check(costlier, "acme")

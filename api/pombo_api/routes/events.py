@@ -7,10 +7,10 @@ from functools import partial
 from pombo import stats
 from pombo.accounts import activity
 from pombo.errors import PomboError, UnavailableError
-from pombo.model import ids, pagination
+from pombo.model import ids, pagination, validation
 from pombo.publish.publisher import PublishResult
 from pombo.publish.validation import PublishRequest
-from pombo.store import history
+from pombo.store import history, search
 from pombo_api.http import wire
 from pombo_api.operations import WORKSPACE, Call, Router
 
@@ -30,10 +30,18 @@ async def publish(call: Call) -> PublishResult:
     )
 
 
-@route("GET", WORKSPACE + "/events", "event.read", query=history.EventQuery, answer=history.EventPage)
-async def list_events(call: Call) -> history.EventPage:
-    """List events, newest first."""
-    return await history.events(call.db, call.workspace, call.query)
+@route(
+    "GET",
+    WORKSPACE + "/events",
+    "event.read",
+    query=search.EventQuery,
+    answer=search.EventPage,
+    for_customers=True,
+)
+async def list_events(call: Call) -> search.EventPage:
+    """List or search events, newest first."""
+    call.query.customer = call.customer_for(call.query.customer)
+    return await search.events(call.db, call.workspace, call.query, call.customer)
 
 
 @route(
@@ -42,22 +50,29 @@ async def list_events(call: Call) -> history.EventPage:
     "event.read",
     answer=history.EventHistory,
     errors="event_not_found",
+    for_customers=True,
 )
 async def get_event(call: Call) -> history.EventHistory:
     """An event, with each of its deliveries and their attempts."""
     ulid = ids.ulid_of(call.path["event_id"])
     if ulid is None:
         raise PomboError("event_not_found", "an event's id is evt_ and a ULID")
-    return await history.event(call.db, call.workspace, ulid, call.services.settings.log_retention_days)
+    return await history.event(
+        call.db, call.workspace, ulid, call.services.settings.log_retention_days, call.customer
+    )
 
 
-@route("GET", WORKSPACE + "/stats", "stats.read", answer=stats.Stats)
+class StatsQuery(validation.Strict):
+    customer: validation.Customer | None = None
+
+
+@route("GET", WORKSPACE + "/stats", "stats.read", query=StatsQuery, answer=stats.Stats, for_customers=True)
 async def get_stats(call: Call) -> stats.Stats:
-    """The workspace's counters, depth and lag."""
+    """The counters, depth and lag of the workspace, or of one customer."""
     lag_seconds = None
     with contextlib.suppress(UnavailableError):
         lag_seconds = (await call.services.consumer_offsets.intake_lags())(call.workspace)
-    return await stats.read(call.db, call.workspace, lag_seconds)
+    return await stats.read(call.db, call.workspace, lag_seconds, call.customer_for(call.query.customer))
 
 
 @route("GET", WORKSPACE + "/usage", "stats.read", query=pagination.Span, answer=history.Usage)

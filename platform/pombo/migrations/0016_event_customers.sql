@@ -19,3 +19,25 @@ CREATE OR REPLACE VIEW pombo.event_rows AS
 SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
        payload, head, customer
 FROM pombo.events;
+
+-- A Bloom filter of the keys and customers in a workspace's day, so that a search by one visits few days. It counts
+-- only while `last_seq` is still that of `event_days`.
+CREATE TABLE IF NOT EXISTS pombo.event_key_days (
+    last_seq bigint NOT NULL,
+    account_number integer,
+    day date,
+    bloom bytea NOT NULL,
+    PRIMARY KEY (account_number, day),
+    FOREIGN KEY (day, account_number) REFERENCES pombo.event_days ON DELETE CASCADE
+) WITH (toast_tuple_target = 8160);
+-- Uncompressed, so that one word can be read alone.
+ALTER TABLE pombo.event_key_days ALTER bloom SET STORAGE EXTERNAL;
+
+-- Whose a subscription was, for as long as its attempts are kept.
+CREATE TABLE IF NOT EXISTS pombo.deleted_subscriptions (
+    deleted_at timestamptz NOT NULL DEFAULT now(),
+    subscription text COLLATE "C" PRIMARY KEY,
+    workspace text COLLATE "C" NOT NULL,
+    customer text COLLATE "C"
+);
+CREATE INDEX IF NOT EXISTS deleted_subscriptions_by_age ON pombo.deleted_subscriptions (deleted_at);

@@ -40,6 +40,7 @@ FILES = (
     "store/writer.sql",
     "store/reader.sql",
     "store/search.sql",
+    "store/attempts.sql",
     "store/rewinds.sql",
     "store/holds.sql",
     "sources/dedupe.sql",

@@ -39,6 +39,23 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns how many of the events were not pending already, or null if the subscription is gone.
+CREATE OR REPLACE FUNCTION pombo.resend(subscription_ text, ids_ text[], keys text[], dues timestamptz[], filter_error text)
+RETURNS integer LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+BEGIN
+    IF q.subscription IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF pombo.enqueue_again(q, ids_, keys, dues) AND filter_error IS NOT NULL THEN
+        PERFORM pombo.hold(subscription_, ids_, filter_error);
+    END IF;
+    RETURN (SELECT depth + scheduled - q.depth - q.scheduled FROM pombo.queues WHERE subscription = subscription_);
+END $$;
+
 -- The sequence numbers of the next `most` events between two ids, from one day, and the id from which to go on, if any.
 CREATE OR REPLACE FUNCTION pombo.scan_ids(
     workspace_ text, after_id text, before_id text, most integer,

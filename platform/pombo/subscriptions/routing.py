@@ -3,8 +3,9 @@
 import re
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ _JUDGE_SECONDS = 0.25  # then the caller writes what is judged, and so learns wh
 _ASKED_BYTES = 256 * 1024  # of the envelopes that go to the filters at once
 
 Verdicts = dict[tuple[str, str], runner.Verdict]  # by event id and filter
+Ask = Callable[[list[runner.Question]], Awaitable[list[runner.Verdict]]]  # as `runner.first_verdicts`
 
 
 class Route(msgspec.Struct):
@@ -92,11 +94,13 @@ async def judge(
     events: Sequence[Event],
     envelope_of: Callable[[Event], bytes],
     verdicts: Verdicts,
+    ask: Ask | None = None,
 ) -> int:
     """Add what `verdicts` lacks for the first events, for a moment. Returns how many those are, at least one.
 
     An event's envelope is made at most once, and only if a rule that matches it has a filter.
     """
+    ask = ask or partial(runner.first_verdicts, table.workspace)
     deadline = time.monotonic() + _JUDGE_SECONDS
     waiting: deque[tuple[int, runner.Question]] = deque()  # each with its event's place
     unread = enumerate(events if table.has_filters else ())
@@ -112,7 +116,7 @@ async def judge(
             return len(events)
         if waiting[0][0] and time.monotonic() > deadline:
             return waiting[0][0]
-        for verdict in await runner.first_verdicts(table.workspace, [question for _, question in waiting]):
+        for verdict in await ask([question for _, question in waiting]):
             place, (_, expression) = waiting.popleft()
             verdicts[events[place].id, expression] = verdict
 

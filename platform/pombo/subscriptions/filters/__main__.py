@@ -5,39 +5,57 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 
 from pombo.errors import PomboError
-from pombo.subscriptions.filters.judge import Judge, program
+from pombo.model.validation import InputWarning
+from pombo.subscriptions.filters.judge import Judge, check, program
+from pombo.subscriptions.filters.lint import warnings
 
 _SLICE_SECONDS = 0.02
 
 
-def _answer(judge: Judge, questions: list[tuple[bytes, str]], max_work: float) -> list[bool | str]:
-    """Stops when its slice of time is over, or before a question that may take too long."""
-    verdicts: list[bool | str] = []
+def _answer(
+    judge: Judge, questions: list[tuple[bytes, str]], max_work: float
+) -> list[tuple[bool | str, float]]:
+    """Verdicts, each with its seconds. Stops when its slice of time is over, or before a question that may take too long."""
+    answers: list[tuple[bool | str, float]] = []
     deadline = time.monotonic() + _SLICE_SECONDS
+    verdict: bool | str
     for envelope, expression in questions:
+        began = time.monotonic()
         try:
             compiled = program(expression)
         except PomboError as error:
-            verdicts.append(error.message)
+            verdict = error.message
         else:
             if compiled.points * len(envelope) > max_work:
                 break
-            verdicts.append(judge.passes(envelope, compiled))
-        if time.monotonic() > deadline:
+            verdict = judge.passes(envelope, compiled)
+        ended = time.monotonic()
+        answers.append((verdict, ended - began))
+        if ended > deadline:
             break
-    return verdicts
+    return answers
 
 
-def _serve(max_work: float, niceness: int) -> None:
-    judge = Judge()
+def _review(expression: str, customer: str | None) -> list[InputWarning] | str:
+    try:
+        check(expression, customer)
+    except PomboError as error:
+        return error.message
+    return warnings(expression)
+
+
+def _serve(niceness: int) -> None:
+    jobs: dict[str, Callable[..., object]] = {"answer": partial(_answer, Judge()), "review": _review}
     os.nice(niceness)
     with contextlib.suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
-            questions = pickle.load(sys.stdin.buffer)
-            pickle.dump(_answer(judge, questions, max_work), sys.stdout.buffer)
+            job, *arguments = pickle.load(sys.stdin.buffer)
+            pickle.dump(jobs[job](*arguments), sys.stdout.buffer)
             sys.stdout.flush()
 
 
-_serve(float(sys.argv[1]), int(sys.argv[2]))
+_serve(int(sys.argv[1]))

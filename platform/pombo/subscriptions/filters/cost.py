@@ -13,6 +13,7 @@ from pombo.subscriptions.filters.syntax import COMPARISONS, Node, walk
 
 # A point is about one pass over the event.
 MAX_COST = 150
+MAX_CUSTOMER_COST = 50  # one loop with a pattern in it
 _LOOP_COST = 10
 _CONCATENATION_COST = 5
 _CALL_COST = 20  # of a pattern or a time zone for each element; a pattern's own size comes on top

@@ -33,6 +33,14 @@ def program(expression: str) -> Program:
         return Program(library.compile(rewrite(tree, shapes, corrected=False)), points)
 
 
+def check(expression: str, customer: str | None) -> None:
+    """For a filter that is being set; a customer's has a smaller budget. Blocks and raises as `program` does."""
+    if program(expression).points > cost.MAX_CUSTOMER_COST and customer is not None:
+        raise library.refusal(
+            "does too much for a customer's filter: keep to comparisons, short patterns and one simple loop"
+        )
+
+
 def _integer(digits: str) -> int | float:
     return int(digits) if len(digits) <= _INTEGER_DIGITS else float(digits)
 
