@@ -89,6 +89,7 @@ def _selected(selection: Selection) -> tuple[str, str | None]:
     """A condition on `queues q` that takes the workspace as $1, and its value for $2.
 
     Each case is a statement of its own, so that its plan has an index and never visits all of a workspace's queues.
+    Here and below, `|| ''` keeps the planner from a column's index where another is far narrower.
     """
     if selection.subscription_id:
         return "q.workspace || '' = $1 AND q.subscription = $2", selection.subscription_id
@@ -129,15 +130,21 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
 
 
 async def _queues(db: Database, workspace: str, selection: Selection) -> list[tuple[str, datetime]]:
-    """Each with the end of the span, which leaves out what dies from now on. Raises `subscription_not_found`."""
+    """The one that is named, or those with a letter in the span. Raises `subscription_not_found`.
+
+    Each comes with the end of the span, which leaves out what dies from now on.
+    """
     condition, value = _selected(selection)
     rows = await db.fetch(
-        f"""SELECT subscription, least($3, now()) FROM pombo.queues q
-            WHERE {condition} AND ($4::text IS NULL OR q.customer || '' = $4)""",
+        f"""SELECT subscription, least($4, now()) FROM pombo.queues q
+            WHERE {condition} AND ($5::text IS NULL OR q.customer || '' = $5)
+              AND (q.subscription = $6 OR (SELECT min(dead_at) FROM pombo.dead_letters d
+                                           WHERE d.subscription = q.subscription AND dead_at >= $3) < $4)""",
         workspace,
         value,
-        selection.bounds()[1],
+        *selection.bounds(),
         selection.customer,
+        selection.subscription_id,
     )
     if selection.subscription_id and not rows:
         raise subscription_not_found()
@@ -174,7 +181,9 @@ async def replay_all(db: Database, workspace: str, selection: Selection) -> int:
     """Goes in batches, so that deliveries go on meanwhile. What dies after the call began is left."""
     since, replayed = selection.bounds()[0], 0
     for subscription, before in await _queues(db, workspace, selection):
-        while count := await db.value(_REPLAY, subscription, None, since, before, _REPLAY_BATCH):
+        count = _REPLAY_BATCH
+        while count == _REPLAY_BATCH:
+            count = await db.value(_REPLAY, subscription, None, since, before, _REPLAY_BATCH)
             replayed += count
     return replayed
 
