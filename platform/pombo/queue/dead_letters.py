@@ -32,9 +32,8 @@ _DISCARD = """
 _IN_SPAN = """SELECT ctid FROM pombo.dead_letters
               WHERE subscription = (SELECT subscription FROM queue) AND dead_at >= $2 AND dead_at < $3"""
 _DISCARD_SPAN = _DISCARD.format(letters=f"{_IN_SPAN} ORDER BY dead_at LIMIT {_DISCARD_BATCH}")
-_DISCARD_IDS = _DISCARD.format(
-    letters=f"SELECT d.ctid FROM unnest($4::text[]) id, LATERAL ({_IN_SPAN} AND event_id = id LIMIT 1) d"
-)
+_DISCARD_IDS = _DISCARD.format(letters=f"{_IN_SPAN} AND event_id = ANY ($4)")
+_ON_INDEXES = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
 
 SubscriptionId = Annotated[str, validation.text("sub_" + ULID_PATTERN, "a subscription id")]
 
@@ -85,6 +84,13 @@ def _from_row(row: Any) -> DeadLetter:
     )
 
 
+async def _look_up(db: Database, sql: str, *args: object) -> list[Any]:
+    """Dead letters pile up faster than statistics follow, and a plan made for a few would read all for each queue."""
+    async with db.transaction() as connection:
+        await connection.execute(_ON_INDEXES)
+        return await connection.fetch(sql, *args)
+
+
 def _selected(selection: Selection) -> tuple[str, str | None]:
     """A condition on `queues q` that takes the workspace as $1, and its value for $2.
 
@@ -110,7 +116,8 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
     letters = """FROM pombo.dead_letters d
                  WHERE d.subscription = q.subscription AND dead_at >= $3 AND (dead_at, number) < ($4, $5)
                  ORDER BY dead_at DESC, number DESC"""
-    rows = await db.fetch(
+    rows = await _look_up(
+        db,
         f"""SELECT d.* FROM (
                SELECT q.subscription FROM pombo.queues q, LATERAL (SELECT dead_at, number {letters} LIMIT 1) newest
                WHERE {condition} AND ($7::text IS NULL OR q.customer || '' = $7)
@@ -135,7 +142,8 @@ async def _queues(db: Database, workspace: str, selection: Selection) -> list[tu
     Each comes with the end of the span, which leaves out what dies from now on.
     """
     condition, value = _selected(selection)
-    rows = await db.fetch(
+    rows = await _look_up(
+        db,
         f"""SELECT subscription, least($4, now()) FROM pombo.queues q
             WHERE {condition} AND ($5::text IS NULL OR q.customer || '' = $5)
               AND (q.subscription = $6 OR (SELECT min(dead_at) FROM pombo.dead_letters d
@@ -157,7 +165,8 @@ async def _holders(
     """The selected subscriptions on which any of these events is dead, each with those events."""
     if selection.subscription_id:
         return {id: ulids for id, _ in await _queues(db, workspace, selection)}
-    rows = await db.fetch(
+    rows = await _look_up(
+        db,
         """SELECT subscription, array_agg(event_id) FROM pombo.dead_letters d
            WHERE event_id = ANY ($2) AND (SELECT q.workspace = $1 AND ($3::text IS NULL OR q.customer = $3)
                                           FROM pombo.queues q WHERE q.subscription = d.subscription)
