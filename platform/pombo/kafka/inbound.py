@@ -1,0 +1,96 @@
+"""Creating and deleting the topics that users write. Names are whole, with the prefix."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from pombo.errors import MisconfiguredError
+from pombo.kafka import connection, topics
+from pombo.kafka.broker import Broker
+from pombo.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# One reader takes all of a workspace's topics, so more would only cost the brokers.
+_MAX_PARTITIONS = 3
+_MAX_BATCH_BYTES = 1024 * 1024 + 12  # Kafka's own default
+_DAY_MS = 86_400_000
+_TIMEOUT_SECONDS = 8
+_KEPT = (
+    errors.TopicAuthorizationFailedError.errno,
+    errors.TopicDeletionDisabled.errno,
+    errors.PolicyViolationError.errno,
+)
+
+
+@contextlib.asynccontextmanager
+async def _session(settings: Settings) -> AsyncIterator[tuple[Any, Broker]]:
+    admin = AIOKafkaAdminClient(**connection.client_options(settings))
+    try:
+        with contextlib.closing(Broker(settings)) as broker:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await admin.start()
+                yield admin, broker
+    except (errors.KafkaError, OSError) as error:
+        raise connection.classify(error) from error
+    finally:
+        await admin.close()
+
+
+def _new_topic(settings: Settings, name: str, replicas: int) -> Any:
+    config = {
+        "message.timestamp.type": "LogAppendTime",  # events' ids and retention must not go by a producer's clock
+        "cleanup.policy": "delete",
+        "max.message.bytes": _MAX_BATCH_BYTES,
+        "retention.ms": int(settings.topic_retention_days * _DAY_MS),
+        "segment.ms": _DAY_MS,
+        "min.insync.replicas": min(replicas, 2),
+    }
+    if replicas == 1:
+        config["flush.messages"] = 1
+    partitions = min(settings.topic_partitions, _MAX_PARTITIONS)
+    return NewTopic(
+        name, partitions, replicas, topic_configs={key: str(each) for key, each in config.items()}
+    )
+
+
+async def create(settings: Settings, name: str) -> None:
+    """With as many replicas as `intake`, unless it exists. Raises `UnavailableError`."""
+    async with _session(settings) as (admin, broker):
+        if name in await broker.describe([name]):
+            return
+        [intake] = await admin.describe_topics([settings.topic_prefix + topics.INTAKE])
+        replicas = settings.topic_replicas or max(
+            (len(each["replicas"]) for each in intake["partitions"]), default=1
+        )
+        [(_, code, *_)] = (await admin.create_topics([_new_topic(settings, name, replicas)])).topic_errors
+        if (error := errors.for_code(code)).retriable:
+            raise error
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise MisconfiguredError(
+                f"Kafka would not create the topic {name} ({error.__name__}); have the operator allow that, "
+                "or create it with message.timestamp.type=LogAppendTime, and try again"
+            )
+        while name not in await broker.describe([name]):
+            await asyncio.sleep(0.02)
+
+
+async def delete(settings: Settings, name: str) -> bool:
+    """Whether the topic is gone: Kafka may forbid that. Raises `UnavailableError`."""
+    async with _session(settings) as (admin, broker):
+        [(_, code)] = (await admin.delete_topics([name])).topic_error_codes
+        if code in _KEPT:
+            log.warning(
+                "the topic %s stays, as Kafka would not delete it (%s)", name, errors.for_code(code).__name__
+            )
+            return False
+        if code not in (0, errors.UnknownTopicOrPartitionError.errno):
+            raise errors.for_code(code)
+        while name in await broker.describe([name]):  # or a new source of this name would count on it
+            await asyncio.sleep(0.02)
+        return True

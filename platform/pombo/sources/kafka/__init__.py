@@ -1,0 +1,1 @@
+"""Sources of the kind `kafka`: topics whose records become events."""
