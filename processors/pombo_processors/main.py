@@ -20,13 +20,15 @@ from pombo_processors import probes, upkeep
 from pombo_processors.consumer.agent import Agent
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.stage import DeliverStage
+from pombo_processors.kafka_sources.stage import KafkaStage
 from pombo_processors.providers import ProvidersStage
+from pombo_processors.sources import SourcesStage
 from pombo_processors.store import StoreStage
 from pombo_processors.wakeups import Wakeups
 
 log = logging.getLogger(__name__)
 
-STAGES = ("store", "deliver", "providers", "upkeep")
+STAGES = ("store", "deliver", "providers", "kafka", "upkeep")
 
 
 async def process(settings: Settings, stages: Sequence[str], host: str, port: int | None) -> None:
@@ -45,13 +47,20 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
         services = Services(settings, db, producer, consumer_offsets)
         wakeups = Wakeups(producer)
         deliver = DeliverStage(services, wakeups, await producer.partitions(topics.DELIVERIES))
-        chosen = stages or STAGES
+        chosen = list(stages or STAGES)
+        if (
+            "providers" in chosen
+        ):  # a deployment that names its stages reads every kind of source without a change
+            chosen += [name for name in ("sources", "kafka") if name not in chosen]
         store = StoreStage(services, deliver if "deliver" in chosen else wakeups)
-        consumers: list[Stage] = [store, deliver, ProvidersStage(services)]
+        consumers: list[Stage] = [store, deliver, ProvidersStage(services), SourcesStage(services)]
         agents = [Agent(services, stage) for stage in consumers if stage.name in chosen]
         loops: list[Coroutine[Any, Any, None]] = [wakeups.run()]
         if "deliver" in chosen:
             loops.append(deliver.run())
+        kafka = KafkaStage(services)
+        if "kafka" in chosen:
+            loops.append(kafka.run())
         if "upkeep" in chosen:
             loops.append(upkeep.run(services))
         if listener:
@@ -66,3 +75,5 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
                     group.create_task(agent.run(stop))
                 await stop.wait()
             await deliver.finish()
+        if "kafka" in chosen:
+            await kafka.finish()

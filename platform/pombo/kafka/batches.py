@@ -124,12 +124,13 @@ def _one_by_one(header: _Header, batch: bytes, skipped: int) -> Iterator[Record 
 
 
 def _in_lists(header: _Header, batch: bytes) -> Iterator[list[Record | Unreadable]]:
-    records, count = iter(DefaultRecordBatch(batch)), 0
+    # Behind a generator, as aiokafka's iterator may be started only once.
+    records: Iterator[Record | Unreadable] = (record for record in DefaultRecordBatch(batch))
+    count = 0
     try:
         while some := list(islice(records, _RECORDS_A_TURN)):
+            count += len(some)
             yield some
-            if (count := count + len(some)) == header.records:
-                return  # aiokafka's iterator would begin again after its end
     except (ValueError, CorruptRecordException):
         records = _one_by_one(header, batch, count)
         while some := list(islice(records, _RECORDS_A_TURN)):

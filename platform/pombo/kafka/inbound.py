@@ -23,7 +23,7 @@ _DAY_MS = 86_400_000
 _TIMEOUT_SECONDS = 8
 _KEPT = (
     errors.TopicAuthorizationFailedError.errno,
-    errors.TopicDeletionDisabled.errno,
+    73,  # TOPIC_DELETION_DISABLED, which aiokafka does not name
     errors.PolicyViolationError.errno,
 )
 
@@ -85,9 +85,7 @@ async def delete(settings: Settings, name: str) -> bool:
     async with _session(settings) as (admin, broker):
         [(_, code)] = (await admin.delete_topics([name])).topic_error_codes
         if code in _KEPT:
-            log.warning(
-                "the topic %s stays, as Kafka would not delete it (%s)", name, errors.for_code(code).__name__
-            )
+            log.warning("the topic %s stays, as Kafka's ACLs or settings do not let Pombo delete it", name)
             return False
         if code not in (0, errors.UnknownTopicOrPartitionError.errno):
             raise errors.for_code(code)

@@ -103,7 +103,7 @@ async def put(producer: Producer, record: Record, reason: str) -> None:
     """`reason` is logged, so it must not quote the record. Raises `UnavailableError`."""
     origin = f"{record.partition}:{record.offset}"
     await producer.send(
-        topics.PROVIDER_ASIDE if record.topic in topics.PROVIDER_TOPICS else topics.ASIDE,
+        topics.PROVIDER_ASIDE if record.topic in topics.FROM_GATEWAY else topics.ASIDE,
         record.key,
         record.value or b"",
         [("topic", record.topic.encode()), ("origin", origin.encode()), ("reason", reason.encode())],

@@ -1,0 +1,1 @@
+"""The kafka stage: the records of Kafka sources become events."""
