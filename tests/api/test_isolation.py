@@ -259,13 +259,10 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     assert not {name for name in worked if "*" in name or "{" in name}
 
     # Now through its own ids, with the others' in the bodies. Each route must work, or its 404s would prove nothing.
-    token = await new_customer(tenant, "acme")
-    dead_again = await tenant.publish(customer="acme")
-    await kill(tenant, mine.inbox, expect(await token.http.get(tenant.path(mine.inbox)), 200)["depth"] - 1)
     for name, reaches in REACHES.items():
         for fields in reaches(others[0]) if "*" in name else reaches(mine):
             for subscription in (mine.inbox, mine.hook):
-                await call(name, fields, subscription, dead_again)
+                await call(name, fields, subscription, mine.events[0])
     assert worked == set(REACHES)
     assert [await each.state() for each in others] == before
     assert not [

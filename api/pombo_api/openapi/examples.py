@@ -19,6 +19,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Nack": {"ids": _IDS, "delay_seconds": 10},
     "Extend": {"ids": _IDS, "lease_seconds": 60},
     "Selection": {"since": "2026-01-01T00:00:00Z"},
+    "Resend": {"ids": _IDS},
     "ReplayTarget": {},
     "Discard": {"until": "2026-01-01T00:00:00Z"},
     "TestEvent": {"type": "order.paid"},

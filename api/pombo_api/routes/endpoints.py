@@ -31,7 +31,7 @@ class TestEvent(validation.Strict):
     """`data` needs the permission `event.publish`, or a customer's token."""
 
     type: str | None = None
-    data: msgspec.Raw = msgspec.Raw()
+    data: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
 
 
 class TestResult(msgspec.Struct):
