@@ -1,0 +1,1 @@
+"""Child processes for work on schemas: the library holds the interpreter's lock, and cannot be interrupted."""
