@@ -2,8 +2,10 @@
 
 import msgspec
 
+from pombo.errors import UnavailableError
 from pombo.model import validation
 from pombo.sources import registry
+from pombo.sources.kafka import topics as kafka_topics
 from pombo.sources.registry import NewSource, Source, SourcePatch
 from pombo_api.operations import WORKSPACE, Call, Router
 
@@ -29,7 +31,14 @@ class SourceList(msgspec.Struct):
 async def create_source(call: Call) -> Source:
     """Make a URL that takes a sender's signed webhooks, or a topic that takes a Kafka producer's records."""
     services, new = call.services, await call.body(NewSource)
-    return await registry.create(call.db, services.settings, services.cipher, call.workspace, new)
+    source = await registry.create(call.db, services.settings, services.cipher, call.workspace, new)
+    if source.topic:  # after the row, so that a call that is refused makes no topic
+        try:
+            await kafka_topics.create(services.settings, call.workspace, new.name)
+        except UnavailableError:
+            await registry.delete(call.db, call.workspace, new.name)
+            raise
+    return source
 
 
 @route("GET", _SOURCES, "source.write", answer=SourceList)
@@ -56,12 +65,18 @@ async def patch_source(call: Call) -> Source:
     """Change a source. After a new `secret`, the old one stays valid for `overlap_seconds`: by default, a day."""
     services = call.services
     patch = validation.convert(await call.fields(), SourcePatch, {"": "invalid_body"})
-    return await registry.change(
+    source = await registry.change(
         call.db, services.settings, services.cipher, call.workspace, call.path["name"], patch
     )
+    return source
 
 
 @route("DELETE", _SOURCE, "source.write", status=204, errors="source_not_found")
 async def delete_source(call: Call) -> None:
     """Delete a source. Its events stay."""
-    await registry.delete(call.db, call.workspace, call.path["name"])
+    settings, name = call.services.settings, call.path["name"]
+    if (
+        await registry.get(call.db, settings, call.workspace, name)
+    ).topic:  # first, so that a failure can be retried
+        await kafka_topics.remove(settings, call.db, call.workspace, name)
+    await registry.delete(call.db, call.workspace, name)

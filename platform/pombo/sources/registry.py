@@ -15,6 +15,7 @@ from pombo.model.validation import InputWarning
 from pombo.postgres.pool import Connection, Database
 from pombo.settings import Settings
 from pombo.sources import verifier
+from pombo.sources.kafka import topics as kafka_topics
 from pombo.sources.verifier import Kind, Verifier
 from pombo.subscriptions.cipher import Cipher
 
@@ -91,11 +92,6 @@ class Source(msgspec.Struct, kw_only=True, omit_defaults=True):
     warnings: list[InputWarning] = []
 
 
-def topic_of(workspace: str, name: str) -> str:
-    """Of a source of the kind `kafka`, without the prefix."""
-    return f"in.{workspace}.{name}"
-
-
 def _source(settings: Settings, row: Any) -> Source:
     token, gateway = row["token"], (settings.gateway_url or _LOCAL_GATEWAY).rstrip("/")
     refusal = [row["refusal_" + name] for name in ("cause", "message", "partition", "offset")]
@@ -103,7 +99,7 @@ def _source(settings: Settings, row: Any) -> Source:
         name=row["name"],
         kind=row["kind"],
         url=token and gateway + PATH + token,
-        topic=None if token else settings.topic_prefix + topic_of(row["workspace"], row["name"]),
+        topic=None if token else kafka_topics.name_of(settings, row["workspace"], row["name"]),
         type_prefix=row["type_prefix"],
         customer=row["customer"],
         verifier=_decode(row["verifier"]),
