@@ -53,6 +53,13 @@ def assert_one_line(result, *words):
     assert all(word in line for word in words), line
 
 
+async def test_allow_local_also_covers_customers_webhooks(up, receiver):
+    body = {"types": ["local"], "customer": "ana", "delivery": {"mode": "webhook", "url": receiver.url}}
+    assert (await up.tenant.http.post("/subscriptions", json=body)).status_code == 201
+    assert (await up.tenant.http.delete("/customers/ana")).status_code == 204
+    assert up.variables["POMBO_CUSTOMER_WEBHOOK_ALLOW"] == up.variables["POMBO_WEBHOOK_ALLOW"]
+
+
 async def test_the_whole_job(up, new_receiver):
     tenant = up.tenant
     before = await tenant.stats()

@@ -13,7 +13,9 @@ class Relay:
         self._url = tenant.env["POMBO_URL"]
 
     async def pass_on(self, request):
-        response = await self._http.request(request.method, self._url + request.target, content=request.body)
+        headers = {name: value for name, value in request.headers.items() if name == "idempotency-key"}
+        url = self._url + request.target
+        response = await self._http.request(request.method, url, content=request.body, headers=headers)
         return Reply(response.status_code, body=response.content)
 
     async def lose_answer(self, request):
