@@ -32,7 +32,12 @@ _INVOICE_ATTEMPTS = 3
 _MAX_REMEMBERED_EVENTS = 10_000
 _FIRST_ORDER = 4100
 
-_CUSTOMERS = ("Ana Conceição", "João Araújo", "Mei Tanaka", "Omar Haddad", "Zoë Martin", "Priya Nair")
+# The shop's business customers, who get webhooks of their own orders; by the last digit of an order's number.
+_HEALTHY_CUSTOMER, _FAILING_CUSTOMER = "demo-padaria-sol", "demo-cafe-lua"
+_CUSTOMER_OF_DIGIT = dict.fromkeys((1, 4, 7), _HEALTHY_CUSTOMER) | dict.fromkeys((2, 5, 8), _FAILING_CUSTOMER)
+_PORTAL_SECONDS = 7 * 86_400
+
+_BUYERS = ("Ana Conceição", "João Araújo", "Mei Tanaka", "Omar Haddad", "Zoë Martin", "Priya Nair")
 _CITIES = ("São Paulo", "Lisboa", "Recife", "Porto", "Curitiba")
 _PRICES = {"coffee-1kg": "89.90", "grinder": "349.00", "filters-100": "24.50", "kettle": "219.90"}
 
@@ -58,12 +63,21 @@ def _subscriptions(receiver_url: str) -> list[dict[str, Any]]:
             "delivery": webhook("fraud", 5),
         },
         {"name": "Analytics (demo)", "types": ["*"], "delivery": {"mode": "pull"}},
+        *(
+            {
+                "name": "Orders",
+                "customer": customer,
+                "types": ["order.*", "shipment.*"],
+                "delivery": {"mode": "webhook", "url": f"{receiver_url}/{path}", "breaker": {}},
+            }
+            for customer, path in ((_HEALTHY_CUSTOMER, "padaria"), (_FAILING_CUSTOMER, "cafe"))
+        ),
     ]
 
 
 def _story(number: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """What happens to one order. Every tenth, from the first, is paid without a tax id."""
-    customer, (sku, price) = random.choice(_CUSTOMERS), random.choice(list(_PRICES.items()))
+    customer, (sku, price) = random.choice(_BUYERS), random.choice(list(_PRICES.items()))
     quantity = random.randint(1, 3)
     charge = {"order": number, "amount": Decimal(price) * quantity, "currency": "BRL"}
     tax_id = f"{random.randrange(10**11):011}" if number % 10 else None
@@ -79,8 +93,9 @@ def _story(number: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _events() -> Iterator[Event]:
     for number in itertools.count(_FIRST_ORDER):
+        customer = _CUSTOMER_OF_DIGIT.get(number % 10)
         for type, data in _story(number):
-            yield {"type": type, "data": data, "ordering_key": f"order-{number}"}
+            yield {"type": type, "data": data, "ordering_key": f"order-{number}", "customer": customer}
 
 
 def _receiver() -> FastAPI:
@@ -114,6 +129,17 @@ def _receiver() -> FastAPI:
         if random.random() < 1 / 3:
             return Response("the scoring model timed out", 500)
         return JSONResponse({"risk": round(random.random() / 4, 2)})
+
+    @app.post("/padaria")
+    async def padaria() -> Response:
+        return JSONResponse({"received": True})
+
+    @app.post("/cafe")
+    async def cafe() -> Response:
+        """Down for the first 10 minutes of every 15, while its breaker holds its events."""
+        if (time.monotonic() - began) % 900 < 600:
+            return Response("upstream connect error", 502)
+        return JSONResponse({"received": True})
 
     return app
 
@@ -149,6 +175,16 @@ async def _unsubscribe(api: httpx.AsyncClient, names: set[str]) -> None:
     for subscription in (await _call(api, "GET", "/subscriptions"))["subscriptions"]:
         if subscription.get("name") in names:
             await _call(api, "DELETE", f"/subscriptions/{subscription['subscription_id']}")
+    for customer in (_HEALTHY_CUSTOMER, _FAILING_CUSTOMER):
+        await _call(api, "DELETE", f"/customers/{customer}")
+
+
+async def _print_portals(api: httpx.AsyncClient) -> None:
+    lines = ["The portals of the demo's customers:", ""]
+    for state, customer in (("Healthy", _HEALTHY_CUSTOMER), ("Failing", _FAILING_CUSTOMER)):
+        made = await _call(api, "POST", f"/customers/{customer}/tokens", {"ttl_seconds": _PORTAL_SECONDS})
+        lines.append(f"  {state}   {api.base_url.join(made['portal_url'])}")
+    print(*lines, "", sep="\n", flush=True)
 
 
 async def run(url: str, workspace: str, key: str) -> None:
@@ -156,7 +192,7 @@ async def run(url: str, workspace: str, key: str) -> None:
     stop = prepare_process()
     listener = http.listen(HOST, 0)
     wanted = _subscriptions(f"http://{HOST}:{listener.getsockname()[1]}")
-    names = {subscription["name"] for subscription in wanted}
+    names = {subscription["name"] for subscription in wanted if "customer" not in subscription}
     async with httpx.AsyncClient(
         base_url=f"{url}/v1/workspaces/{workspace}",
         headers={"authorization": f"Bearer {key}"},
@@ -165,6 +201,7 @@ async def run(url: str, workspace: str, key: str) -> None:
         await _unsubscribe(api, names)  # those of a run that was killed
         try:
             made = [await _call(api, "POST", "/subscriptions", subscription) for subscription in wanted]
+            await _print_portals(api)
             consumers = [
                 _consume(api, f"/subscriptions/{each['subscription_id']}")
                 for each in made

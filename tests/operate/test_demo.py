@@ -1,5 +1,6 @@
 """The sample traffic of `pombo up --demo`."""
 
+import re
 import sys
 
 from pombo_cli.embedded.child import Child
@@ -32,8 +33,24 @@ async def test_the_demo_shows_failures_and_leaves_nothing_behind(tenant, tmp_pat
     expect(await tenant.http.post(f"/dead/{letter['event_id']}/replay"), 202)
     await eventually(replayed_and_pulled)
 
+    async def customers():
+        listed = expect(await tenant.http.get("/customers"), 200)["customers"]
+        return {each["customer"]: each["health"] for each in listed}
+
+    async def one_customer_fails():
+        return await customers() == {"demo-cafe-lua": "failing", "demo-padaria-sol": "healthy"}
+
+    await eventually(one_customer_fails)
+    printed = demo.log.read_text()
+    page, token = re.search(r"Failing +(http.*)#token=(.*)", printed).groups()
+    assert "text/html" in (await tenant.http.get(page)).headers["content-type"]
+    theirs = await tenant.http.get("/subscriptions", headers={"authorization": f"Bearer {token}"})
+    [failing] = expect(theirs, 200)["subscriptions"]
+    assert (failing["health"]["last_error"], failing["depth"] > 0) == ("webhook_status_502", True)
+
     await demo.stop()
-    assert (demo.returncode, demo.log.read_text()) == (0, "")
+    assert (demo.returncode, demo.log.read_text(), len(printed.splitlines())) == (0, printed, 5)
+    assert await customers() == {}
     assert [each["subscription_id"] for each in await subscriptions()] == [own["subscription_id"]]
 
 
