@@ -67,6 +67,82 @@ tests:
           - exp_labels: {severity: warning, workspace: shop, subscription: forgotten}
             exp_annotations: {summary: shop/forgotten has had dead letters for a day}
 
+  - name: a failing subscription alerts once, and not when it soon recovers, is paused or is a customer's
+    interval: 1m
+    input_series:
+      - {series: 'pombo_subscription_failing{instance="a", workspace="shop", subscription="down"}', values: 0x1 1x20}
+      - {series: 'pombo_subscription_failing{instance="b", workspace="shop", subscription="down"}', values: 0x1 1x20}
+      - {series: 'pombo_subscription_failing{instance="a", workspace="shop", subscription="blip"}', values: 0x1 1x3 0x16}
+      - {series: 'pombo_subscription_failing{instance="a", workspace="shop", subscription="paused"}', values: 1x21}
+      - {series: 'pombo_subscription_paused{instance="a", workspace="shop", subscription="paused"}', values: 1x21}
+      - {series: 'pombo_subscription_failing{instance="a", workspace="shop", subscription="customers"}', values: 1x21}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: PomboSubscriptionFailing}
+      - eval_time: 8m
+        alertname: PomboSubscriptionFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, workspace: shop, subscription: down}
+            exp_annotations: {summary: "The receiver of shop/down is failing"}
+
+  - name: a breaker's pause alerts until it is resumed, and a user's or a customer's does not
+    interval: 1m
+    input_series:
+      - {series: 'pombo_subscription_paused_by_breaker{instance="a", workspace="shop", subscription="gone"}', values: 0x2 1x5 0x5}
+      - {series: 'pombo_subscription_paused_by_breaker{instance="b", workspace="shop", subscription="gone"}', values: 0x2 1x5 0x5}
+      - {series: 'pombo_subscription_paused_by_breaker{instance="a", workspace="shop", subscription="held"}', values: 0x14}
+      - {series: 'pombo_subscription_paused{instance="a", workspace="shop", subscription="held"}', values: 1x14}
+      - {series: 'pombo_subscription_paused_by_breaker{instance="a", workspace="shop", subscription="customers"}', values: 1x14}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PomboPausedByBreaker}
+      - eval_time: 3m
+        alertname: PomboPausedByBreaker
+        exp_alerts:
+          - exp_labels: {severity: warning, workspace: shop, subscription: gone}
+            exp_annotations: {summary: "shop/gone was paused by its breaker, and waits to be resumed"}
+      - {eval_time: 10m, alertname: PomboPausedByBreaker}
+
+  - name: customers alert when many begin to fail together, and not for the usual number or a few more
+    interval: 1m
+    input_series:
+      - {series: 'pombo_subscription_failing{instance="a", workspace="shop", subscription="customers"}', values: 3x10 40x20}
+      - {series: 'pombo_subscription_failing{instance="b", workspace="shop", subscription="customers"}', values: 3x10 40x20}
+      - {series: 'pombo_subscription_failing{instance="a", workspace="large", subscription="customers"}', values: 200x10 260x20}
+      - {series: 'pombo_subscription_failing{instance="a", workspace="small", subscription="customers"}', values: 0x10 4x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PomboCustomersFailing}
+      - eval_time: 17m
+        alertname: PomboCustomersFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, workspace: shop}
+            exp_annotations: {summary: "40 subscriptions of shop's customers are failing, far more than lately"}
+
+  - name: the customers' backlog alerts when it is large and rising, however many of them are paused
+    interval: 1m
+    input_series:
+      - {series: 'pombo_depth{instance="a", workspace="shop", subscription="customers"}', values: 100000+1000x30}
+      - {series: 'pombo_subscription_paused{instance="a", workspace="shop", subscription="customers"}', values: 1x30}
+      - {series: 'pombo_depth{instance="a", workspace="small", subscription="customers"}', values: 2000+100x30}
+      - {series: 'pombo_depth{instance="a", workspace="flat", subscription="customers"}', values: 500000x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PomboCustomersBacklog}
+      - eval_time: 20m
+        alertname: PomboCustomersBacklog
+        exp_alerts:
+          - exp_labels: {severity: warning, workspace: shop}
+            exp_annotations: {summary: "The customers of shop have 120k pending deliveries, and rising"}
+      - {eval_time: 20m, alertname: PomboDepthGrowing}
+
+  - name: one customer's old delivery or dead letters raise no alert
+    interval: 5m
+    input_series:
+      - {series: 'pombo_oldest_pending_age_seconds{instance="a", workspace="shop", subscription="customers"}', values: 0+300x300}
+      - {series: 'pombo_dlq_inflow_total{instance="a", workspace="shop", subscription="customers"}', values: 0+1x300}
+      - {series: 'pombo_dead_letters{instance="a", workspace="shop", subscription="customers"}', values: 3x300}
+    alert_rule_test:
+      - {eval_time: 24h30m, alertname: PomboOldPendingDelivery}
+      - {eval_time: 24h30m, alertname: PomboDlqInflow}
+      - {eval_time: 24h30m, alertname: PomboDeadLettersUnreplayed}
+
   - name: a stopped stage alerts, and a passing lag does not
     interval: 1m
     input_series:

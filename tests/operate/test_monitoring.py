@@ -154,7 +154,9 @@ async def test_no_label_comes_from_a_request(scene):
         assert not re.search("stray|PURGE", (await scrape(url, TOKEN)).text)
 
 
-async def test_every_panel_has_data_and_every_rule_runs(scene):
+async def test_every_panel_has_data_and_every_rule_runs(scene, new_receiver):
+    gone = await scene.shop.subscribe("order.*", url=(await new_receiver(answer=410)).url, breaker={})
+
     async def all_have_data():
         await scene.publish()
         for title, targets in PANELS.items():
@@ -164,6 +166,10 @@ async def test_every_panel_has_data_and_every_rule_runs(scene):
         return True
 
     await eventually(all_have_data, interval=0.25)
+    assert [labels["title"] for labels, _ in await scene.panel("Paused by a breaker")] == [
+        gone["subscription_id"]
+    ]
+    expect(await scene.shop.http.delete(scene.shop.path(gone)), 204)
     for rule in RULES:
         await scene.prometheus.query(rule["expr"])
         for name in re.findall(r"pombo_\w+", rule["expr"]):
@@ -205,7 +211,7 @@ async def test_no_panel_counts_twice(scene):
 
 
 async def test_with_the_processors_down_the_figures_stay_and_the_lag_grows(scene):
-    """The last to use the scene, as it leaves the processor stopped."""
+    """No later test may count on the figures of the scene, which this one changes."""
     await scene.settle()
     await scene.processor.stop()
     await scene.shop.publish("unstored")
@@ -220,6 +226,25 @@ async def test_with_the_processors_down_the_figures_stay_and_the_lag_grows(scene
         return True
 
     await eventually(lags, interval=0.25)
+
+
+async def test_the_panels_show_trouble_and_count_the_customers_in_one_line(scene, new_receiver):
+    if not scene.processor.running:
+        await scene.processor.start()
+    shop, down = scene.shop, await new_receiver(answer=503)
+    for customer in ("ana", "bia"):
+        await shop.subscribe("theirs", customer=customer, url=down.url)
+    await shop.publish_all([{"type": "theirs", "data": 1, "customer": each} for each in ("ana", "bia") * 3])
+
+    async def by_title(panel):
+        return {labels["title"]: value for labels, value in await scene.panel(panel)}
+
+    async def shown():
+        assert await by_title("Failing subscriptions") == {ODD_NAME: 1, "customers": 2}
+        assert (await by_title("Depth by subscription")).get("customers") == 6
+        return True
+
+    await eventually(shown, interval=0.25)
 
 
 async def test_a_scrape_reads_no_more_when_the_backlog_is_large(tenant, db):
