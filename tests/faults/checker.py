@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tests.faults.history import first_arrivals
+from tests.faults.history import FAILING, NOTICES, RECOVERED, first_arrivals
 
 
 class Violation(NamedTuple):
@@ -14,7 +14,21 @@ class Violation(NamedTuple):
 
 def check(history):
     """Every violation; none means that the promises held."""
-    rules = (_table, _keys, _reach, _phantoms, _order, _streams, _sequence, _stats, _repeats, _faults)
+    rules = (
+        _table,
+        _keys,
+        _reach,
+        _phantoms,
+        _customers,
+        _breakers,
+        _notices,
+        _order,
+        _streams,
+        _sequence,
+        _stats,
+        _repeats,
+        _faults,
+    )
     return [Violation(*found) for rule in rules for found in rule(history)]
 
 
@@ -60,7 +74,11 @@ def _phantoms(history):
     rows = {row.event_id: row for row in history.rows}
     for row in history.rows:
         sent = history.sent.get(row.token)
-        if sent is None or (sent.workspace, sent.type) != (row.workspace, row.type):
+        if row.type in NOTICES:
+            about = history.subscriptions.get(row.about)
+            if about is None or about.workspace != row.workspace:
+                yield "phantom", f"the notice {row.event_id} is about no subscription of {row.workspace}"
+        elif sent is None or (sent.workspace, sent.type) != (row.workspace, row.type):
             yield "phantom", f"{row.event_id} is in the table, and nobody sent it"
     for consumer, arrivals in history.arrivals.items():
         for arrival in arrivals:
@@ -70,6 +88,40 @@ def _phantoms(history):
         for event_id in history.dead[consumer]:
             if event_id not in rows or not consumer.wants(rows[event_id]):
                 yield "phantom", f"{consumer} buried {event_id}, which the table does not hold for it"
+
+
+def _customers(history):
+    """That a customer gets all of its own events and no others follows from `Consumer.wants`, if these agree."""
+    customers = {token: sent.customer for token, sent in history.sent.items()}
+    for row in history.rows:
+        if row.customer != customers.get(row.token):
+            yield "customer", f"{row.event_id} is stored with the customer {row.customer}"
+    for consumer, arrivals in history.arrivals.items():
+        for arrival in arrivals if consumer.kind != "sse" else ():
+            if arrival.customer != customers.get(arrival.token):
+                yield "customer", f"{consumer} got {arrival.event_id} with the customer {arrival.customer}"
+
+
+def _breakers(history):
+    """Their receivers never blame an event."""
+    for consumer in history.arrivals:
+        for event_id in sorted(history.dead[consumer]) if consumer.breaker else ():
+            yield "breaker", f"{consumer} has a breaker, and made a dead letter of {event_id}"
+
+
+def _notices(history):
+    """If one were lost or repeated, the two kinds would not take turns, or the last would belie the health."""
+    told = defaultdict(list)
+    for row in sorted(row for row in history.rows if row.type in (FAILING, RECOVERED)):
+        told[row.about].append(row)
+    for id, consumer in history.subscriptions.items():
+        is_failing = False
+        for row in told[id]:
+            if (row.type == FAILING) == is_failing:
+                yield "notice", f"{row.event_id} says {row.type} of {consumer}, which is no change"
+            is_failing = row.type == FAILING
+        if is_failing != (consumer in history.failing):
+            yield "notice", f"the last change in the health of {consumer} made no notice"
 
 
 def _order(history):

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from tests.faults.cluster import PARTITIONS
-from tests.faults.history import Arrival
+from tests.faults.history import NOTICES, Arrival
 from tests.faults.producers import PROVIDER_TYPE
 from tests.support.receiver import Reply
 
@@ -20,25 +20,48 @@ _WEBHOOK = {"mode": "webhook", "timeout_seconds": 3}
 _PULL = {"mode": "pull", "lease_seconds": 5}
 _RETRY = {"initial_seconds": 0.1, "max_seconds": 1, "max_attempts": 100}
 
+# An outage of the receiver is twice as long as all these attempts. A crash may count one, so there are some to spare.
+_BREAKER = {
+    **_WEBHOOK,
+    "breaker": {},
+    "retry": {"initial_seconds": 0.1, "max_seconds": 0.5, "max_attempts": 5},
+}
+_OUTAGE_SECONDS, _OUTAGE_EVERY_SECONDS = 3, 9
+
 _SILENCE_SECONDS = 3
 
-DOOMED = "doomed webhook"
+DOOMED, NOTIFIED = "doomed webhook", "notices"
+WITH_OUTAGES = {
+    "breaker": (("both",), _BREAKER),
+    "ordered breaker": (("line.pushed",), {**_BREAKER, "ordered": True}),
+    "batched breaker": (("both", "line.pushed"), {**_BREAKER, "ordered": True, "batch": {}}),
+}
+CUSTOMERS = {"ana's webhook": "ana", "bia's webhook": "bia"}
 SUBSCRIPTIONS = {
     "webhook": (("pushed", "both"), {**_WEBHOOK, "retry": _RETRY}),
     "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True, "batch": {}}),
     DOOMED: (("doomed",), {**_WEBHOOK, "retry": {**_RETRY, "max_attempts": 2}}),
     "pull": (("pulled", "both", PROVIDER_TYPE), _PULL),
     "ordered pull": (("line.pulled",), {**_PULL, "ordered": True}),
+    NOTIFIED: (NOTICES, {**_PULL, "ordered": True}),
+    **WITH_OUTAGES,
+    **dict.fromkeys(CUSTOMERS, (("pushed", *NOTICES), {**_WEBHOOK, "retry": _RETRY, "breaker": {}})),
 }
+# When these get something says nothing of how soon Pombo recovered.
+UNSTEADY = {DOOMED, NOTIFIED, *WITH_OUTAGES}
 
 
 class _Data(msgspec.Struct):
-    id: str
+    id: str | None = None
 
 
 class _Envelope(msgspec.Struct):
     event_id: str
     data: _Data
+    customer: str | None = None
+
+    def arrival(self, seq=None):
+        return Arrival(self.event_id, self.data.id, time.monotonic(), seq, self.customer)
 
 
 class _Pulled(msgspec.Struct):
@@ -46,7 +69,7 @@ class _Pulled(msgspec.Struct):
 
 
 class _Batch(msgspec.Struct):
-    events: list[msgspec.Raw]
+    events: list[_Envelope]
 
 
 class _Streamed(msgspec.Struct):
@@ -55,8 +78,13 @@ class _Streamed(msgspec.Struct):
 
 
 def _arrival(body, seq=None):
-    envelope = msgspec.json.decode(body, type=_Envelope)
-    return Arrival(envelope.event_id, envelope.data.id, time.monotonic(), seq)
+    return msgspec.json.decode(body, type=_Envelope).arrival(seq)
+
+
+def _arrivals_of(request):
+    if "x-event-count" in request.headers:
+        return [each.arrival() for each in msgspec.json.decode(request.body, type=_Batch).events]
+    return [_arrival(request.body)]
 
 
 def webhook(receiver, arrivals, random):
@@ -66,14 +94,22 @@ def webhook(receiver, arrivals, random):
         receiver.requests.clear()
         if (luck := random.random()) < 0.01:
             return 500
-        is_batch = "x-event-count" in request.headers
-        arrivals.extend(
-            map(
-                _arrival,
-                msgspec.json.decode(request.body, type=_Batch).events if is_batch else [request.body],
-            )
-        )
+        arrivals.extend(_arrivals_of(request))
         return Reply(delay_seconds=0.3 if luck > 0.98 else 0)
+
+    return answer
+
+
+def webhook_with_outages(receiver, arrivals, random, ended):
+    """A receiver's answer. It refuses everything for some seconds, again and again, until `ended` is set."""
+    began = time.monotonic() - random.uniform(0, _OUTAGE_EVERY_SECONDS)
+
+    def answer(request):
+        receiver.requests.clear()
+        if (request.at - began) % _OUTAGE_EVERY_SECONDS < _OUTAGE_SECONDS and not ended.is_set():
+            return 503
+        arrivals.extend(_arrivals_of(request))
+        return 200
 
     return answer
 
@@ -85,7 +121,7 @@ async def pull(caller, path, arrivals):
         for in_next_pull in itertools.cycle([False, True]):
             response = await caller.insist(f"{path}/pull", {"max": 100, "wait_seconds": 2, "ack": ack})
             messages = msgspec.json.decode(response.content, type=_Pulled).messages
-            arrivals += [Arrival(each.event_id, each.data.id, time.monotonic()) for each in messages]
+            arrivals += [each.arrival() for each in messages]
             ack = {"ids": [each.event_id for each in messages]} if messages else None
             if ack and not in_next_pull:
                 await caller.insist(f"{path}/ack", ack)

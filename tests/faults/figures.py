@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 import psutil
 
 from tests.faults.checker import repeats
+from tests.faults.history import FAILING
 
 _EDGE_SECONDS = 0.5  # calls this near an outage's start may have come before it
 
@@ -57,6 +58,9 @@ def summarize(history, violations):
         "violations_by_kind": dict(kinds),
         "delivered": dict(+delivered),
         "dead_letters": sum(map(len, history.dead.values())),
+        "began_failing": dict(
+            Counter(history.subscriptions[row.about].name for row in history.rows if row.type == FAILING)
+        ),
         "set_aside": len(history.aside),
         "repeats": dict(Counter(consumer.kind for consumer, _ in repeats(history))),
         "repeats_in_rolling_restarts": kinds["repeated"],

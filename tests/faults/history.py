@@ -4,12 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+FAILING, RECOVERED, DEAD = "pombo.subscription.failing", "pombo.subscription.recovered", "pombo.delivery.dead"
+NOTICES = (FAILING, RECOVERED, DEAD)
+
 
 class Sent(NamedTuple):
     workspace: str
     type: str
     once: bool  # it had an idempotency key, or a provider's id
     ordering_key: str | None = None
+    customer: str | None = None
 
 
 class Accepted(NamedTuple):
@@ -30,14 +34,17 @@ class Row(NamedTuple):
     seq: int
     event_id: str
     type: str
-    token: str
+    token: str | None  # a notice has none
+    customer: str | None = None
+    about: str | None = None  # a notice's subscription
 
 
 class Arrival(NamedTuple):
     event_id: str
-    token: str
+    token: str | None
     at: float
     seq: int | None = None
+    customer: str | None = None
 
 
 class Consumer(NamedTuple):
@@ -46,9 +53,15 @@ class Consumer(NamedTuple):
     name: str
     types: tuple[str, ...] | None = None  # None is all
     ordered: bool = False
+    customer: str | None = None
+    breaker: bool = False
 
     def wants(self, row):
-        return row.workspace == self.workspace and (self.types is None or row.type in self.types)
+        return (
+            row.workspace == self.workspace
+            and (self.types is None or row.type in self.types)
+            and self.customer in (None, row.customer)
+        )
 
     def __str__(self):
         return f"{self.name} of {self.workspace}"
@@ -75,6 +88,7 @@ class History:
     arrivals: dict[Consumer, list[Arrival]] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     garbage: set[str] = field(default_factory=set)  # the keys of the unreadable records
+    subscriptions: dict[str, Consumer] = field(default_factory=dict)  # by id
     troubles: list[str] = field(default_factory=list)  # such as a role that ended by itself
 
     # Read once the run has drained.
@@ -82,6 +96,7 @@ class History:
     dead: dict[Consumer, set[str]] = field(default_factory=lambda: defaultdict(set))
     dead_announced: set[str] = field(default_factory=set)
     aside: set[str] = field(default_factory=set)
+    failing: set[Consumer] = field(default_factory=set)  # by the health that the API shows
     stats: dict[str, dict] = field(default_factory=dict)
 
 

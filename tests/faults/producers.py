@@ -14,6 +14,7 @@ BATCH = 100
 PROVIDER_TYPE = "billing.payment_received"
 # By weight. See `consumers.SUBSCRIPTIONS` for who gets which.
 _TYPES = {"pulled": 80, "pushed": 7, "both": 4, "line.pulled": 5, "line.pushed": 3.5, "doomed": 0.5}
+_CUSTOMERS = (None, "ana", "bia", "caio")  # the last has no subscription
 _ORDERING_KEYS = 25
 _PADDING = "x" * 200
 _RETRY_SECONDS = 0.2
@@ -77,12 +78,14 @@ class Producer:
     def _event(self, type):
         token, keyed = next(self._tokens), self._kind == "keyed"
         line = f"{self._kind}.{self._random.randrange(_ORDERING_KEYS)}" if type.startswith("line.") else None
-        self._history.sent[token] = Sent(self._workspace, type, keyed, line)
+        customer = self._random.choice(_CUSTOMERS)
+        self._history.sent[token] = Sent(self._workspace, type, keyed, line, customer)
         return {
             "type": type,
             "data": {"id": token, "padding": _PADDING},
             "idempotency_key": token if keyed else None,
             "ordering_key": line,
+            "customer": customer,
         }
 
     def _sendings(self):

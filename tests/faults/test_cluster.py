@@ -9,6 +9,7 @@ import pytest
 
 from pombo.accounts import workspaces
 from tests.faults.cluster import Cluster
+from tests.faults.consumers import DOOMED, WITH_OUTAGES
 from tests.faults.run import run
 from tests.support.stack import eventually
 from tests.support.tenant import expect
@@ -47,7 +48,8 @@ async def test_a_short_run_keeps_every_promise(cluster):
     assert violations[:20] == []
     assert figures["faults"] == len(SHORT_RUN)
     assert figures["stored"] >= figures["accepted"] >= 20_000
-    assert len(figures["delivered"]) == 6 and figures["dead_letters"] and figures["set_aside"]
+    assert len(figures["delivered"]) == 12 and figures["dead_letters"] and figures["set_aside"]
+    assert figures["began_failing"].keys() >= {DOOMED, *WITH_OUTAGES}
 
 
 async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_kafka(cluster):

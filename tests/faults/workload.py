@@ -32,7 +32,6 @@ class Workload:
         self._seed = seed
         self._pause_seconds = producers.BATCH * 2 * PARTITIONS / events_per_second
         self._tenants = []
-        self._subscriptions = {}
         self._producing = []
         self._consuming = []
         self._stop = asyncio.Event()
@@ -66,6 +65,7 @@ class Workload:
         tenant = await self._cluster.deployment.new_tenant(workspace)
         self._tenants.append(tenant)
         expect(await tenant.http.put(f"/channels/asaas/{workspace}", json={}), 200)
+        expect(await tenant.http.patch("/settings", json={"notices": True}), 200)
         for name, (types, delivery) in consumers.SUBSCRIPTIONS.items():
             await self._subscribe(tenant, name, types, delivery)
 
@@ -88,15 +88,21 @@ class Workload:
             self._producing.append(self._tasks.create_task(producer.run(self._stop)))
 
     async def _subscribe(self, tenant, name, types, delivery):
-        consumer = Consumer(tenant.workspace, delivery["mode"], name, types, delivery.get("ordered", False))
+        ordered, customer = delivery.get("ordered", False), consumers.CUSTOMERS.get(name)
+        consumer = Consumer(
+            tenant.workspace, delivery["mode"], name, types, ordered, customer, "breaker" in delivery
+        )
         arrivals = self._arrivals(*consumer)
         if consumer.kind == "webhook":
             receiver = await self._exits.enter_async_context(Receiver(answer=500))
-            if name != consumers.DOOMED:
-                receiver.answer = consumers.webhook(receiver, arrivals, Random(f"{self._seed} {consumer}"))
+            random = Random(f"{self._seed} {consumer}")
+            if name in consumers.WITH_OUTAGES:
+                receiver.answer = consumers.webhook_with_outages(receiver, arrivals, random, self._stop)
+            elif name != consumers.DOOMED:
+                receiver.answer = consumers.webhook(receiver, arrivals, random)
             delivery = {**delivery, "url": receiver.url}
-        subscription = await tenant.subscribe(*types, **delivery)
-        self._subscriptions[subscription["subscription_id"]] = consumer
+        subscription = await tenant.subscribe(*types, customer=customer, **delivery)
+        self._history.subscriptions[subscription["subscription_id"]] = consumer
         # The proxy shares this event loop, so on a busy machine a lone puller's round trips cannot keep up.
         for _ in range((1 if consumer.ordered else 3) if consumer.kind == "pull" else 0):
             self._consume(consumers.pull(self._caller(tenant), tenant.path(subscription), arrivals))
@@ -109,7 +115,9 @@ class Workload:
         """
         sent, known = self._history.sent, known or len(self._history.sent)
         read = {
-            each: len(got) for each, got in self._history.arrivals.items() if each.name != consumers.DOOMED
+            each: len(got)
+            for each, got in self._history.arrivals.items()
+            if each.name not in consumers.UNSTEADY
         }
         waiting = {(each, False) for each in read}
         waiting |= {(each, True) for each in read if each.kind == "sse"}
@@ -131,19 +139,29 @@ class Workload:
         await asyncio.wait(self._producing, timeout=_DRAIN_SECONDS)
         try:
             await eventually(self._is_drained, _DRAIN_SECONDS, interval=0.5)
+            # Dead letters are told once a minute, and such a notice must not come while the history is read.
+            for tenant in self._tenants:
+                expect(await tenant.http.patch("/settings", json={"notices": False}), 200)
+            await eventually(self._is_drained, _DRAIN_SECONDS, interval=0.5)
         except AssertionError as error:
             self._history.troubles.append(f"the run did not drain: {error}")
         history, deployment = self._history, self._cluster.deployment
         rows = await self._cluster.sql(
-            "SELECT account_id, seq, 'evt_' || id, type, payload ->> 'id' FROM pombo.events"
+            """SELECT account_id, seq, 'evt_' || id, type, payload ->> 'id', customer, payload ->> 'subscription_id'
+               FROM pombo.events"""
         )
         history.rows = [Row(*row) for row in rows if row[0] in history.stats]
         await asyncio.gather(*map(self._read_dead_letters, self._tenants))
+        await asyncio.gather(*map(self._read_health, self._tenants))
         topics = await asyncio.gather(*map(deployment.read_topic, ("dead", "aside", "provider.aside")))
         history.dead_announced = {json.loads(record.value)["event_id"] for record in topics[0]}
         history.aside = {record.key.decode() for records in topics[1:] for record in records if record.key}
 
     async def _is_drained(self):
+        outboxes = "SELECT FROM pombo.dead_outbox UNION ALL SELECT FROM pombo.outbox"
+        assert not await self._cluster.sql(outboxes), (
+            "an outbox has rows"
+        )  # before the lag, which they then add to
         provided = {each.token for each in self._history.accepted if each.event_id is None}
         for tenant in self._tenants:
             stats = self._history.stats[tenant.workspace] = await tenant.stats()
@@ -156,12 +174,21 @@ class Workload:
                 )
                 provided -= {arrival.token for arrival in arrivals}
         assert not provided, f"{len(provided)} provider events are missing"
-        return not await self._cluster.sql("SELECT FROM pombo.dead_outbox UNION ALL SELECT FROM pombo.outbox")
+        return not await self._cluster.sql(outboxes)
+
+    async def _read_health(self, tenant):
+        for id, consumer in self._history.subscriptions.items():
+            if (consumer.workspace, consumer.kind) == (tenant.workspace, "webhook"):
+                shown = expect(await tenant.http.get(tenant.path(id)), 200)
+                if shown["health"]["state"] == "failing":
+                    self._history.failing.add(consumer)
 
     async def _read_dead_letters(self, tenant):
         query = {"limit": 100}
         while query.get("cursor", True):
             page = expect(await tenant.http.get("/dead", params=query), 200)
             for letter in page["dead"]:
-                self._history.dead[self._subscriptions[letter["subscription_id"]]].add(letter["event_id"])
+                self._history.dead[self._history.subscriptions[letter["subscription_id"]]].add(
+                    letter["event_id"]
+                )
             query["cursor"] = page["next_cursor"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults.checker import check, repeats
-from tests.faults.history import Accepted, Arrival, Consumer, Fault, History, Row, Sent
+from tests.faults.history import FAILING, RECOVERED, Accepted, Arrival, Consumer, Fault, History, Row, Sent
 
 WEBHOOK = Consumer("shop", "webhook", "webhook", ("paid",))
 ORDERED = Consumer("shop", "pull", "ordered pull", ("paid",), ordered=True)
@@ -85,6 +85,71 @@ def test_a_phantom_delivery_is_found(history, arrival):
 def test_a_row_that_nobody_sent_is_a_phantom(history):
     del history.sent["t4"], history.accepted[3]
     assert kinds(history) == {"phantom"}
+
+
+def with_customer(history):
+    """Event 1 is Ana's, who has a webhook."""
+    anas = Consumer("shop", "webhook", "ana's webhook", ("paid",), customer="ana")
+    history.sent["t1"] = history.sent["t1"]._replace(customer="ana")
+    history.rows[0] = history.rows[0]._replace(customer="ana")
+    history.arrivals[anas] = [history.arrivals[WEBHOOK][0]]
+    for arrivals in history.arrivals.values():
+        arrivals[0] = arrivals[0]._replace(customer="ana")
+    history.stats["shop"]["completed"] += 1
+    assert check(history) == []
+    return history.arrivals[anas]
+
+
+def test_a_customer_gets_all_of_its_own_events_and_no_others(history):
+    arrivals = with_customer(history)
+    arrivals.append(history.arrivals[WEBHOOK][1])
+    assert kinds(history) == {"phantom"}
+    arrivals.clear()
+    assert kinds(history) == {"lost"}
+
+
+def test_a_customer_that_is_dropped_is_found_on_arrival_and_in_the_table(history):
+    arrivals = with_customer(history)
+    arrivals[0] = arrivals[0]._replace(customer=None)
+    assert kinds(history) == {"customer"}
+    history.rows[0] = history.rows[0]._replace(customer=None)
+    assert ("customer", "evt_1 is stored with the customer None") in check(history)
+
+
+def test_a_breaker_may_make_no_dead_letter(history):
+    guarded = WEBHOOK._replace(breaker=True)
+    history.arrivals[guarded] = history.arrivals.pop(WEBHOOK)
+    history.dead[guarded].add(history.arrivals[guarded].pop().event_id)
+    history.dead_announced.add("evt_3")
+    history.stats["shop"] |= {"completed": 5, "dlq_inflow": 1}
+    assert kinds(history) == {"breaker"}
+
+
+@pytest.mark.parametrize(
+    ("notices", "is_failing", "expected"),
+    [
+        ([FAILING, RECOVERED, FAILING], True, set()),
+        ([FAILING, RECOVERED], False, set()),
+        ([FAILING, FAILING, RECOVERED], False, {"notice"}),
+        ([RECOVERED], False, {"notice"}),
+        ([FAILING], False, {"notice"}),
+        ([], True, {"notice"}),
+    ],
+)
+def test_each_change_of_health_has_one_notice(history, notices, is_failing, expected):
+    history.subscriptions["sub_1"] = WEBHOOK
+    history.failing = {WEBHOOK} if is_failing else set()
+    for seq, type in enumerate(notices, 5):
+        history.rows.append(Row("shop", seq, f"evt_{seq}", type, None, about="sub_1"))
+        history.stats["shop"]["published"] += 1
+        for consumer in (STREAM, TOPIC):
+            history.arrivals[consumer].append(Arrival(f"evt_{seq}", None, seq, seq))
+    assert kinds(history) == expected
+
+
+def test_a_notice_about_no_subscription_is_a_phantom(history):
+    history.rows.append(Row("shop", 5, "evt_5", FAILING, None, about="sub_9"))
+    assert "phantom" in kinds(history)
 
 
 def test_a_key_may_be_only_one_event(history):
