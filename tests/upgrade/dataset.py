@@ -17,7 +17,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from pombo.kafka import topics
 from tests.support.stack import running_servers
-from tests.upgrade import releases, schema, states, surface
+from tests.upgrade import kinds, releases, schema, surface
 from tests.upgrade.site import Site
 
 FOLDER = Path(__file__).with_name("first_release")
@@ -115,10 +115,10 @@ async def load(site):
 
 async def _write_all(folder):
     FOLDER.mkdir(exist_ok=True)
-    release = releases.first_release(folder)
+    release = releases.earlier_release(folder, 1)
     async with running_servers(folder) as servers:
         async with Site.open(servers, folder) as site:
-            await save(site, await site.fill(release, states.writers("first")))
+            await save(site, await site.fill(release, kinds.writers(1)))
         async with Site.open(servers, folder) as site:
             await site.start(release)
             await site.command("workspace", "create", "shop")

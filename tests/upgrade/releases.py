@@ -1,6 +1,7 @@
-"""The code that a process runs: the first release's, today's, or that of a made-up later release."""
+"""The code that a process runs: an earlier release's, today's, or that of a made-up later release."""
 
 import functools
+import math
 import os
 import re
 import shutil
@@ -13,7 +14,8 @@ from pombo.postgres import functions
 from tests.support.manual import ROOT
 from tests.support.stack import run
 
-FIRST_COMMIT = "848a42b4c697a4565d97d08119de8aea1b1c245d"
+# By the version of their schema.
+COMMITS = {1: "848a42b4c697a4565d97d08119de8aea1b1c245d", 2: "4d4d183f0eac92e98d1e9cfe746385a61e6524dd"}
 _PACKAGES = ("platform/pombo", "processors/pombo_processors", "api/pombo_api", "deploy/pombo_cli")
 
 
@@ -22,6 +24,7 @@ class Release:
     """A source tree. It runs on this environment's Python and libraries."""
 
     root: Path
+    version: int = functions.VERSION  # of its schema
 
     @property
     def variables(self):
@@ -52,23 +55,26 @@ def _git(*arguments):
 @functools.cache
 def has_history():
     """False in a shallow clone or a source archive."""
-    return bool(shutil.which("git")) and _git("cat-file", "-e", f"{FIRST_COMMIT}^{{tree}}").returncode == 0
-
-
-def describe_history():
-    if has_history():
-        return f"upgrades: from the code of {FIRST_COMMIT[:7]}, and from the data set that it wrote"
-    return (
-        f"upgrades: only from the data set, as this checkout lacks commit {FIRST_COMMIT[:7]}; "
-        "the tests that run its code are left out"
+    return bool(shutil.which("git")) and all(
+        _git("cat-file", "-e", f"{commit}^{{tree}}").returncode == 0 for commit in COMMITS.values()
     )
 
 
-def first_release(folder):
-    archive = _git("archive", FIRST_COMMIT, *_PACKAGES, "docs")
+def describe_history():
+    commits = " and ".join(commit[:7] for commit in COMMITS.values())
+    if has_history():
+        return f"upgrades: from the code of {commits}, and from the data set that the first wrote"
+    return (
+        f"upgrades: only from the data set, as this checkout lacks the commits {commits}; "
+        "the tests that run their code are left out"
+    )
+
+
+def earlier_release(folder, version):
+    archive = _git("archive", COMMITS[version], *_PACKAGES, "docs")
     assert archive.returncode == 0, archive.stderr.decode()
     subprocess.run(["tar", "-xf", "-", "-C", folder], input=archive.stdout, check=True)
-    return Release(folder)
+    return Release(folder, version)
 
 
 def later_release(folder, tables=(), oldest_code_version=functions.VERSION):
@@ -84,4 +90,14 @@ def later_release(folder, tables=(), oldest_code_version=functions.VERSION):
         source, count = re.subn(rf"^{name} = \d+$", f"{name} = {value}", source, flags=re.M)
         assert count == 1
     module.write_text(source)
-    return Release(folder)
+    return Release(folder, functions.VERSION + 1)
+
+
+def written_by(since=1, until=math.inf):
+    """Marks the writer of a kind of state that only the releases of these versions can write."""
+
+    def mark(function):
+        function.versions = since, until
+        return function
+
+    return mark

@@ -1,12 +1,4 @@
-"""Every kind of stored state, as a pair of functions.
-
-`write_x(site, tenant)` leaves the state in a workspace of its own, and returns notes, which must be JSON values.
-After the upgrade, `find_x(site, tenant, **notes)` finds it again. The workspace's history and subscriptions are
-compared for every kind, without a word here.
-
-For a kind that the first release can write, make the data set again: `python -m tests.upgrade.dataset`. Mark any
-other with `@only("today")`.
-"""
+"""The kinds of state that schema versions 1 and 2 already had. `kinds.py` says how they are used."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -19,6 +11,7 @@ from tests.support import senders
 from tests.support.stack import eventually
 from tests.support.streams import EventStream, frames, open_socket
 from tests.support.tenant import expect
+from tests.upgrade.releases import written_by
 from tests.upgrade.schema import SERVICE_ROLE, connected, query
 from tests.upgrade.site import DATA, accept, event_json, history, id_of, pull, raw_items, store
 
@@ -27,29 +20,6 @@ GRANTS = (
     f"GRANT EXECUTE ON FUNCTION pombo.record_event TO {SERVICE_ROLE}"
 )
 _KEEPS_TRYING = {"max_attempts": 100, "initial_seconds": 1, "max_seconds": 2}
-
-
-def only(writer):
-    """`first`: only the first release writes this kind. `today`: only today's code does."""
-
-    def mark(function):
-        function.only = writer
-        return function
-
-    return mark
-
-
-def writers(release):
-    """By name, the writers that `first` or `today` runs."""
-    return {
-        name.removeprefix("write_"): function
-        for name, function in globals().items()
-        if name.startswith("write_") and getattr(function, "only", release) == release
-    }
-
-
-def finder(name):
-    return globals()[f"find_{name}"]
 
 
 async def _subscribe(tenant, *types, **options):
@@ -103,7 +73,7 @@ async def find_filtered(site, tenant, subscription):
     assert await pull(tenant, subscription, 1) == [wanted]
 
 
-@only("today")
+@written_by(since=2)
 async def write_batched(site, tenant):
     await tenant.subscribe(url=site.hook_url(tenant), batch={"max_events": 7}, retry=_KEEPS_TRYING)
     return {"envelopes": await store(tenant)}
@@ -114,7 +84,7 @@ async def find_batched(site, tenant, envelopes):
     assert request.body.decode() == f'{{"events":[{envelopes[0]}]}}'
 
 
-@only("today")
+@written_by(since=2)
 async def write_event_limit(site, tenant):
     await site.admin("PATCH", f"/workspaces/{tenant.workspace}", events_per_second=1)
     return {}
@@ -318,7 +288,7 @@ asyncio.run(main())
 """
 
 
-@only("first")
+@written_by(until=1)
 async def write_rewind_under_way(site, tenant):
     envelopes = await store(tenant, *[event_json()] * 5)
     subscription = await _subscribe(tenant)

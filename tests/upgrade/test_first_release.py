@@ -4,14 +4,12 @@ import asyncio
 
 from pombo import AsyncClient, verify_webhook
 from pombo.accounts import keys, workspaces
-from pombo.postgres import functions
-from tests.support.stack import eventually
 from tests.support.tenant import expect
 from tests.support.up import Up, pull_one_event
-from tests.upgrade import programs, schema
+from tests.upgrade import programs
 from tests.upgrade.releases import TODAY
 from tests.upgrade.site import id_of, pull, store
-from tests.upgrade.traffic import Traffic, errors_of
+from tests.upgrade.traffic import errors_of
 
 
 async def test_it_is_the_released_code_that_runs(first_release, pombo):
@@ -34,52 +32,6 @@ async def test_its_client_works_with_todays_server(first_release, pombo, tenant,
 
 async def test_its_library_records_events_in_todays_schema(first_release, pombo, tenant):
     await programs.record_as_a_service(first_release, pombo, tenant)
-
-
-def amid_statements(deployment, install):
-    """Installs at the worst moment: while statements are inside the old functions, and have yet to call their steps."""
-
-    async def install_meanwhile(connection):
-        async def waiting():
-            sql = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
-            return any("pombo.store(" in each for each in await schema.query(deployment, sql))
-
-        async with schema.connected(deployment) as holder, holder.transaction():
-            await holder.execute("SELECT FROM pombo.queues ORDER BY subscription LIMIT 3 FOR UPDATE")
-            await eventually(waiting)
-            await install(connection)
-
-    return install_meanwhile
-
-
-async def test_its_processes_keep_serving_during_the_migration_and_beside_todays(
-    first_release, site, monkeypatch
-):
-    deployment = site.deployment
-    await site.start(first_release)
-    processor = site.processor
-    monkeypatch.setattr(functions, "install", amid_statements(deployment, functions.install))
-
-    async with Traffic.running(site) as traffic:
-        assert await errors_of(traffic.tenant, processor.url) is None, "today's code is running"
-        async with schema.long_reader(deployment):
-            await deployment.migrate()
-        rows = await schema.function_rows(deployment)
-        await first_release.command(deployment, "migrate")
-        assert await schema.function_rows(deployment) == rows
-        await traffic.goes_on()
-        await processor.restart()
-        await traffic.goes_on()
-
-        await site.start_roles(TODAY)
-        traffic.apis.append(site.api)
-        traffic.gateways.append(site.gateway)
-        await traffic.goes_on()
-        await processor.stop()
-        await traffic.hand_over(site.api, site.gateway)
-        await traffic.check_nothing_is_lost()
-
-    assert traffic.failures == []
 
 
 async def test_its_processes_hold_a_batched_webhook_and_serve_todays_client(first_release, site, receiver):

@@ -1,0 +1,161 @@
+"""The processes of each earlier release on today's schema. A checkout that lacks their code does not collect this file."""
+
+import asyncio
+
+import pytest
+
+from pombo import AsyncClient
+from pombo.postgres import functions
+from tests.support.stack import eventually
+from tests.support.tenant import Tenant, expect
+from tests.upgrade import schema
+from tests.upgrade.releases import TODAY
+from tests.upgrade.site import Site
+from tests.upgrade.traffic import Traffic
+
+QUICK_RETRIES = {"initial_seconds": 0.1, "max_seconds": 0.1}
+
+
+@pytest.fixture(scope="module", params=["first_release", "second_release"])
+def release(request):
+    return request.getfixturevalue(request.param)
+
+
+def amid_statements(deployment, install):
+    """Installs at the worst moment: while statements are inside the old functions, and have yet to call their steps."""
+
+    async def install_meanwhile(connection):
+        async def waiting():
+            sql = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+            return any("pombo.store(" in each for each in await schema.query(deployment, sql))
+
+        async with schema.connected(deployment) as holder, holder.transaction():
+            await holder.execute("SELECT FROM pombo.queues ORDER BY subscription LIMIT 3 FOR UPDATE")
+            await eventually(waiting)
+            await install(connection)
+
+    return install_meanwhile
+
+
+async def test_its_processes_keep_serving_during_the_migration_and_beside_todays(
+    release, site, monkeypatch, caplog
+):
+    deployment = site.deployment
+    await site.start(release)
+    processor = site.processor
+    monkeypatch.setattr(functions, "install", amid_statements(deployment, functions.install))
+
+    async with Traffic.running(site) as traffic:
+        assert "/settings" not in (await traffic.tenant.http.get(f"{site.api.url}/openapi.json")).text, (
+            "today's code runs"
+        )
+        # The migration changes tables that a long reader holds. It gives way, and ends once the reader has.
+        async with schema.long_reader(deployment):
+            migration = asyncio.create_task(deployment.migrate())
+            await eventually(lambda: "holds a lock" in caplog.text or migration.done(), timeout=60)
+            await traffic.goes_on()
+            assert not migration.done()
+        await migration
+        rows = await schema.function_rows(deployment)
+        await release.command(deployment, "migrate")
+        assert await schema.function_rows(deployment) == rows
+        await traffic.goes_on()
+        await processor.restart()
+        await traffic.goes_on()
+
+        await site.start_roles(TODAY)
+        traffic.apis.append(site.api)
+        traffic.gateways.append(site.gateway)
+        await traffic.goes_on()
+        await processor.stop()
+        await traffic.hand_over(site.api, site.gateway)
+        await traffic.check_nothing_is_lost()
+
+    assert traffic.failures == []
+
+
+class TestAmidNewFeatures:
+    """An old processor, an old API and a new API. The last test leaves the old ones behind."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    async def site(cls, release, servers, tmp_path_factory):
+        async with Site.open(servers, tmp_path_factory.mktemp("site")) as site:
+            deployment = site.deployment
+            await deployment.migrate()
+            site.old_api, site.processor, site.api = await asyncio.gather(
+                deployment.start("api", **release.variables),
+                deployment.start("process", **release.variables),
+                deployment.start("api"),
+            )
+            yield site
+
+    @pytest.fixture
+    async def tenant(self, site):
+        """Through the new API."""
+        made = await site.deployment.new_tenant()
+        return site.tenant(made.workspace, made.key)
+
+    async def test_its_api_serves_todays_client(self, site, tenant):
+        def fail_once(message):
+            assert message.delivery_count > 1
+
+        async with AsyncClient(site.old_api.url, tenant.workspace, tenant.key) as client:
+            made = await client.create_subscription("*")
+            event_id = await client.publish("order.paid", 7)
+            await client.consume(made.subscription_id, fail_once, limit=2, retry_seconds=0)
+            [delivery] = (await client.get_event(event_id)).deliveries
+            assert [(each.error, each.response) for each in delivery.attempts] == [
+                ("nacked", None),
+                (None, None),
+            ]
+            assert [each.data async for each in client.events()] == [7]
+            assert [(each.paused_reason, each.health) for each in await client.list_subscriptions()] == [
+                (None, None)
+            ]
+            assert (await client.stats()).completed == 1
+
+    async def test_its_processor_makes_no_dead_letter_behind_a_breaker(self, site, tenant, new_receiver):
+        receiver = await new_receiver(answer=503)
+        guarded = await tenant.subscribe(
+            url=receiver.url, breaker={}, retry={**QUICK_RETRIES, "max_attempts": 3}
+        )
+        plain = await tenant.subscribe(url=receiver.url, retry={**QUICK_RETRIES, "max_attempts": 9})
+        await tenant.publish_all([{"type": "order.paid", "data": number} for number in range(3)])
+        await tenant.stats_reach(dlq_inflow=3, depth=3)
+        assert {each["subscription_id"] for each in await tenant.dead()} == {plain["subscription_id"]}
+        expect(await tenant.http.delete(tenant.path(guarded)), 204)
+
+    async def test_its_processor_holds_what_it_would_give_to_the_wrong_customer(self, site, tenant):
+        deployment, old_processor = site.deployment, site.processor
+        everyones = await tenant.subscribe()
+        early = await tenant.publish(customer="ana")
+        plain = await tenant.publish()
+        await tenant.stats_reach(published=1)
+        await deployment.read_topic("aside", count=1)
+
+        anas = await tenant.subscribe(customer="ana")
+        logged = len(old_processor.log.read_text())
+        later = [await tenant.publish(), *[await tenant.publish(customer=name) for name in ("bia", "ana")]]
+        expect(
+            await tenant.http.post(f"{tenant.path(anas)}/rewind", json={"since": "2020-01-01T00:00:00Z"}), 202
+        )
+        await eventually(lambda: old_processor.log.read_text()[logged:].count("work is waiting") >= 2)
+        await tenant.stats_reach(published=1, depth=1)
+        assert expect(await tenant.http.get(tenant.path(anas)), 200)["rewinding"]
+
+        await asyncio.gather(old_processor.stop(), deployment.start("process"))
+        assert (await deployment.command("aside", "replay")).returncode == 0
+        await tenant.stats_reach(published=5, timeout=60)
+        got = {each["event_id"]: each.get("customer") for each in await tenant.receive(everyones, 5)}
+        assert got == dict(zip([early, plain, *later], ["ana", None, None, "bia", "ana"], strict=True))
+
+        async def has_rewound():
+            return not expect(await tenant.http.get(tenant.path(anas)), 200)["rewinding"]
+
+        await eventually(has_rewound)
+        through_old_api = Tenant(site.old_api.url, tenant.workspace, tenant.key)
+        async with through_old_api.http:
+            messages = await through_old_api.pull(anas, max=100)
+        assert {each.get("customer") for each in messages} == {"ana"}
+        assert later[2] in [each["event_id"] for each in messages]
