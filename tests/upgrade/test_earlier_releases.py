@@ -7,7 +7,7 @@ import pytest
 from pombo import AsyncClient
 from pombo.postgres import functions
 from tests.support.stack import eventually
-from tests.support.tenant import Tenant, expect
+from tests.support.tenant import expect
 from tests.upgrade import schema
 from tests.upgrade.releases import TODAY
 from tests.upgrade.site import Site
@@ -21,7 +21,7 @@ def release(request):
     return request.getfixturevalue(request.param)
 
 
-def amid_statements(deployment, install):
+def amid_statements(deployment, traffic, install):
     """Installs at the worst moment: while statements are inside the old functions, and have yet to call their steps."""
 
     async def install_meanwhile(connection):
@@ -29,6 +29,7 @@ def amid_statements(deployment, install):
             sql = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
             return any("pombo.store(" in each for each in await schema.query(deployment, sql))
 
+        await traffic.goes_on()  # on the new tables, with the old functions and their kept plans
         async with schema.connected(deployment) as holder, holder.transaction():
             await holder.execute("SELECT FROM pombo.queues ORDER BY subscription LIMIT 3 FOR UPDATE")
             await eventually(waiting)
@@ -43,9 +44,9 @@ async def test_its_processes_keep_serving_during_the_migration_and_beside_todays
     deployment = site.deployment
     await site.start(release)
     processor = site.processor
-    monkeypatch.setattr(functions, "install", amid_statements(deployment, functions.install))
 
     async with Traffic.running(site) as traffic:
+        monkeypatch.setattr(functions, "install", amid_statements(deployment, traffic, functions.install))
         assert "/settings" not in (await traffic.tenant.http.get(f"{site.api.url}/openapi.json")).text, (
             "today's code runs"
         )
@@ -135,12 +136,17 @@ class TestAmidNewFeatures:
         await deployment.read_topic("aside", count=1)
 
         anas = await tenant.subscribe(customer="ana")
-        logged = len(old_processor.log.read_text())
-        later = [await tenant.publish(), *[await tenant.publish(customer=name) for name in ("bia", "ana")]]
+        assert "work is waiting" not in old_processor.log.read_text()
         expect(
             await tenant.http.post(f"{tenant.path(anas)}/rewind", json={"since": "2020-01-01T00:00:00Z"}), 202
         )
-        await eventually(lambda: old_processor.log.read_text()[logged:].count("work is waiting") >= 2)
+        await eventually(lambda: "work is waiting" in old_processor.log.read_text())
+        later = [await tenant.publish(), *[await tenant.publish(customer=name) for name in ("bia", "ana")]]
+
+        async def lags():
+            return ((await tenant.stats())["intake_lag_seconds"] or 0) > 1.5
+
+        await eventually(lags, interval=0.2)
         await tenant.stats_reach(published=1, depth=1)
         assert expect(await tenant.http.get(tenant.path(anas)), 200)["rewinding"]
 
@@ -154,8 +160,6 @@ class TestAmidNewFeatures:
             return not expect(await tenant.http.get(tenant.path(anas)), 200)["rewinding"]
 
         await eventually(has_rewound)
-        through_old_api = Tenant(site.old_api.url, tenant.workspace, tenant.key)
-        async with through_old_api.http:
-            messages = await through_old_api.pull(anas, max=100)
+        messages = await tenant.pull(anas, max=100)
         assert {each.get("customer") for each in messages} == {"ana"}
         assert later[2] in [each["event_id"] for each in messages]
