@@ -201,7 +201,7 @@ async def test_no_panel_counts_twice(scene):
         for expression in filter(re.compile(shared).search, targets):
             totals = []
             for instance in (".+", *(api.url.removeprefix("http://") for api in scene.apis)):
-                only = re.sub(rf"({shared})(\{{(.*?)\}})?", rf'\1{{instance=~"{instance}",\3}}', expression)
+                only = re.sub(rf"({shared})\b(\{{(.*?)\}})?", rf'\1{{instance=~"{instance}",\3}}', expression)
                 found = await scene.prometheus.query(only, time=now)
                 totals.append({frozenset(labels.items()): value for labels, value in found})
             both, first, second = totals

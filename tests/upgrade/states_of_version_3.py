@@ -59,6 +59,9 @@ async def find_breaker_that_pauses(site, tenant, subscription, envelopes):
 
     await eventually(is_paused)
     expect(await tenant.http.post(f"{tenant.path(subscription)}/resume"), 200)
+    expect(
+        await tenant.http.post(f"{tenant.path(subscription)}/retry"), 202
+    )  # for the two that used an attempt
     await _all_arrive(site, tenant, envelopes)
 
 
