@@ -116,6 +116,13 @@ class TestAmidNewFeatures:
             ]
             assert (await client.stats()).completed == 1
 
+    async def test_its_api_refuses_a_customers_token_and_ticket(self, site, tenant):
+        token = expect(await tenant.http.post("/customers/ana/tokens", json={}), 201)["token"]
+        ticket = expect(await tenant.http.post("/tickets", json={"customer": "ana", "ttl_seconds": 5}), 201)
+        events = f"{site.old_api.url}/v1/workspaces/{tenant.workspace}/events"
+        expect(await tenant.http.get(events, headers={"authorization": f"Bearer {token}"}), 401)
+        expect(await tenant.http.get(ticket["url"].replace(site.api.url, site.old_api.url)), 401)
+
     async def test_its_processor_makes_no_dead_letter_behind_a_breaker(self, site, tenant, new_receiver):
         receiver = await new_receiver(answer=503)
         guarded = await tenant.subscribe(

@@ -25,7 +25,7 @@ def command() -> None:
     "permissions",
     type=TEXT,
     multiple=True,
-    help="Repeat for each. [default: all but channel.write]",
+    help="Repeat for each. [default: all but channel.write and event.erase]",
 )
 @click.option("--rate", type=_RATE, help=f"{_RATE_HELP} [default: POMBO_RATE_PER_MINUTE]")
 @click.option("--publishable", is_flag=True, help="A key for browsers, which only opens WebSocket streams.")
