@@ -13,10 +13,11 @@ from pombo.publish.validation import one_line
 
 _COLUMNS = """workspace, id, type, source, convert_to(data::text, 'UTF8'),
               (extract(epoch FROM recorded_at) * 1e6)::bigint, idempotency_key, seat"""
+_COLUMNS_V2 = f"{_COLUMNS}, ordering_key, deliver_at, customer"
 
 
 async def relay_events(db: Database, producer: Producer) -> bool:
-    """Send one batch. Returns whether more may wait."""
+    """Send one batch of each outbox. Returns whether more may wait."""
 
     async def send(rows: list[Any]) -> None:
         events = defaultdict(list)
@@ -29,4 +30,5 @@ async def relay_events(db: Database, producer: Producer) -> bool:
             [(name.encode(), encode_record(EventBatch(name, batch)), []) for name, batch in events.items()],
         )
 
-    return await outbox.drain(db, "pombo.outbox", _COLUMNS, send)
+    has_more = await outbox.drain(db, "pombo.outbox", _COLUMNS, send)
+    return await outbox.drain(db, "pombo.outbox_v2_ready", _COLUMNS_V2, send) or has_more
