@@ -19,6 +19,7 @@ COMMANDS = {
         "api": "Run the API.",
         "gateway": "Run the gateway for providers' webhooks.",
         "process": "Run the processors.",
+        "relay": "Publish the rows of a table in your own Postgres.",
     },
     "Operate": {
         "workspace": "Create, list, disable and enable workspaces.",
