@@ -71,6 +71,11 @@ NEEDS = {
         "POST /subscriptions/{subscription_id}/resend",
     },
     "stats.read": {"GET /stats", "GET /usage", "GET /settings"},
+    "source.write": {
+        "POST /sources",
+        "GET /sources",
+        *(f"{method} /sources/{{name}}" for method in ("GET", "PATCH", "DELETE")),
+    },
     "settings.write": {"PATCH /settings"},
     "customer.write": {
         "DELETE /customers/{customer}",
@@ -209,12 +214,23 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
     expect(await owner.http.put(f"/channels/waha/{identity}", json={}), 200)
     its_customers = await owner.subscribe("none", customer=(customer := f"c{secrets.token_hex(6)}"))
     token = expect(await owner.http.post(f"/customers/{customer}/tokens"), 201)["token"]
+    expect(
+        await owner.http.post("/sources", json={"name": identity, "kind": "github", "secret": "s" * 32}), 201
+    )
     event_id = await owner.publish()
     await asyncio.gather(owner.receive(inbox), owner.receive(doomed))
     expect(await owner.http.post(owner.path(doomed) + "/nack", json={"ids": [event_id]}), 200)
 
     async def belongings():
-        paths = ("/events", f"/events/{event_id}", "/dead", "/channels", "/customers", "/settings")
+        paths = (
+            "/events",
+            f"/events/{event_id}",
+            "/dead",
+            "/channels",
+            "/customers",
+            "/settings",
+            "/sources",
+        )
         listed = expect(await owner.http.get("/subscriptions"), 200)["subscriptions"]
         steady = [{**each, "oldest_pending_age_seconds": 0} for each in listed]
         return [steady, *[expect(await owner.http.get(path), 200) for path in paths]]
@@ -226,6 +242,7 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         "provider": "waha",
         "identity": identity,
         "customer": customer,
+        "name": identity,
     }
     bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release", "resend", "discard")}
     bodies["settings"] = {"notices": True}

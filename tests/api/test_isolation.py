@@ -259,10 +259,13 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     assert not {name for name in worked if "*" in name or "{" in name}
 
     # Now through its own ids, with the others' in the bodies. Each route must work, or its 404s would prove nothing.
+    doomed = await token.subscribe("late", retry={"max_attempts": 1})
+    dead = await tenant.publish("late", customer="acme")
+    await kill(token, doomed, 1)
     for name, reaches in REACHES.items():
         for fields in reaches(others[0]) if "*" in name else reaches(mine):
             for subscription in (mine.inbox, mine.hook):
-                await call(name, fields, subscription, mine.events[0])
+                await call(name, fields, subscription, dead)
     assert worked == set(REACHES)
     assert [await each.state() for each in others] == before
     assert not [

@@ -108,7 +108,7 @@ async def test_a_body_is_required_exactly_where_none_is_refused(world):
 
 
 async def test_every_example_of_a_body_works(world):
-    for operation in world.operations:
+    for operation in sorted(world.operations, key=turn):
         for media_type, content in operation.definition.raw.get("requestBody", {}).get("content", {}).items():
             case = world.pin(operation.Case(body=dict(content["example"]), media_type=media_type))
             response = await asyncio.to_thread(world.send, case)
@@ -165,6 +165,9 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
     )
     await tenant.stats_reach(dlq_inflow=1)
     expect(await tenant.http.put(f"/channels/waha/{tenant.workspace}", json={}), 200)
+    expect(
+        await tenant.http.post("/sources", json={"name": "seed", "kind": "github", "secret": "s" * 32}), 201
+    )
     ids = {
         "workspace": tenant.workspace,
         "subscription_id": inbox["subscription_id"],
@@ -173,6 +176,7 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
         "provider": "waha",
         "identity": tenant.workspace,
         "customer": "acme",
+        "name": "seed",
     }
     spare = {
         **{name: {"subscription_id": hook["subscription_id"]} for name in ("rotate_secret", "send_test")},
