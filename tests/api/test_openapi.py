@@ -113,7 +113,9 @@ async def test_every_example_of_a_body_works(world):
             case = world.pin(operation.Case(body=dict(content["example"]), media_type=media_type))
             response = await asyncio.to_thread(world.send, case)
             assert response.status_code < 300, (operation.label, response.text)
-            assert "warnings" not in response.json() and not response.json().get("rejected")
+            warnings = {each["code"] for each in response.json().get("warnings", [])}
+            assert warnings <= {"gateway_url_unset"}  # which is about the installation, and not the body
+            assert not response.json().get("rejected")
 
 
 class World:
