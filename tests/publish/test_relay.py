@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
+import asyncpg
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -477,3 +478,24 @@ async def test_a_mistake_in_the_setup_is_named(app, tenant, new_tenant):
             await session.fetch(change)
             with pytest.raises(SetupError, match=cause):
                 await table.check(session)
+
+
+async def test_the_manuals_grants_are_enough_for_a_table_in_another_schema(
+    servers, app, new_relay, stored, exits
+):
+    admin = await asyncpg.connect(urlsplit(servers.database_url)._replace(path=f"/{app.name}").geturl())
+    exits.push_async_callback(admin.close)
+    await admin.execute(f"CREATE SCHEMA second; SET search_path = second; {table.DEFINITION}")
+    _, grants = manual.examples("relay.md", "Running it")
+    # Every server has this role, which owns nothing.
+    grants = grants.replace("my_service", "pg_signal_backend").replace("my_relay", app.name)
+    await admin.execute(f"GRANT USAGE ON SCHEMA second TO PUBLIC; {grants} SET ROLE pg_signal_backend")
+    await admin.execute(
+        "INSERT INTO pombo_outbox (type, data) VALUES ('Bad', '1'), ('good', '2'); RESET ROLE"
+    )
+    await app.pool.execute(INSERT, '"in the first table"')
+    async with database.connect(database.parse_url(app.url)) as first_relay:
+        assert await table.try_lock(first_relay)
+        await new_relay(url=f"{app.url}?options=-csearch_path%3Dsecond").start()
+        await eventually(lambda: admin.fetchval("SELECT bool_and(error IS NOT NULL) FROM pombo_outbox"))
+    assert await stored() == [2]
