@@ -116,6 +116,7 @@ async def _migrate_database(settings: Settings) -> None:
         await _between_locks(lambda: functions.install(connection))
         await _between_locks(lambda: functions.drop_retired(connection))
         await _between_locks(lambda: connection.execute("SELECT pombo.start_noting_deletions()"))
+        await _between_locks(lambda: connection.execute("SELECT pombo.start_totals()"))
         await _between_locks(lambda: _list_days(connection))
         for index in indexes.INDEXES:
             await _add_index(connection, index)
