@@ -18,6 +18,8 @@ from pombo.kafka.offsets import ConsumerOffsets
 from pombo.postgres.pool import Database
 from pombo.queue import health, totals
 from pombo.queue.ledger import OLDEST_PENDING_AGE
+from pombo.settings import Settings
+from pombo.sources.kafka import lag as source_lag
 from pombo.subscriptions import stored
 
 _TIMEOUT_SECONDS = 3
@@ -77,6 +79,7 @@ class SharedState(Collector):
 
     rows: list[Any] | None
     lags: Lags | None
+    kafka_sources: source_lag.Lag | None = None  # also None if there is no such source
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("pombo_dependency_up", "1 if it answered this scrape.", labels=["dependency"])
@@ -84,7 +87,10 @@ class SharedState(Collector):
         up.add_metric(["postgres"], self.rows is not None)
         yield up
         if self.lags is not None:
-            yield _stage_lag(self.lags.of_stages)
+            of_sources = {"kafka": self.kafka_sources.seconds} if self.kafka_sources else {}
+            yield _stage_lag(self.lags.of_stages | of_sources)
+        if self.kafka_sources:
+            yield from self.kafka_sources.metrics()
         if self.lags is not None and self.rows is not None:
             yield _workspace_lag(self.lags.of_workspace, self.rows)
         if self.rows is not None:
@@ -163,6 +169,15 @@ async def _read_lags(consumer_offsets: ConsumerOffsets) -> Lags | None:
     return None
 
 
-async def read(db: Database, consumer_offsets: ConsumerOffsets) -> SharedState:
+async def _read_source_lag(db: Database, settings: Settings) -> source_lag.Lag | None:
+    with suppress(UnavailableError, TimeoutError):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            return await source_lag.read(db, settings)
+    return None
+
+
+async def read(db: Database, consumer_offsets: ConsumerOffsets, settings: Settings) -> SharedState:
     """Returns within a few seconds, whatever is away."""
-    return SharedState(*await asyncio.gather(_read_rows(db), _read_lags(consumer_offsets)))
+    return SharedState(
+        *await asyncio.gather(_read_rows(db), _read_lags(consumer_offsets), _read_source_lag(db, settings))
+    )

@@ -7,6 +7,7 @@ import signal
 
 import httpx
 import pytest
+from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewTopic
 
 from pombo.errors import SetupError
@@ -15,9 +16,11 @@ from pombo.kafka.offsets import ConsumerOffsets
 from pombo.migrate import migrate
 from tests.support import manual
 from tests.support.pairing import pair
+from tests.support.producers import KafkaSource, event
 from tests.support.prometheus import scrape
 from tests.support.secured import PASSWORD, SecuredServers
 from tests.support.stack import Deployment, eventually
+from tests.support.tenant import expect
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +109,44 @@ async def test_without_the_right_to_create_topics_it_names_them_and_then_works(
 
     await deployment.start_all()
     await carry_an_event(deployment, receiver)
+
+
+async def test_a_kafka_source_works_under_the_rights_of_before_and_shows_its_lag(secured, new_secured):
+    deployment = await new_secured()
+    await deployment.start_all("api")
+    await secured.take_away(
+        [
+            ("Topic", deployment.topic(""), "Create"),
+            *(("Topic", deployment.topic("in."), each) for each in ("Create", "Delete")),
+        ]
+    )
+    tenant = await deployment.new_tenant()
+    topic, labels = deployment.topic(f"in.{tenant.workspace}.orders"), ("pombo_source_lag_records", "source")
+    refused = expect(await tenant.http.post("/sources", json={"name": "orders", "kind": "kafka"}), 503)
+    assert topic in refused["error"]["message"]
+
+    async with secured.admin() as admin:
+        await admin.create_topics(
+            [NewTopic(topic, 1, 1, topic_configs={"message.timestamp.type": "LogAppendTime"})]
+        )
+    async with AIOKafkaProducer(bootstrap_servers=secured.kafka.address) as producer:
+        await producer.send_and_wait(topic, event(0))
+        source = await KafkaSource.create(deployment, tenant)
+
+        async def lags():
+            metrics = await scrape(deployment.url)
+            return metrics.by(*labels) == {"orders": 1} and metrics.by(
+                "pombo_stage_lag_seconds", "stage"
+            ).get("kafka")
+
+        await eventually(lags)
+        await deployment.start("process", "store", "deliver", "providers", "upkeep")
+        await source.counts_reach(1)
+        await source.delete()  # its topic stays
+        await producer.send_and_wait(topic, event(1))
+    await (await KafkaSource.create(deployment, tenant)).counts_reach(1)
+    await tenant.stats_reach(published=2)
+    assert (await scrape(deployment.url)).by(*labels) == {"orders": 0}
 
 
 async def test_a_refused_connection_names_its_cause(secured, new_secured):

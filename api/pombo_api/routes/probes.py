@@ -28,7 +28,7 @@ async def scrape(call: Call) -> Response:
     """Prometheus metrics: this process's own, and those of the state that all processes share."""
     if not may_scrape(call.services.settings, call.request.headers.get("authorization", "")):
         raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
-    shared = await metrics.read(call.db, call.services.consumer_offsets)
+    shared = await metrics.read(call.db, call.services.consumer_offsets, call.services.settings)
     # Thousands of subscriptions take a while to write out, and calls must not wait for that.
     text = await asyncio.to_thread(generate_latest, shared)
     return Response(generate_latest() + text, media_type=CONTENT_TYPE_LATEST)
