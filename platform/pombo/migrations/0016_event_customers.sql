@@ -1,6 +1,3 @@
--- transactional: false
--- Each statement commits by itself, so that no reader that has waited for the table's lock meets a changed row type.
-
 DO $$
 DECLARE
     detached regclass;
@@ -14,11 +11,6 @@ BEGIN
         EXECUTE format('ALTER TABLE %s ADD COLUMN IF NOT EXISTS customer text COLLATE "C"', detached);
     END LOOP;
 END $$;
-
-CREATE OR REPLACE VIEW pombo.event_rows AS
-SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
-       payload, head, customer
-FROM pombo.events;
 
 -- A Bloom filter of the keys and customers in a workspace's day, so that a search by one visits few days. It counts
 -- only while `last_seq` is still that of `event_days`.

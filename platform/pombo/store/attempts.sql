@@ -1,27 +1,27 @@
 -- A subscription's attempts. A row of `attempts` holds several, each with the time at which it began.
 
--- An index holds the results of these two, so they can never change.
-CREATE OR REPLACE FUNCTION pombo.latest(times_ms bigint[]) RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+-- An index holds the results of these three, so they can never change.
+CREATE OR REPLACE FUNCTION pombo.extremes(times_ms bigint[]) RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     ms bigint;
-    result bigint;
+    lowest bigint;
+    highest bigint;
 BEGIN
     FOREACH ms IN ARRAY times_ms LOOP
-        result := greatest(result, ms);
+        lowest := least(lowest, ms);
+        highest := greatest(highest, ms);
     END LOOP;
-    RETURN result;
+    RETURN ARRAY[lowest, highest];
 END $$;
 
-CREATE OR REPLACE FUNCTION pombo.earliest(times_ms bigint[]) RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    ms bigint;
-    result bigint;
-BEGIN
-    FOREACH ms IN ARRAY times_ms LOOP
-        result := least(result, ms);
-    END LOOP;
-    RETURN result;
-END $$;
+-- Postgres inlines these two, so a row with one time calls no function.
+CREATE OR REPLACE FUNCTION pombo.earliest(times_ms bigint[]) RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT CASE WHEN cardinality(times_ms) = 1 THEN times_ms[1] ELSE (pombo.extremes(times_ms))[1] END
+$$;
+
+CREATE OR REPLACE FUNCTION pombo.latest(times_ms bigint[]) RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT CASE WHEN cardinality(times_ms) = 1 THEN times_ms[1] ELSE (pombo.extremes(times_ms))[2] END
+$$;
 
 -- The rows of one outcome that hold the newest `most` attempts from before a millisecond, and all attempts of that one.
 CREATE OR REPLACE FUNCTION pombo.attempt_rows(
