@@ -117,3 +117,13 @@ async def test_a_source_that_is_not_a_uri_reference_is_escaped_in_its_header_onl
     [record] = await tap(pombo, tenant, "events", 1)
     assert dict(record.headers)["ce_source"] == b"Loja%20S%C3%A3o%20Jo%C3%A3o"
     assert json.loads(record.value)["source"] == "Loja São João"
+
+
+async def test_a_customer_is_in_the_header_and_the_envelope_only_when_set(pombo, tenant):
+    await tenant.publish_all([{"type": "a", "data": 1, "customer": each} for each in ("acme", None)])
+
+    records = sorted(await tap(pombo, tenant, "events", 2), key=lambda each: dict(each.headers)["ce_id"])
+
+    assert [dict(each.headers).get("ce_customer") for each in records] == [b"acme", None]
+    assert records[0].value.endswith(b'null,"customer":"acme","data":1}')
+    assert b"customer" not in records[1].value
