@@ -5,6 +5,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import os
 import random
@@ -114,6 +115,8 @@ async def lookups_with_age(pombo):
 async def _longest_ms(call):
     """Of calls that follow each other closely, so that no stall falls between two."""
     await call()
+    gc.collect()
+    gc.freeze()  # a full collection in this process would count as a stall
     longest, deadline = 0, time.monotonic() + _SECONDS
     while (began := time.monotonic()) < deadline:
         await call()

@@ -13,15 +13,13 @@ from pombo.model.validation import InputWarning
 from pombo.subscriptions.filters.judge import Judge, check, program
 from pombo.subscriptions.filters.lint import warnings
 
-_SLICE_SECONDS = 0.02
-
 
 def _answer(
-    judge: Judge, questions: list[tuple[bytes, str]], max_work: float
+    judge: Judge, questions: list[tuple[bytes, str]], max_work: float, slice_seconds: float
 ) -> list[tuple[bool | str, float]]:
     """Verdicts, each with its seconds. Stops when its slice of time is over, or before a question that may take too long."""
     answers: list[tuple[bool | str, float]] = []
-    deadline = time.monotonic() + _SLICE_SECONDS
+    deadline = time.monotonic() + slice_seconds
     verdict: bool | str
     for envelope, expression in questions:
         began = time.monotonic()

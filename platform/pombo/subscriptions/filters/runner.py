@@ -28,6 +28,8 @@ Answer = tuple[Verdict, float]  # with the seconds that it took
 _MAX_QUICK_WORK = 100_000
 _MAX_BRIEF_WORK = 35_000
 _ASIDE_PROCESSES = 4
+_SLICE_SECONDS = 0.02
+_CALL_SLICE_SECONDS = 0.004  # a call waits for a slice of each of the others, and more than once
 
 
 class _Child:
@@ -81,9 +83,13 @@ class _Children:
                 self._free.append(child)
 
     async def ask(
-        self, workspace: str, questions: list[Question], max_work: float = math.inf
+        self,
+        workspace: str,
+        questions: list[Question],
+        max_work: float = math.inf,
+        slice_seconds: float = _SLICE_SECONDS,
     ) -> list[Answer]:
-        return cast(list[Answer], await self.do(workspace, "answer", questions, max_work))
+        return cast(list[Answer], await self.do(workspace, "answer", questions, max_work, slice_seconds))
 
 
 _QUICK = _Children(1, niceness=0)
@@ -124,7 +130,8 @@ async def verdicts_aside(workspace: str, customer: str | None, questions: list[Q
 async def verdicts_for_call(workspace: str, customer: str | None, questions: list[Question]) -> list[Verdict]:
     """As `first_verdicts`, for someone who waits for the API's answer."""
     async with _turn_of(workspace, customer):
-        return _verdicts(await brief_answers(workspace, questions) or await _ASIDE.ask(workspace, questions))
+        answers = await _QUICK.ask(workspace, questions, _MAX_BRIEF_WORK, _CALL_SLICE_SECONDS)
+        return _verdicts(answers or await _ASIDE.ask(workspace, questions))
 
 
 async def review(workspace: str, customer: str | None, expression: str) -> list[InputWarning] | str:
