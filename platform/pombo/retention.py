@@ -90,6 +90,7 @@ async def run_once(db: Database, settings: Settings) -> None:
             for table in ("tickets", "customer_tickets", "customer_tokens")
         ),
         partial(_delete, db, "subscription_answers", "created_at < $1", now - repeats.KEPT_FOR),
+        partial(_delete, db, "deleted_subscriptions", "deleted_at < $1", logs_cutoff),
         partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),
         partial(partitions.ACTIVITY.drop_before, db, logs_cutoff),
         partial(partitions.EVENTS.drop_before, db, events_cutoff, _HAS_DELIVERIES, time_of(horizon)),

@@ -11,7 +11,7 @@ from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, sweeps, totals
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
-from pombo.store import holds, rewinds
+from pombo.store import holds, key_days, rewinds, unjudged
 from pombo_processors.consumer.stage import Services
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ _PAGE_SECONDS = 1
 _OLDEST_SECONDS = 3
 _FOLD_SECONDS = 60
 _TRIM_SECONDS = 600
+_SUMMARY_SECONDS = 3600
 
 
 async def _repeat(
@@ -74,6 +75,8 @@ async def run(services: Services) -> None:
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
         ),
         _repeat(lambda: holds.advance(db), _HOLDS_SECONDS),
+        _repeat(lambda: unjudged.advance(db), _POLL_SECONDS),
+        _repeat(lambda: key_days.summarize(db), _SUMMARY_SECONDS),
         _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
         _repeat(trim_intake, _TRIM_SECONDS),
     ):

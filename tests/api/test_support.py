@@ -4,6 +4,7 @@ import json
 import random
 from datetime import timedelta
 
+from pombo import retention
 from pombo.model import ids, times
 from pombo.postgres import partitions
 from pombo.store.writer import Store
@@ -219,6 +220,21 @@ async def test_a_token_sees_and_resends_only_what_is_its_customers(tenant, exits
     assert await resend(tenant, own, foreign) == 0
     assert await resend(acme, own, [its, *foreign]) == 1
     assert [each["event_id"] for each in await acme.pull(own, max=10)] == [its]
+
+
+async def test_a_deleted_subscription_is_forgotten_with_its_attempts(pombo, tenant, db):
+    old, recent = [(await tenant.subscribe())["subscription_id"] for _ in range(2)]
+    for subscription in (old, recent):
+        expect(await tenant.http.delete(tenant.path(subscription)), 204)
+    await db.fetch(
+        "UPDATE pombo.deleted_subscriptions SET deleted_at = now() - interval '31 days' WHERE subscription = $1",
+        old,
+    )
+
+    await retention.run_once(db, pombo.settings)
+
+    assert (await tenant.http.get(tenant.path(old) + "/attempts")).status_code == 404
+    assert await attempts_of(tenant, recent) == []
 
 
 async def test_the_examples_in_the_manual_run(tenant):

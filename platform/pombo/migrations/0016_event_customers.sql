@@ -33,3 +33,11 @@ CREATE TABLE IF NOT EXISTS pombo.deleted_subscriptions (
     customer text COLLATE "C"
 );
 CREATE INDEX IF NOT EXISTS deleted_subscriptions_by_age ON pombo.deleted_subscriptions (deleted_at);
+
+-- Events that a customer's filter has yet to judge, because it would have kept the store waiting.
+CREATE TABLE IF NOT EXISTS pombo.unjudged (
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    subscription text COLLATE "C" REFERENCES pombo.queues ON DELETE CASCADE,
+    ids text[] COLLATE "C" NOT NULL, -- in the order in which they were stored
+    PRIMARY KEY (subscription, number)
+);

@@ -43,6 +43,7 @@ FILES = (
     "store/attempts.sql",
     "store/rewinds.sql",
     "store/holds.sql",
+    "store/unjudged.sql",
     "sources/dedupe.sql",
     "compatibility.sql",
 )

@@ -76,8 +76,14 @@ BEGIN
 
     FOR route IN
         SELECT * FROM jsonb_to_recordset(routes)
-            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz, filter_error text)
+            AS r (subscriptions text[], ids text[], keys text[], dues timestamptz[], since timestamptz, filter_error text,
+                  is_unjudged boolean)
     LOOP
+        -- On an ordered subscription, nothing may pass what waits to be judged.
+        IF route.is_unjudged OR route.keys IS NOT NULL AND versions IS NOT NULL AND pombo.has_unjudged(route.subscriptions[1]) THEN
+            INSERT INTO pombo.unjudged (subscription, ids) VALUES (route.subscriptions[1], route.ids);
+            CONTINUE;
+        END IF;
         IF route.filter_error IS NOT NULL THEN
             -- Its new revision also voids any offer.
             PERFORM pombo.hold(unnest(route.subscriptions), route.ids, route.filter_error);

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +12,7 @@ import msgspec
 from pombo.model import times
 from pombo.model.events import Event
 from pombo.subscriptions.filters import runner
+from pombo.subscriptions.filters.allowance import LATER, Allowances
 from pombo.subscriptions.rules import Rule, Table
 
 NOTICE_SOURCE = "pombo"
@@ -22,6 +22,7 @@ _ASKED_BYTES = 256 * 1024  # of the envelopes that go to the filters at once
 
 Verdicts = dict[tuple[str, str], runner.Verdict]  # by event id and filter
 Ask = Callable[[list[runner.Question]], Awaitable[list[runner.Verdict]]]  # as `runner.first_verdicts`
+_AskWithCustomers = Callable[[list[tuple[str | None, runner.Question]]], Awaitable[list[runner.Verdict]]]
 
 
 class Route(msgspec.Struct):
@@ -33,6 +34,7 @@ class Route(msgspec.Struct):
     dues: list[datetime | None] | None
     since: datetime
     filter_error: str | None  # if set, the events have not been filtered, and are held until they can be
+    is_unjudged: bool = False  # a customer's filter has yet to judge them: see `pombo.store.unjudged`
 
 
 class Routes(NamedTuple):
@@ -81,12 +83,41 @@ def _routing_keys(table: Table, events: Sequence[Event]) -> dict[_RoutingKey, li
     return by_key
 
 
-def _unjudged(table: Table, event: Event, verdicts: Verdicts) -> set[str]:
+def _unjudged(rules: list[Rule], event: Event, verdicts: Verdicts) -> set[str]:
     return {
         rule.filter
-        for rule in table.rules_for(event)
-        if rule.filter and event.accepted_us >= rule.created_us and (event.id, rule.filter) not in verdicts
+        for rule in rules
+        if rule.filter
+        and event.accepted_us >= rule.created_us
+        and verdicts.get((event.id, rule.filter), LATER) == LATER
     }
+
+
+async def _judge_by(
+    rules_for: Callable[[Event], list[Rule]],
+    ask: _AskWithCustomers,
+    events: Sequence[Event],
+    envelope_of: Callable[[Event], bytes],
+    verdicts: Verdicts,
+) -> int:
+    deadline = time.monotonic() + _JUDGE_SECONDS
+    waiting: deque[tuple[int, runner.Question]] = deque()  # each with its event's place
+    unread = enumerate(events)
+    while True:
+        size_bytes = 0
+        for place, event in () if waiting else unread:
+            if expressions := _unjudged(rules_for(event), event, verdicts):
+                envelope = envelope_of(event)
+                waiting += ((place, (envelope, expression)) for expression in expressions)
+                if (size_bytes := size_bytes + len(envelope)) >= _ASKED_BYTES:
+                    break
+        if not waiting:
+            return len(events)
+        if waiting[0][0] and time.monotonic() > deadline:
+            return waiting[0][0]
+        for verdict in await ask([(events[place].customer, question) for place, question in waiting]):
+            place, (_, expression) = waiting.popleft()
+            verdicts[events[place].id, expression] = verdict
 
 
 async def judge(
@@ -98,27 +129,23 @@ async def judge(
 ) -> int:
     """Add what `verdicts` lacks for the first events, for a moment. Returns how many those are, at least one.
 
-    An event's envelope is made at most once, and only if a rule that matches it has a filter.
+    An event's envelope is made only if a rule that matches it has a filter. Without `ask` this is for the store, which
+    waits for the workspace's own filters, but for a customer's only within its allowance.
     """
-    ask = ask or partial(runner.first_verdicts, table.workspace)
-    deadline = time.monotonic() + _JUDGE_SECONDS
-    waiting: deque[tuple[int, runner.Question]] = deque()  # each with its event's place
-    unread = enumerate(events if table.has_filters else ())
-    while True:
-        size_bytes = 0
-        for place, event in () if waiting else unread:
-            if expressions := _unjudged(table, event, verdicts):
-                envelope = envelope_of(event)
-                waiting += ((place, (envelope, expression)) for expression in expressions)
-                if (size_bytes := size_bytes + len(envelope)) >= _ASKED_BYTES:
-                    break
-        if not waiting:
-            return len(events)
-        if waiting[0][0] and time.monotonic() > deadline:
-            return waiting[0][0]
-        for verdict in await ask([question for _, question in waiting]):
-            place, (_, expression) = waiting.popleft()
-            verdicts[events[place].id, expression] = verdict
+
+    async def in_full(asked: list[tuple[str | None, runner.Question]]) -> list[runner.Verdict]:
+        questions = [question for _, question in asked]
+        return await (ask(questions) if ask else runner.first_verdicts(table.workspace, questions))
+
+    if not table.has_filters:
+        return len(events)
+    count = await _judge_by(
+        lambda event: table.own_rules_for(event.type), in_full, events, envelope_of, verdicts
+    )
+    if not table.customers:
+        return count
+    for_customers = in_full if ask else Allowances(table.workspace).first_verdicts
+    return await _judge_by(table.customer_rules_for, for_customers, events[:count], envelope_of, verdicts)
 
 
 def _chosen(key: _RoutingKey, events: Sequence[Event], verdicts: Verdicts) -> list[Event]:
@@ -144,13 +171,17 @@ def _route(rules: list[Rule], chosen: list[Event], verdicts: Verdicts) -> Route:
     """For rules that are alike in their filter and their order."""
     rule = rules[0]
     verdict = verdicts[chosen[0].id, rule.filter] if rule.filter else True
+    is_unjudged = bool(rule.filter) and any(
+        verdicts[event.id, rule.filter or ""] == LATER for event in chosen
+    )
     return Route(
         [each.subscription for each in rules],
         [event.id for event in chosen],
         [event.ordering_key for event in chosen] if rule.ordered else None,
         [_due(event) for event in chosen] if any(event.deliver_at for event in chosen) else None,
         datetime.fromtimestamp(chosen[0].accepted_us / 1e6, UTC),
-        verdict if isinstance(verdict, str) else None,
+        verdict if isinstance(verdict, str) and not is_unjudged else None,
+        is_unjudged,
     )
 
 
