@@ -93,7 +93,8 @@ async def _all_stored(db: Database, consumer_offsets: ConsumerOffsets, rewind: A
     offset = rewind["intake_offset"]
     if offset is None:
         if await db.value(
-            'SELECT true FROM pombo.outbox WHERE workspace = $1 AND id < $2 COLLATE "C" LIMIT 1',
+            """SELECT true FROM (SELECT workspace, id FROM pombo.outbox UNION ALL SELECT workspace, id FROM pombo.outbox_v2) waiting
+               WHERE workspace = $1 AND id < $2 COLLATE "C" LIMIT 1""",
             rewind["workspace"],
             rewind["before_id"],
         ):
