@@ -85,6 +85,11 @@ async def _dispatch(services: Services, by_method: dict[str, Operation], request
     return await answer(services, by_method["GET" if request.method == "HEAD" else request.method], request)
 
 
+async def _dispatch_page(services: Services, operation: Operation, request: Request) -> Response:
+    request.scope["query_string"] = b""  # links gain parameters on their way, such as utm_source
+    return await answer(services, operation, request)
+
+
 async def _refuse_request(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code == 405 and request.method == "OPTIONS":
@@ -103,9 +108,7 @@ class _App(FastAPI):
     """Takes the busiest routes past FastAPI's middleware, which does nothing for them that `answer` does not."""
 
     def __init__(self, services: Services) -> None:
-        super().__init__(
-            title="Pombo", redoc_url=None, redirect_slashes=False, swagger_ui_oauth2_redirect_url=None
-        )
+        super().__init__(title="Pombo", docs_url=None, redoc_url=None, redirect_slashes=False)
         self._services = services
         self._busiest = [
             (compile_path(each.path)[0].fullmatch, each) for each in OPERATIONS if each.handler in _BUSIEST
@@ -125,10 +128,12 @@ def create_app(services: Services) -> FastAPI:
     app.openapi = cache(lambda: document(OPERATIONS))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, _refuse_request)
     paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
-    for operation in (*OPERATIONS, *console.route.operations):
+    for operation in OPERATIONS:
         paths[operation.path][operation.method] = operation
     for path, by_method in paths.items():
         app.add_route(path, partial(_dispatch, services, by_method), list(by_method), name=path)
+    for page in console.route.operations:
+        app.add_route(page.path, partial(_dispatch_page, services, page), [page.method], name=page.path)
     app.router.add_websocket_route(
         websocket.route.operations[0].path, partial(websocket.serve, services), name="socket"
     )

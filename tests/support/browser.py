@@ -1,5 +1,6 @@
 """Real Chromium for the tests: `from tests.support.browser import chromium, page`, then take `page` as a fixture."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -16,15 +17,22 @@ _FLAGS = (
 )
 
 
-@pytest.fixture(scope="module")
-async def chromium():
-    """Playwright's `Browser`, for the tests of one file."""
+@contextlib.asynccontextmanager
+async def launched():
+    """Playwright's `Browser`."""
     program = shutil.which("chromium")
     assert program, "these tests need `chromium` on PATH; `make test` installs it"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS)
         yield browser
         await browser.close()
+
+
+@pytest.fixture(scope="module")
+async def chromium():
+    """For the tests of one file."""
+    async with launched() as browser:
+        yield browser
 
 
 @pytest.fixture

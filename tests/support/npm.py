@@ -22,6 +22,7 @@ TYPESCRIPT = (
     "typescript@5.9.3",
     "typescript-eslint@8.77.0",
 )
+ACCESSIBILITY = ("axe-core@4.14.1",)
 _OPTIONS = ("--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts")
 
 

@@ -1,0 +1,62 @@
+// The workspace's settings.
+
+import { listed } from "../base/format.js";
+import { useRead } from "../base/load.js";
+import { difference } from "../base/patch.js";
+import { html, useRef } from "../base/preact.js";
+import { useSession } from "../base/session.js";
+import { Field, Form, useForm } from "../controls/form.js";
+import { Card, Page } from "../controls/page.js";
+import { Loaded } from "../controls/states.js";
+import { toast } from "../controls/toasts.js";
+
+const valuesOf = ({ notices, portal }) => ({
+  notices,
+  "portal.name": portal.name ?? "",
+  "portal.color": portal.color ?? "",
+  "portal.frame_origins": portal.frame_origins.join("\n"),
+});
+
+const settingsOf = (values) => ({
+  notices: values.notices,
+  portal: {
+    name: values["portal.name"].trim() || null,
+    color: values["portal.color"].trim() || null,
+    frame_origins: listed(values["portal.frame_origins"]),
+  },
+});
+
+function SettingsForm({ settings }) {
+  const { write } = useSession();
+  const form = useForm(valuesOf(settings));
+  const saved = useRef(form.initial);
+  async function submit(values) {
+    const patch = difference(settingsOf(saved.current), settingsOf(values));
+    await write("PATCH", "/settings", patch);
+    saved.current = values;
+    toast("Saved. The change holds everywhere within 5 seconds.");
+  }
+  const color = form.values["portal.color"];
+  return html`
+    <${Form} class="editor" form=${form} submit=${submit} action="Save">
+      <${Card} title="Notices" padded>
+        <${Field} name="notices" type="checkbox" label="Publish an event when a subscription is in trouble"
+          hint=${html`Subscribe to <code>pombo.*</code> to learn that one is failing, has recovered, was paused, or has new dead letters.`} />
+      <//>
+      <${Card} title="Portal" about="The page on which your customers manage their endpoints." padded>
+        <${Field} name="portal.name" label="Name" optional placeholder="Your company" />
+        <div class="color">
+          <${Field} name="portal.color" label="Colour" optional code placeholder="#1a73e8" />
+          <input type="color" aria-label="Pick the colour" value=${/^#[0-9a-f]{6}$/i.test(color) ? color : "#334155"}
+            onInput=${({ target }) => form.set({ "portal.color": target.value })} />
+        </div>
+        <${Field} name="portal.frame_origins" label="Origins that may frame it" optional code rows="2"
+          placeholder="https://app.example.com" hint="One on each line. With none, the portal opens only as a page of its own." />
+      <//>
+    <//>`;
+}
+
+export const Settings = () => html`
+  <${Page} title="Settings">
+    <${Loaded} from=${useRead("/settings")}>${(settings) => html`<${SettingsForm} settings=${settings} />`}<//>
+  <//>`;
