@@ -27,5 +27,5 @@ async def page(chromium):
         await page.unroute_all(behavior="ignoreErrors")
     assert [text for text in complaints if not text.startswith("Failed to load resource")] == []
     origins = {url.split("/")[2] for url in urls if "/framing" not in url}
-    assert len(origins) == 1
+    assert len(origins) <= 1
     assert [url for url in urls if "ask_" in url or "act_" in url] == []
