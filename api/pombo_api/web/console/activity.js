@@ -18,9 +18,9 @@ const CALL_COLUMNS = [
     title: "Call",
     kind: "main",
     cell: ({ method, route, request_id }) => html`
-      <code>${method} ${route.replace("/v1/workspaces/{workspace}", "")}</code><small>${request_id}</small>`,
+      <code>${method} ${route.replace("/v1/workspaces/{workspace}", "")}</code><small class="clipped">${request_id}</small>`,
   },
-  { title: "Key", kind: "wide", cell: ({ key_id }) => html`<small>${key_id}</small>` },
+  { title: "Key", kind: "fit", cell: ({ key_id }) => html`<small>${key_id}</small>` },
   { title: "Status", kind: "number", cell: ({ status }) => html`<strong class="outcome ${status < 400 ? "good" : "bad"}">${status}</strong>` },
   { title: "Took", kind: "number", cell: ({ duration_ms }) => duration(duration_ms / 1000) },
   { title: "Time", kind: "time", cell: ({ at }) => html`<${Time} at=${at} />` },

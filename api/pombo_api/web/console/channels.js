@@ -55,8 +55,8 @@ const COLUMNS = [
     kind: "buttons",
     cell: (channel, gone) => html`
       <div class="actions">
-        <${DialogButton} dialog=${ChannelDialog} props=${{ channel }} disabled=${gone}>Edit<//>
-        <${DialogButton} dialog=${ReleaseDialog} props=${{ channel }} disabled=${gone} class="quiet">Release<//>
+        <${DialogButton} dialog=${ChannelDialog} props=${{ channel }} unavailable=${gone}>Edit<//>
+        <${DialogButton} dialog=${ReleaseDialog} props=${{ channel }} unavailable=${gone} class="quiet">Release<//>
       </div>`,
   },
 ];

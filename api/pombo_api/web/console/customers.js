@@ -1,7 +1,7 @@
 // The workspace's customers, and the links to their portals.
 
 import { go, link } from "../base/address.js";
-import { clock, counted, duration, number, zone } from "../base/format.js";
+import { clock, duration, number, zone } from "../base/format.js";
 import { useRead } from "../base/load.js";
 import { html } from "../base/preact.js";
 import { Problem } from "../base/problems.js";
@@ -27,7 +27,7 @@ const COLUMNS = [
     title: "Health",
     cell: ({ health }) => html`<${Badge} tone=${health === "failing" ? "bad" : "good"}>${health === "failing" ? "Failing" : "Healthy"}<//>`,
   },
-  { title: "Subscriptions", kind: "number", cell: ({ subscriptions }) => counted(subscriptions, "subscription") },
+  { title: "Subscriptions", kind: "number", cell: ({ subscriptions }) => html`${subscriptions}<span class="narrow-only"> ${subscriptions === 1 ? "subscription" : "subscriptions"}</span>` },
   { title: "Waiting", kind: "number", cell: ({ depth }) => html`${number(depth)}<span class="narrow-only"> waiting</span>` },
 ];
 

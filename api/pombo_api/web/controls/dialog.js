@@ -11,9 +11,12 @@ export const closeDialog = () => opened.set(null);
 fragment.subscribe(closeDialog);
 
 /** A button that opens the component `dialog` with `props`. The dialog outlives the button. */
-export function DialogButton({ dialog, props, children, ...attributes }) {
-  const open = ({ currentTarget }) => opened.set({ dialog, props, opener: currentTarget });
-  return html`<button type="button" aria-haspopup="dialog" onClick=${open} ...${attributes}>${children}</button>`;
+export function DialogButton({ dialog, props, unavailable = false, children, ...attributes }) {
+  const open = ({ currentTarget }) => unavailable || opened.set({ dialog, props, opener: currentTarget });
+  return html`
+    <button type="button" aria-haspopup="dialog" aria-disabled=${unavailable} onClick=${open} ...${attributes}>
+      ${children}
+    </button>`;
 }
 
 export function Dialogs() {

@@ -74,10 +74,13 @@ function useFocusKeeper(main) {
   useEffect(() => {
     let focused;
     const note = ({ target }) => (focused = target);
+    function rescue() {
+      if (document.hasFocus() && document.activeElement === document.body) main.current?.focus({ preventScroll: true });
+    }
     const observer = new MutationObserver(() => {
       if (!focused || focused.isConnected || document.activeElement !== document.body) return;
       focused = undefined;
-      if (document.hasFocus()) queueMicrotask(() => document.activeElement === document.body && main.current?.focus({ preventScroll: true }));
+      queueMicrotask(rescue); // a dialog that has closed goes first, and gives the focus to its button
     });
     document.addEventListener("focusin", note);
     observer.observe(document.body, { childList: true, subtree: true });

@@ -10,13 +10,14 @@ const MAX_REMEMBERED_PAGES = 1000;
 function useAim() {
   const [pointing, setPointing] = useState(false);
   const [focused, setFocused] = useState(false);
-  const timer = useRef();
+  const [timer, element] = [useRef(), useRef()];
   useEffect(() => () => clearTimeout(timer.current), []);
   function point() {
     clearTimeout(timer.current);
     setPointing(true);
   }
   const listeners = {
+    ref: element,
     onPointerMove: point,
     onPointerDown: point,
     onPointerLeave({ pointerType }) {
@@ -25,7 +26,8 @@ function useAim() {
     onFocusIn: ({ target }) => setFocused(target.matches(":focus-visible")),
     onFocusOut: ({ currentTarget, relatedTarget }) => currentTarget.contains(relatedTarget) || setFocused(false),
   };
-  return [pointing || focused, listeners];
+  // An element that leaves the page with the focus does not say so.
+  return [pointing || (focused && element.current.contains(document.activeElement)), listeners];
 }
 
 function moveWithArrows(event) {
@@ -40,7 +42,7 @@ function moveWithArrows(event) {
 
 /**
  * `columns` are `{title, cell, kind}`. `cell(row, gone)` is told if the row has left `rows` and only keeps its place.
- * `kind` is a class: main, wide, number, fit or buttons. `empty` is shown in place of no rows.
+ * `kind` is a class: main, lead, rest, share, wide, fit, number, time or buttons. `empty` is shown in place of no rows.
  */
 export function Table({ label, columns, rows, keyOf, empty }) {
   const [aimed, listeners] = useAim();

@@ -34,7 +34,7 @@ function RowActions({ letter, gone, delivered }) {
       <${ActionButton} class="toggle" act=${act} unavailable=${sent || gone || delivered}>
         ${sent ? "Queued" : gone ? "Removed" : session.words.replay}
       <//>
-      <${DialogButton} class="quiet" dialog=${DiscardDialog} props=${{ selection, letter }} disabled=${sent || gone}>Discard<//>
+      <${DialogButton} class="quiet" dialog=${DiscardDialog} props=${{ selection, letter }} unavailable=${sent || gone}>Discard<//>
     </div>`;
 }
 
@@ -49,13 +49,17 @@ function columnsFor({ words, readOnly }, ofOneSubscription, delivered) {
     },
     !ofOneSubscription && {
       title: capital(words.subscription),
+      kind: "share",
       cell: ({ subscription_id }) => html`<${SubscriptionLink} id=${subscription_id} />`,
     },
     {
       title: "Last error",
+      kind: "fit",
       cell: (letter) => html`
-        ${delivered.includes(letter) ? html`<${Badge} tone="good">Delivered since<//>` : html`<${Outcome} error=${letter.last_error} />`}
-        <small>${counted(letter.attempts, "attempt")}, <${Time} at=${letter.dead_at} /></small>`,
+        ${delivered.includes(letter)
+          ? html`<${Badge} tone="good">Delivered since<//>`
+          : html`<${Outcome} error=${letter.last_error} /> <span class="muted">· ${counted(letter.attempts, "attempt")}</span>`}
+        <small><${Time} at=${letter.dead_at} /></small>`,
     },
     !readOnly && {
       title: "Actions",
@@ -89,8 +93,8 @@ export function DeadLetters({ subscription, choices }) {
         <div class="actions">
           ${!readOnly && delivered.length > 0 && html`<${ClearButton} letters=${delivered} />`}
           ${offersAll && html`
-            <${DialogButton} dialog=${ReplayAllDialog} props=${{ selection }} disabled=${none}>${words.replay} all…<//>
-            <${DialogButton} dialog=${DiscardDialog} props=${{ selection }} disabled=${none}>Discard all…<//>`}
+            <${DialogButton} dialog=${ReplayAllDialog} props=${{ selection }} unavailable=${none}>${words.replay} all…<//>
+            <${DialogButton} dialog=${DiscardDialog} props=${{ selection }} unavailable=${none}>Discard all…<//>`}
         </div>
       </div>
       <${Loaded} from=${page}>

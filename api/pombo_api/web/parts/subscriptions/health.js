@@ -1,6 +1,6 @@
 // Whether a subscription is well, and if not, why and what to do.
 
-import { counted, duration } from "../../base/format.js";
+import { counted } from "../../base/format.js";
 import { html } from "../../base/preact.js";
 import { useSession } from "../../base/session.js";
 import { useStore } from "../../base/store.js";
@@ -67,21 +67,20 @@ const WHY_PAUSED = {
 
 export function HealthNotice({ subscription }) {
   const { readOnly } = useSession();
-  const { health, paused, paused_reason, depth, delivery, oldest_pending_age_seconds: age } = subscription;
-  const waiting = depth > 0 && `${counted(depth, "event")} ${depth === 1 ? "is" : "are"} waiting, the oldest for ${duration(age)}. `;
+  const { health, paused, paused_reason, depth, delivery } = subscription;
   if (paused) {
+    const waiting = depth > 0 && `${counted(depth, "event")} ${depth === 1 ? "is" : "are"} waiting. `;
     return html`
       <${Notice} tone=${stateOf(subscription)[1]} title=${WHY_PAUSED[paused_reason] ?? "Paused"}>
-        ${waiting}New events are kept, and sent once it is resumed.
+        ${waiting}Events are kept, and sent once it is resumed.
       <//>`;
   }
   if (!isFailing(subscription)) return null;
   return html`
     <${Notice} tone="bad" title=${html`Failing since <${Time} at=${health.since} />`}
-      actions=${!readOnly && html`<${RetryButton} subscription=${subscription} />`}>
+      actions=${!readOnly && depth > 0 && html`<${RetryButton} subscription=${subscription} />`}>
       ${health.last_error && `Last error: ${errorText(health.last_error)}. `}
       ${health.next_attempt_at && html`Next try <${Countdown} to=${health.next_attempt_at} />. `}
-      ${waiting}
       ${delivery.breaker ? "Waiting events are sent when the server recovers." : "Each event is given up after its last attempt."}
     <//>`;
 }

@@ -25,12 +25,14 @@ export function SubscriptionTable({ subscriptions, empty }) {
     },
     {
       title: "Events",
+      kind: "share",
       cell: ({ types, filter }) => html`
         ${types.includes("*") ? "All events" : html`<${Chips} items=${types} />`}
         ${filter && html`<small class="clipped">if <code>${filter}</code></small>`}`,
     },
     {
       title: "State",
+      kind: "share",
       cell: (each) => html`<${StateBadge} subscription=${each} /><${HealthNote} subscription=${each} />`,
     },
     {

@@ -20,6 +20,6 @@ export function TypesField({ form }) {
       onClick=${() => toggle(type)}>${type === "*" ? "All events" : type}</button>`;
   return html`
     <${Field} name="types" label="Event types" code
-      hint="Separate them with commas. order.* takes every type that starts with order., and * takes all." />
+      hint="Separate them with commas. A * stands for any ending, as in order.*, or alone for all events." />
     ${seen.length > 0 && html`<div class="picks" role="group" aria-label="Types of recent events">${["*", ...seen].map(option)}</div>`}`;
 }
