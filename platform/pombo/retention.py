@@ -68,6 +68,15 @@ async def _expire_deliveries(db: Database, horizon: str, dead_before: datetime) 
             pass
 
 
+async def _forget_large_events(db: Database, horizon: str, dead_for: timedelta) -> None:
+    """A dead letter outlives its event, and its size counts again when it is replayed."""
+    if milliseconds_of(horizon):
+        before_id = floor_at(time_of(horizon) - dead_for)
+        holders = "SELECT id FROM pombo.workspaces WHERE pombo.has_large_events(id, '', $1)"
+        for (workspace,) in await db.fetch(holders, before_id, timeout_seconds=_TIMEOUT_SECONDS):
+            await _delete(db, "large_events", "workspace = $1 AND id < $2", workspace, before_id)
+
+
 async def run_once(db: Database, settings: Settings) -> None:
     """Raises `UnavailableError` after doing what it could; the next pass does the rest."""
     now: datetime = await db.value("SELECT now()")
@@ -84,11 +93,15 @@ async def run_once(db: Database, settings: Settings) -> None:
         partial(_expire_deliveries, db, horizon, now - timedelta(settings.dead_retention_days)),
         partial(_purge_discarded, db),
         partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),
-        partial(_delete, db, "provider_receipts", "received_at < $1", now - dedupe.kept_for(settings)),
+        *(
+            partial(_delete, db, table, "received_at < $1", now - dedupe.kept_for(settings))
+            for table in ("provider_receipts", "source_receipts")
+        ),
         *(
             partial(_delete, db, table, "expires_at < $1", now)
             for table in ("tickets", "customer_tickets", "customer_tokens")
         ),
+        partial(_forget_large_events, db, horizon, timedelta(settings.dead_retention_days)),
         partial(_delete, db, "subscription_answers", "created_at < $1", now - repeats.KEPT_FOR),
         partial(_delete, db, "deleted_subscriptions", "deleted_at < $1", logs_cutoff),
         partial(partitions.ATTEMPTS.drop_before, db, logs_cutoff),

@@ -43,7 +43,7 @@ class SourcesStage(Stage):
         turns.workspace.set(workspace)
         db = self._services.db
         try:
-            events = await retry_forever(partial(receipts.without_resends, db, batches))
+            events = await retry_forever(partial(receipts.without_resends, db, workspace, batches))
             if reports := [report for _, batch in batches for report in batch.refusals]:
                 await retry_forever(partial(receipts.count_refusals, db, reports))
         except PoisonError as error:

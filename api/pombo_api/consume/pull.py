@@ -115,6 +115,9 @@ class PullConsumers:
                 consumer.subscription, work, _Pull(most, ack), size, kind
             )
             acked += count
+            if leased.was_cut and not leased.messages:  # the pulls that it shared a query with got them all
+                afresh, ack = False, None
+                continue
             if leased.revision == consumer.revision:
                 limit = consumer.delivery.retry.max_attempts
                 return Leases(

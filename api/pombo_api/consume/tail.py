@@ -12,6 +12,7 @@ import msgspec
 
 from pombo.errors import UnavailableError
 from pombo.model.events import Event, time_text
+from pombo.postgres.large_events import READ_BYTES
 from pombo.postgres.pool import Database
 from pombo.runtime.tasks import wait_until_set
 from pombo.store import reader
@@ -101,7 +102,7 @@ class Tail:
                 log.exception("the tail of %s failed, and tries again", self._workspace)
             if page:
                 self._remember(page)
-            if len(page) < _PAGE:
+            if len(page) < _PAGE and sum(len(entry.text) for entry in page) < READ_BYTES:
                 await wait_until_set(self.stale, None)
 
     def _remember(self, page: list[Entry]) -> None:

@@ -43,3 +43,12 @@ CREATE TABLE IF NOT EXISTS pombo.source_receipts (
     event_id text COLLATE "C" NOT NULL
 );
 CREATE INDEX IF NOT EXISTS source_receipts_by_age ON pombo.source_receipts (received_at);
+
+-- The sizes of the sources' larger events, noted before they are stored. No other event has over 32 KiB of data.
+-- A reader learns here how many it may take: `events` tells a compressed value's size only by unpacking it.
+CREATE TABLE IF NOT EXISTS pombo.large_events (
+    bytes integer NOT NULL,
+    workspace text COLLATE "C",
+    id text COLLATE "C",
+    PRIMARY KEY (workspace, id)
+);

@@ -22,6 +22,7 @@ FILES = (
     "model/events.sql",
     "postgres/arrays.sql",
     "postgres/events.sql",
+    "postgres/large_events.sql",
     "accounts/customers.sql",
     "queue/rows.sql",
     "queue/notices.sql",
@@ -45,6 +46,7 @@ FILES = (
     "store/holds.sql",
     "store/unjudged.sql",
     "sources/dedupe.sql",
+    "sources/receipts.sql",
     "compatibility.sql",
 )
 RETIRED = "postgres/retired.sql"

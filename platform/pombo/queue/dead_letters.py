@@ -17,6 +17,13 @@ from pombo.postgres.pool import Database
 
 _REPLAY_BATCH = 500  # each batch holds the lock that the store needs, and copies its envelopes
 _REPLAY = "SELECT pombo.replay($1, $2, $3, $4, $5)"
+_REPLAY_FITTING = f"""
+    SELECT pombo.replay($1, NULL, $2, $3, (count(*) FILTER (WHERE total_bytes - bytes < pombo.read_bytes()))::integer),
+           count(*) = {_REPLAY_BATCH} OR coalesce(max(total_bytes), 0) >= pombo.read_bytes()
+    FROM (SELECT octet_length(envelope) AS bytes,
+                 sum(octet_length(envelope)) OVER (ORDER BY dead_at, number ROWS UNBOUNDED PRECEDING) AS total_bytes
+          FROM pombo.dead_letters WHERE subscription = $1 AND dead_at >= $2 AND dead_at < $3
+          ORDER BY dead_at, number LIMIT {_REPLAY_BATCH}) oldest"""
 _COLUMNS = "dead_at, number, attempts, subscription, event_id, last_error, envelope"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -118,11 +125,15 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
                  ORDER BY dead_at DESC, number DESC"""
     rows = await _look_up(
         db,
-        f"""SELECT d.* FROM (
+        f"""SELECT dead_at, number, attempts, subscription, event_id, last_error,
+                  CASE WHEN sum(octet_length(envelope)) OVER (ORDER BY dead_at DESC, number DESC ROWS UNBOUNDED PRECEDING)
+                            - octet_length(envelope) < pombo.read_bytes() THEN envelope END AS envelope
+           FROM (SELECT d.* FROM (
                SELECT q.subscription FROM pombo.queues q, LATERAL (SELECT dead_at, number {letters} LIMIT 1) newest
                WHERE {condition} AND ($7::text IS NULL OR q.customer || '' = $7)
                ORDER BY dead_at DESC, number DESC LIMIT $6) q, LATERAL (SELECT {_COLUMNS} {letters} LIMIT $6) d
-           ORDER BY dead_at DESC, number DESC LIMIT $6""",
+               ORDER BY dead_at DESC, number DESC LIMIT $6) page
+           ORDER BY dead_at DESC, number DESC""",
         workspace,
         value,
         since,
@@ -130,8 +141,8 @@ async def page(db: Database, workspace: str, query: Query) -> DeadPage:
         query.limit + 1,
         query.customer,
     )
-    shown, cursor = rows[: query.limit], None
-    if len(rows) > query.limit:
+    shown, cursor = [row for row in rows[: query.limit] if row["envelope"]], None
+    if len(rows) > len(shown):
         cursor = f"{(shown[-1]['dead_at'] - _EPOCH) // _MILLISECOND}-{shown[-1]['number']}"
     return DeadPage([_from_row(row) for row in shown], cursor)
 
@@ -190,9 +201,9 @@ async def replay_all(db: Database, workspace: str, selection: Selection) -> int:
     """Goes in batches, so that deliveries go on meanwhile. What dies after the call began is left."""
     since, replayed = selection.bounds()[0], 0
     for subscription, before in await _queues(db, workspace, selection):
-        count = _REPLAY_BATCH
-        while count == _REPLAY_BATCH:
-            count = await db.value(_REPLAY, subscription, None, since, before, _REPLAY_BATCH)
+        is_full = True
+        while is_full:
+            [(count, is_full)] = await _look_up(db, _REPLAY_FITTING, subscription, since, before)
             replayed += count
     return replayed
 
@@ -226,4 +237,6 @@ async def relay(db: Database, producer: Producer) -> bool:
         ]
         await producer.send_many(topics.DEAD, records)
 
-    return await outbox.drain(db, "pombo.dead_outbox", f"{_COLUMNS}, workspace, ordering_key", send)
+    return await outbox.drain(
+        db, "pombo.dead_outbox", f"{_COLUMNS}, workspace, ordering_key", send, "octet_length(envelope)"
+    )

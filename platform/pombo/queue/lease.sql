@@ -15,6 +15,26 @@ BEGIN
     END LOOP;
 END $$;
 
+-- How many deliveries, in the order in which `lease` takes them, make up `read_bytes`. Null if all of them do not.
+CREATE OR REPLACE FUNCTION pombo.count_fitting(q pombo.queues, fresh_first boolean, most integer, ahead integer)
+RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        WITH placed AS MATERIALIZED (
+            SELECT first_id, sum(size) OVER (ORDER BY live <> fresh_first, position, first_id COLLATE "C") - size AS before
+            FROM (SELECT * FROM pombo.first_ready(q.subscription, true, q.ready_from, most + ahead, most + ahead)
+                  UNION ALL
+                  SELECT * FROM pombo.first_ready(q.subscription, false, q.again_from, most, most + ahead)) candidate
+        )
+        SELECT min(number) FROM (
+            SELECT before + place AS number, sum(bytes) OVER (ORDER BY before + place) AS total_bytes
+            FROM placed,
+                 LATERAL (SELECT ids FROM pombo.backlog b WHERE subscription = q.subscription AND b.first_id = placed.first_id COLLATE "C"
+                          OFFSET 0) chunk,
+                 pombo.large_among(q.workspace, chunk.ids)) counted
+        WHERE total_bytes >= pombo.read_bytes());
+END $$;
+
 -- Whether deliveries may go out now, to a caller who knows this revision of the subscription, or any if null.
 CREATE OR REPLACE FUNCTION pombo.may_lease(q pombo.queues, known_revision integer) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -39,6 +59,7 @@ $$;
 -- It takes `ahead` more than `most`, but no more than `most` retries. Nothing is leased when the caller's
 -- revision, if given, is not the current one, which is null once the subscription is gone.
 -- While the breaker is open it leases one delivery, the probe, and only when that is due.
+-- If large events cut a lease short, `next_due_seconds` is exactly 0.
 -- Each chunk comes back as its ids, their count of attempts, and how long they have waited.
 -- The events come as columns: ids and types joined by spaces, and envelopes by line breaks.
 CREATE OR REPLACE FUNCTION pombo.lease(
@@ -54,6 +75,8 @@ DECLARE
     deadline timestamptz;
     fresh_first boolean;
     probing boolean;
+    fitting integer;
+    is_cut boolean;
     chunks pombo.backlog[];
     lowests text[];
     highests text[];
@@ -82,6 +105,13 @@ BEGIN
     IF probing THEN
         most := 1;
         ahead := 0;
+    ELSIF pombo.has_large_events(q.workspace) THEN
+        fitting := pombo.count_fitting(q, fresh_first, most, ahead);
+        is_cut := fitting < most + ahead;
+        IF is_cut THEN
+            most := least(most, fitting);
+            ahead := fitting - most;
+        END IF;
     END IF;
 
     WITH candidate AS MATERIALIZED (
@@ -142,7 +172,7 @@ BEGIN
     IF q IS DISTINCT FROM opened THEN
         PERFORM pombo.save_queue(q);
     END IF;
-    next_due_seconds := pombo.seconds_until_due(q);
+    next_due_seconds := CASE WHEN is_cut THEN 0 ELSE pombo.seconds_until_due(q) END;
 END $$;
 
 -- Returns how many it acted on, or null if the subscription is gone.

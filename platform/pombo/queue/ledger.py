@@ -32,6 +32,11 @@ class Leased(NamedTuple):
     revision: int | None  # None once the subscription is gone
     next_due_seconds: float | None  # nothing that is timed comes due sooner
 
+    @property
+    def was_cut(self) -> bool:
+        """By its bound in bytes, so that more may be ready."""
+        return self.next_due_seconds == 0
+
 
 async def operate(db: Database, sql: str, *args: object) -> Any:
     try:

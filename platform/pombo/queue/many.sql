@@ -43,6 +43,7 @@ DECLARE
     deadline timestamptz := clock_timestamp() + make_interval(secs => seconds);
     tenant text := pombo.tenant_text(workspace_);
     chosen text[];
+    heavy text[];
     leased pombo.backlog[];
     ids_ text[];
 BEGIN
@@ -57,10 +58,17 @@ BEGIN
               FOR NO KEY UPDATE SKIP LOCKED) free) counted;
     -- A statement of its own, which sees what was committed before the locks were taken.
     chosen := ARRAY(SELECT unnest(chosen) EXCEPT SELECT subscription FROM pombo.filter_holds WHERE subscription = ANY (chosen));
+    IF pombo.has_large_events(workspace_) THEN
+        -- What is larger than any published event is left to a worker, which bounds its bytes.
+        heavy := ARRAY(SELECT subscription FROM pombo.backlog b, pombo.large_among(workspace_, b.ids)
+                       WHERE subscription = ANY (chosen) AND state = 'ready' AND bytes > 32768);
+        chosen := ARRAY(SELECT unnest(chosen) EXCEPT SELECT unnest(heavy));
+    END IF;
 
     RETURN QUERY
     SELECT subscription::text COLLATE "default",
-           CASE WHEN pombo.may_have_work(q) IS NOT TRUE THEN NULL WHEN pombo.is_simple(q, max_depth) THEN 'later'
+           CASE WHEN pombo.may_have_work(q) IS NOT TRUE THEN NULL WHEN subscription = ANY (heavy) THEN 'worker'
+                WHEN pombo.is_simple(q, max_depth) THEN 'later'
                 WHEN failures > 0 THEN 'failing' ELSE 'worker' END,
            pombo.seconds_until_due(q), NULL::text, 0, 0::float8, NULL::bytea, NULL::bytea, revision,
            NULL::text, NULL::text, NULL::bytea, NULL::bytea, NULL::bytea, NULL::float8

@@ -1,7 +1,7 @@
 -- Notes which event each sender's id first became, counts the requests, and returns the ids of those that are resends.
 -- A request that is read again after a crash finds its own id, and so is no resend; nor is it counted twice.
 CREATE OR REPLACE FUNCTION pombo.take_requests(
-    sources text[], digests bytea[], ids text[], offsets bigint[], times_ms bigint[]
+    workspace_ text, sources text[], digests bytea[], ids text[], large_bytes integer[], offsets bigint[], times_ms bigint[]
 ) RETURNS text[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
@@ -17,7 +17,10 @@ BEGIN
         SELECT request.*, (inserted < cardinality(ids)
                            AND id <> (SELECT event_id FROM pombo.source_receipts r WHERE r.digest = request.digest)
                           ) IS TRUE AS is_resend
-        FROM unnest(sources, digests, ids, offsets, times_ms) AS request (source, digest, id, at, time_ms)
+        FROM unnest(sources, digests, ids, large_bytes, offsets, times_ms) AS request (source, digest, id, bytes, at, time_ms)
+    ), noted AS (
+        INSERT INTO pombo.large_events (workspace, id, bytes)
+        SELECT workspace_, id, bytes FROM judged WHERE bytes IS NOT NULL AND NOT is_resend ON CONFLICT DO NOTHING
     ), counted AS (
         UPDATE pombo.source_counts c SET (accepted, duplicate, counted_offset, counted_ms) = (
             SELECT c.accepted + count(*) FILTER (WHERE NOT is_resend), c.duplicate + count(*) FILTER (WHERE is_resend),

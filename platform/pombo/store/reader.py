@@ -1,20 +1,22 @@
 """Reading stored events back, in the order of their sequence."""
 
 from pombo.model.events import Event
+from pombo.postgres.large_events import BYTES_OF_ROW
 from pombo.postgres.pool import Database
 
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
              idempotency_key, seat_id, ordering_key, deliver_at, customer"""  # those of `Event`, in its order
 
+_AFTER = f"""
+    SELECT seq, {COLUMNS} FROM (
+        SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+        FROM (SELECT *, {BYTES_OF_ROW} AS bytes FROM pombo.events_after($1, $2, $3) ORDER BY seq LIMIT $3) page) counted
+    WHERE bytes_before < pombo.read_bytes() ORDER BY seq"""
+
 
 async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
-    """The next events that are still kept, each with its sequence number."""
-    rows = await db.fetch(
-        f"SELECT seq, {COLUMNS} FROM pombo.events_after($1, $2, $3) ORDER BY seq LIMIT $3",
-        workspace,
-        seq,
-        limit,
-    )
+    """The next events that are still kept, each with its sequence number. It stops early once it has `READ_BYTES`."""
+    rows = await db.fetch(_AFTER, workspace, seq, limit)
     return [(row[0], Event(*row[1:])) for row in rows]
 
 

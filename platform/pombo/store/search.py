@@ -8,6 +8,7 @@ import msgspec
 from pombo.errors import PomboError
 from pombo.model import pagination, validation
 from pombo.model.ids import floor_at, time_of
+from pombo.postgres.large_events import READ_BYTES, count_fitting
 from pombo.postgres.pool import Database
 from pombo.subscriptions import filters
 from pombo.subscriptions.filters import runner
@@ -21,6 +22,8 @@ MAX_FILTERED_BYTES = 4 * 1024 * 1024
 _FILTER_SECONDS = 1
 _READ_AT_ONCE = 100
 _ASKED_BYTES = 256 * 1024
+_LARGE_AT_ONCE = 20
+_HAS_LARGE = "SELECT pombo.has_large_events($1, $2, $3)"
 
 _Key = Annotated[
     str, validation.text(validation.PRINTABLE + "{1,256}", "1 to 256 characters, without control characters")
@@ -58,8 +61,9 @@ class _Found(NamedTuple):
     next_cursor: str | None
 
 
-async def _newest(db: Database, workspace: str, query: EventQuery, cursor: str | None, most: int) -> _Found:
-    """By all of the query but its filter."""
+async def _newest_by_count(
+    db: Database, workspace: str, query: EventQuery, cursor: str | None, most: int
+) -> _Found:
     since, until = map(floor_at, query.bounds())
     until = min(until, cursor or until)
     arguments = workspace, query.type, query.seat, since, until, most + 1
@@ -85,6 +89,23 @@ async def _newest(db: Database, workspace: str, query: EventQuery, cursor: str |
     return _Found([row["ulid"] for row in rows], [row["envelope"] for row in rows], next_cursor)
 
 
+async def _newest(db: Database, workspace: str, query: EventQuery, cursor: str | None, most: int) -> _Found:
+    """By all of the query but its filter. Where events may be large, it goes in steps, and stops at `READ_BYTES`."""
+    if most <= _LARGE_AT_ONCE or not await db.value(_HAS_LARGE, workspace, *map(floor_at, query.bounds())):
+        step = most
+    else:
+        step = _LARGE_AT_ONCE
+    ids: list[str] = []
+    envelopes: list[bytes] = []
+    while True:
+        found = await _newest_by_count(db, workspace, query, cursor, min(step, most - len(ids)))
+        ids, envelopes, cursor = ids + found.ids, envelopes + found.envelopes, found.next_cursor
+        if (count := count_fitting(map(len, envelopes))) < len(ids):
+            return _Found(ids[:count], envelopes[:count], ids[count - 1])
+        if cursor is None or len(found.ids) < step or len(ids) == most:
+            return _Found(ids, envelopes, cursor)
+
+
 def _first_questions(envelopes: list[bytes], expression: str) -> list[runner.Question]:
     questions, size_bytes = [], 0
     for envelope in envelopes:
@@ -97,7 +118,7 @@ def _first_questions(envelopes: list[bytes], expression: str) -> list[runner.Que
 async def _filtered(
     db: Database, workspace: str, query: EventQuery, expression: str, asker: str | None
 ) -> EventPage:
-    page = EventPage([], query.cursor)
+    page, kept_bytes = EventPage([], query.cursor), 0
     read, read_bytes, deadline = 0, 0, time.monotonic() + _FILTER_SECONDS
     while read < MAX_FILTERED_EVENTS and read_bytes < MAX_FILTERED_BYTES:
         ids, envelopes, next_cursor = await _newest(db, workspace, query, page.next_cursor, _READ_AT_ONCE)
@@ -109,7 +130,8 @@ async def _filtered(
                 page.next_cursor, envelope = ids.pop(0), envelopes.pop(0)
                 if verdict is True:
                     page.events.append(msgspec.Raw(envelope))
-                if ids and len(page.events) == query.limit:
+                    kept_bytes += len(envelope)
+                if ids and (len(page.events) == query.limit or kept_bytes >= READ_BYTES):
                     return page
             if ids and time.monotonic() > deadline:
                 return page

@@ -2,19 +2,21 @@
 
 import math
 from itertools import count, islice
+from typing import ClassVar
 
 from pombo.destinations.batch import REFUSALS, Batch
 from pombo.queue.messages import Attempt, Message
 from pombo.queue.peek import Front
 from pombo_processors.deliver.shared import Shared
 
-MAX_LEASE = 1000  # messages of one query, which cannot know their sizes beforehand
+MAX_LEASE = 1000  # messages of one query
 
 _WRAPPER_BYTES = len(b'{"events":[]}') - 1  # each envelope is counted with a comma, and the last has none
 _OVERHEAD_BYTES = 256  # of a message in memory, beside its envelope
 _ASSUMED_BYTES = 32 * 1024  # of an envelope, until one has been seen
 _ASSURED_BYTES = 512 * 1024  # for a worker that holds nothing, whatever the others hold
 _MAX_SUSPECTS = 20_000
+_LARGE_BYTES = 64 * 1024  # the limit on sockets is bound enough for smaller envelopes
 
 
 class Packer:
@@ -22,13 +24,17 @@ class Packer:
 
     may_prefetch = True
     must_peek = False
+    free_large_bytes: ClassVar[int] = (
+        64 * 1024 * 1024
+    )  # for the large envelopes of all requests that are under way
 
     def __init__(self, size: int) -> None:
         self.size = size  # messages that a request is expected to take
+        self._held_bytes = 0
 
     def slots(self, free: int) -> int:
-        """How many of these free slots may be used."""
-        return free
+        """How many of these free slots may be used. A worker may hold more only while it holds less than remains free."""
+        return 0 if self._held_bytes > max(Packer.free_large_bytes, 0) else free
 
     def capacity(self, slots: int) -> int:
         """How many messages to lease for them."""
@@ -39,9 +45,18 @@ class Packer:
 
     def begin(self, batch: list[Message]) -> None:
         """Its request starts, and `end` will follow."""
+        for message in batch:
+            if (size_bytes := len(message.envelope)) > _LARGE_BYTES:
+                self._held_bytes += size_bytes
+                Packer.free_large_bytes -= size_bytes
 
     def end(self, batch: list[Message], attempts: list[Attempt]) -> bool:
         """Whether the attempts count. If not, the messages must be released."""
+        for message in batch if self._held_bytes else ():
+            if (size_bytes := len(message.envelope)) > _LARGE_BYTES:
+                self._held_bytes -= size_bytes
+                Packer.free_large_bytes += size_bytes
+                message.envelope = b""  # it may wait long to be settled
         return True
 
 

@@ -7,6 +7,7 @@ from pombo.queue.messages import Message
 from pombo.queue.starts import START_SECONDS, Grant, may_start
 
 _MAX_MESSAGES = 1000
+_MAX_BYTES = 4 * 1024 * 1024
 _SHARE_OF_GRANT = 0.4  # what is prefetched should be started in this much of `START_SECONDS`
 _LOW_SHARE = 0.4
 
@@ -17,6 +18,7 @@ class Prefetch:
     def __init__(self) -> None:
         self._requests: deque[tuple[list[Message], Grant, float]] = deque()  # and since when each is here
         self._ends: deque[float] = deque(maxlen=_MAX_MESSAGES)  # of the latest requests
+        self._fitting = _MAX_MESSAGES  # in `_MAX_BYTES`, of requests like the latest that were leased
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -29,14 +31,16 @@ class Prefetch:
         since = now - START_SECONDS * _SHARE_OF_GRANT
         while self._ends and self._ends[0] < since:
             self._ends.popleft()
-        return len(self._ends)
+        return min(len(self._ends), self._fitting)
 
     def is_low(self) -> bool:
         """Whether to lease now, so that the answer is here before these run out."""
-        return 0 < len(self._requests) < len(self._ends) * _LOW_SHARE
+        return 0 < len(self._requests) < min(len(self._ends), self._fitting) * _LOW_SHARE
 
     def fill(self, batches: list[list[Message]], grant: Grant, now: float) -> None:
         self._requests.extend([(batch, grant, now) for batch in batches])
+        if size_bytes := sum([len(message.envelope) for batch in batches for message in batch]):
+            self._fitting = _MAX_BYTES * len(batches) // size_bytes
 
     def take(self, revision: int, now: float) -> list[Message]:
         """The next request's messages, if there is one and it may start."""
