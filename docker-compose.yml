@@ -64,6 +64,9 @@ services:
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 4
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS: 4
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_LOG_SEGMENT_BYTES: 134217728 # retention frees whole segments only
     healthcheck:
@@ -120,7 +123,9 @@ services:
   api:
     <<: *role
     command: [api, --host=0.0.0.0, --port=8080]
-    environment: *full-access
+    environment:
+      <<: *full-access
+      POMBO_GATEWAY_URL: ${POMBO_GATEWAY_URL:-http://127.0.0.1:3002}
     ports: ["${BIND_ADDRESS:-127.0.0.1}:8080:8080"]
 
   gateway:
@@ -128,6 +133,7 @@ services:
     command: [gateway, --host=0.0.0.0, --port=8080]
     environment:
       <<: *kafka-access
+      POMBO_MASTER_KEY: ${POMBO_MASTER_KEY:?set it in .env} # for the sources' secrets
       WAHA_WEBHOOK_HMAC_KEY: ${WAHA_WEBHOOK_HMAC_KEY:?set it in .env}
       WABA_VERIFY_TOKEN: ${WABA_VERIFY_TOKEN:-}
       WABA_APP_SECRET: ${WABA_APP_SECRET:-}

@@ -1,4 +1,4 @@
-"""`pombo gateway`: providers' webhooks, checked and written to Kafka.
+"""`pombo gateway`: the webhooks of providers and sources, checked and written to Kafka.
 
 It never opens a database connection: a slow database must not make a provider give up on us.
 """
@@ -12,6 +12,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from pombo.errors import PomboError, UnavailableError
 from pombo.kafka import topics
@@ -20,14 +21,19 @@ from pombo.runtime import http
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.probes import health, may_scrape
 from pombo.runtime.process import prepare_process
+from pombo.runtime.tasks import background, wait_until_set
 from pombo.settings import Settings
-from pombo.sources import ingest, providers
+from pombo.sources import ingest, providers, registry
 from pombo.sources.providers.interface import GreetingProvider, Provider, Secrets
+from pombo.sources.receiver import Receiver
 from pombo_api.http import wire
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[Response]]
+
+_SOURCE_ROUTE = registry.PATH + "{token}"
+_DIRECTORY_SECONDS = 5  # past this wait for the sources, the providers are served without them
 
 
 async def _receive(producer: Producer, provider: Provider, secrets: Secrets, request: Request) -> Response:
@@ -43,6 +49,17 @@ async def _receive(producer: Producer, provider: Provider, secrets: Secrets, req
         log.warning("refused an authentic request of %s: %s", provider.name, error.message)
         raise
     return PlainTextResponse("ok\n")
+
+
+async def _receive_for_source(receiver: Receiver, request: Request) -> Response:
+    scope, body = request.scope, await wire.read_body(request)
+    token = scope["path"].removeprefix(registry.PATH)
+    try:
+        answer = await receiver.receive(token, dict(scope["headers"]), scope["query_string"], body)
+    except UnavailableError as error:
+        warn_throttled(error)
+        raise
+    return PlainTextResponse(answer)
 
 
 async def _greet(provider: GreetingProvider, secrets: Secrets, request: Request) -> Response:
@@ -81,8 +98,24 @@ async def _unrouted(request: Request, error: Exception) -> Response:
     return PlainTextResponse(error.detail.lower() + "\n", error.status_code, error.headers)
 
 
-def create_app(settings: Settings, producer: Producer, served: Mapping[Provider, Secrets]) -> FastAPI:
-    routes: dict[str, dict[str, Handler]] = {}
+class _App(FastAPI):
+    """Takes sources' requests past FastAPI's middleware, which does nothing for them."""
+
+    def __init__(self, source_handlers: Mapping[str, Handler]) -> None:
+        super().__init__(openapi_url=None, redirect_slashes=False)
+        self._source_handlers = source_handlers
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and scope["path"].startswith(registry.PATH):
+            response = await _answer(_SOURCE_ROUTE, self._source_handlers, Request(scope, receive))
+            return await response(scope, receive, send)
+        return await super().__call__(scope, receive, send)
+
+
+def create_app(
+    settings: Settings, producer: Producer, served: Mapping[Provider, Secrets], receiver: Receiver
+) -> FastAPI:
+    routes: dict[str, dict[str, Handler]] = {_SOURCE_ROUTE: {"POST": partial(_receive_for_source, receiver)}}
     for provider, secrets in served.items():
         routes[provider.path] = {"POST": partial(_receive, producer, provider, secrets)}
         if isinstance(provider, GreetingProvider):
@@ -90,7 +123,7 @@ def create_app(settings: Settings, producer: Producer, served: Mapping[Provider,
     routes["/health"] = {"GET": partial(_health, producer)}
     routes["/metrics"] = {"GET": partial(_metrics, settings)}
 
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app = _App(routes[_SOURCE_ROUTE])
     app.add_exception_handler(HTTPException, _unrouted)
     for path, handlers in routes.items():
         app.add_route(path, partial(_answer, path, handlers), list(handlers), name=path)
@@ -104,6 +137,12 @@ async def serve_gateway(settings: Settings, host: str, port: int) -> None:
     listener = http.listen(host, port)
     await topics.check(settings)
     async with open_producer(settings) as producer:
-        names = ", ".join(provider.name for provider in served)
-        log.info("the gateway listens on %s:%d for %s", host, port, names)
-        await http.serve(create_app(settings, producer, served), listener, stop, http.text_error)
+        receiver = Receiver(settings, producer)
+        async with background(receiver.follow_directory(), receiver.writer.keep_reporting()):
+            await wait_until_set(receiver.has_directory, _DIRECTORY_SECONDS)
+            names = ", ".join([*(provider.name for provider in served), "sources"])
+            log.info("the gateway listens on %s:%d for %s", host, port, names)
+            await http.serve(
+                create_app(settings, producer, served, receiver), listener, stop, http.text_error
+            )
+        await receiver.writer.report_refusals()

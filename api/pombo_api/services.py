@@ -13,6 +13,7 @@ from pombo.postgres import notifications
 from pombo.postgres.pool import Database
 from pombo.publish.publisher import Publisher
 from pombo.settings import Settings
+from pombo.sources import directory
 from pombo.subscriptions.cipher import Cipher
 from pombo_api.auth.key_cache import KeyCache
 from pombo_api.auth.rate_limit import EventBudgets
@@ -41,6 +42,7 @@ class Services:
         self.destinations = Destinations(settings)
         self.catalog = None
         self.publisher = Publisher(db, producer)
+        self.source_relay = directory.Relay(settings, db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)
         self.tokens = TokenCache(db)
@@ -61,6 +63,8 @@ class Services:
         return [
             notifications.listen(self.db, notices),
             self.activity.run(),
+            self.source_relay.run(),
+            self.source_relay.keep_comparing(),
             self.keys.run(),
             self.connections.run(),
             self.connections.watch_tokens(self.db),

@@ -33,6 +33,7 @@ _SECRETS = (
 _ALLOW_LISTS = ("POMBO_WEBHOOK_ALLOW", "POMBO_CUSTOMER_WEBHOOK_ALLOW")
 # Another command or role needs these, when they are set, to work with this run.
 _PASSED_ON = ("POMBO_TOPIC_PREFIX", *_ALLOW_LISTS)
+_GATEWAY_URL = "POMBO_GATEWAY_URL"
 _LOOPBACK = "127.0.0.0/8,::1/128"
 _MAX_RESTARTS_A_MINUTE = 5
 
@@ -136,6 +137,9 @@ class Supervisor:
         for name in _ALLOW_LISTS if options.allow_local or options.demo else ():
             if _LOOPBACK not in env.get(name, ""):
                 env[name] = f"{env.get(name, '')},{_LOOPBACK}".lstrip(",")
+        # One that a shell has loaded from an earlier run is not the user's choice.
+        if env.get(_GATEWAY_URL) in (None, "", self._state.get(_GATEWAY_URL)):
+            env[_GATEWAY_URL] = self._state[_GATEWAY_URL] = f"http://127.0.0.1:{options.gateway_port}"
         roles = {
             "api": options.port,
             "gateway": options.gateway_port,
@@ -172,11 +176,11 @@ class Supervisor:
         self._state = data_dir.read_variables(self._folder / STATE_FILE)
 
     def _variables(self) -> dict[str, str]:
-        api, gateway, _ = self._roles
+        api = self._roles[0]
         names = ("POMBO_KAFKA", "POMBO_DATABASE_URL", *_SECRETS, *_PASSED_ON)
         return {
             "POMBO_URL": api.url,
-            "POMBO_GATEWAY_URL": gateway.url,
+            _GATEWAY_URL: self._env[_GATEWAY_URL],
             "POMBO_WORKSPACE": data_dir.WORKSPACE,
             "POMBO_API_KEY": self._state["POMBO_API_KEY"],
             "POMBO_METRICS_URLS": ",".join(f"{role.url}/metrics" for role in self._roles),

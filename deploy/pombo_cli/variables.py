@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 PREFIX = "POMBO_"
-# Those that are not settings of the server. `pombo up` writes the last two for scripts.
+# Those that a client's shell has. `pombo up` writes the last two for scripts.
 OF_CLIENTS = ("URL", "WORKSPACE", "API_KEY", "DATA_DIR", "GATEWAY_URL", "METRICS_URLS")
 
 # The tests' own, and what Kubernetes sets for each service whose name is `pombo` or starts with `pombo-`.

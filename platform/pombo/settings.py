@@ -57,7 +57,7 @@ class Settings(BaseSettings):
 
     master_key: SecretStr | None = Field(
         None,
-        description="Encrypts webhook secrets and headers: 32 or more random characters. "
+        description="Encrypts the secrets of webhooks and sources, and webhooks' headers: 32 or more random characters. "
         "Of several, comma-separated, the first encrypts and all decrypt.",
     )
     webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
@@ -74,7 +74,7 @@ class Settings(BaseSettings):
     )
     providers: Annotated[list[str] | None, NoDecode, _Commas] = Field(
         None,
-        description="Providers that the gateway serves, comma-separated. "
+        description="Providers that the gateway serves, comma-separated, or `none`. "
         "Unset: `waha`, and each other whose secrets are set.",
     )
 

@@ -16,6 +16,7 @@ from dotenv import dotenv_values
 from tests.support import compose, manual, prometheus
 from tests.support.manual import ROOT
 from tests.support.pairing import pair
+from tests.support.sources import SECRET, Source, github_headers
 from tests.support.stack import POMBO, clean_env, eventually, run
 from tests.support.tenant import Tenant
 
@@ -77,7 +78,7 @@ def test_only_loopback_is_published_and_processors_can_be_scaled(project):
         "127.0.0.1"
     }
     assert not project.services["processors"].keys() & {"ports", "container_name", "volumes"}
-    assert not project.env("gateway").keys() & {"POMBO_DATABASE_URL", "POMBO_MASTER_KEY"}
+    assert "POMBO_DATABASE_URL" not in project.env("gateway")
 
 
 def test_the_image_is_not_root_and_gets_only_what_the_package_is_built_from():
@@ -120,6 +121,14 @@ async def test_events_flow_and_prometheus_sees_every_process(project, shop, rece
         "order.paid",
         "pairing.paired",
     }
+    made = await shop.http.post("/sources", json={"name": "code", "kind": "github", "secret": SECRET})
+    assert made.json()["url"].startswith("http://127.0.0.1:3002/sources/") and "warnings" not in made.json()
+    source = Source(shop, made.json(), f"http://{project.published('gateway', 3002)}")
+
+    async def is_accepted():
+        return (await source.post(b"{}", github_headers(b"{}"))).status_code == 200
+
+    await eventually(is_accepted)
 
     async def all_are_up():
         data = await prometheus.ask(project.ports("prometheus", 9090)[0], "query", query="sum by (job) (up)")

@@ -38,6 +38,7 @@ async def create_source(call: Call) -> Source:
         except UnavailableError:
             await registry.delete(call.db, call.workspace, new.name)
             raise
+    await services.source_relay.flush()
     return source
 
 
@@ -68,6 +69,7 @@ async def patch_source(call: Call) -> Source:
     source = await registry.change(
         call.db, services.settings, services.cipher, call.workspace, call.path["name"], patch
     )
+    await services.source_relay.flush()
     return source
 
 
@@ -80,3 +82,4 @@ async def delete_source(call: Call) -> None:
     ).topic:  # first, so that a failure can be retried
         await kafka_topics.remove(settings, call.db, call.workspace, name)
     await registry.delete(call.db, call.workspace, name)
+    await call.services.source_relay.flush()

@@ -13,7 +13,7 @@ import msgspec
 
 from pombo.errors import BusyError, PomboError, UnavailableError
 from pombo.kafka import topics
-from pombo.kafka.producer import Producer
+from pombo.kafka.producer import Outgoing, Producer
 from pombo.kafka.records import encode_record
 from pombo.model.events import Event
 from pombo.runtime.coalescer import Coalescer, Linger
@@ -87,7 +87,7 @@ class Writer:
     async def report_refusals(self) -> None:
         """A report that Kafka does not take is dropped: it may have arrived, and it holds no event."""
         refusals, self._refusals = self._refusals, defaultdict(dict)
-        records = [
+        records: list[Outgoing] = [
             (workspace.encode(), encode_record(RequestBatch(workspace, [], list(by_source.values()))), [])
             for workspace, by_source in refusals.items()
         ]

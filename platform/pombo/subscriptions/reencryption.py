@@ -12,7 +12,7 @@ _BATCH = 100
 
 
 class Reencrypted(msgspec.Struct):
-    """Counts webhook subscriptions."""
+    """Counts webhook subscriptions, and sources that have a secret."""
 
     resealed: int = 0
     unchanged: int = 0

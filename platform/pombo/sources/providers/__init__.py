@@ -20,6 +20,8 @@ _ALWAYS_BY_DEFAULT = "waha"
 def served(settings: Settings) -> dict[Provider, Secrets]:
     """Those that a gateway serves, with their secrets from the environment. Raises `SetupError`."""
     listed = settings.providers
+    if listed == ["none"]:
+        return {}
     if unknown := set(listed or ()) - BY_NAME.keys():
         raise SetupError(f"POMBO_PROVIDERS: {min(unknown)!a} is not one of {', '.join(BY_NAME)}")
     chosen: dict[Provider, Secrets] = {}
@@ -30,7 +32,7 @@ def served(settings: Settings) -> dict[Provider, Secrets]:
             chosen[provider] = {variable: os.fsencode(os.environ[variable]) for variable in provider.secrets}
         elif listed or name == _ALWAYS_BY_DEFAULT:
             raise SetupError(
-                f"set {' and '.join(missing)} to serve {name}, or list only other providers in POMBO_PROVIDERS"
+                f"set {' and '.join(missing)} to serve {name}, or list only other providers in POMBO_PROVIDERS, or none"
             )
         elif len(missing) < len(provider.secrets):
             log.warning("%s is not served: set %s too", name, " and ".join(missing))
