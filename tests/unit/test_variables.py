@@ -12,7 +12,7 @@ from pombo_cli import variables
 SETTINGS = {f"POMBO_{name.upper()}": "1" for name in settings.Settings.model_fields}
 OF_OTHERS = {
     **dict.fromkeys(["POMBO_URL", "POMBO_WORKSPACE", "POMBO_API_KEY", "POMBO_DATA_DIR"], "x"),
-    **dict.fromkeys(["POMBO_GATEWAY_URL", "POMBO_METRICS_URLS", "POMBO_TEST_KAFKA", "pombo_log_level"], "x"),
+    **dict.fromkeys(["POMBO_METRICS_URLS", "POMBO_TEST_KAFKA", "pombo_log_level"], "x"),
     "POMBO_UNSET": "",
     **{
         f"{service}_{name}": value
