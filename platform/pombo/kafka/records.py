@@ -17,9 +17,6 @@ class EventBatch(msgspec.Struct, array_like=True):
 
     workspace: str
     events: list[Event]
-    fits: bool = (
-        False  # the API found that every event fits its workspace's types, so the store need not check
-    )
 
 
 class Wakeup(msgspec.Struct, array_like=True):
