@@ -7,11 +7,15 @@ from pombo.postgres.pool import Database
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
              idempotency_key, seat_id, ordering_key, deliver_at, customer"""  # those of `Event`, in its order
 
+# Only one of the two parts runs.
 _AFTER = f"""
-    SELECT seq, {COLUMNS} FROM (
+    (SELECT seq, {COLUMNS} FROM pombo.events_after($1, $2, $3) WHERE NOT pombo.has_large_events($1) ORDER BY seq LIMIT $3)
+    UNION ALL
+    (SELECT seq, {COLUMNS} FROM (
         SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-        FROM (SELECT *, {BYTES_OF_ROW} AS bytes FROM pombo.events_after($1, $2, $3) ORDER BY seq LIMIT $3) page) counted
-    WHERE bytes_before < pombo.read_bytes() ORDER BY seq"""
+        FROM (SELECT *, {BYTES_OF_ROW} AS bytes FROM pombo.events_after($1, $2, $3) WHERE pombo.has_large_events($1)
+              ORDER BY seq LIMIT $3) page) counted
+     WHERE bytes_before < pombo.read_bytes() ORDER BY seq)"""
 
 
 async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list[tuple[int, Event]]:
