@@ -153,6 +153,7 @@ async def serve_api(settings: Settings, host: str, port: int) -> None:
     ):
         services = Services(settings, db, producer, consumer_offsets, stop)
         await services.keys.learn_newest()
+        await services.catalog.keep_fresh()
         async with background(*services.loops()):
             log.info("the API listens on %s:%d", host, port)
             await http.serve(create_app(services), listener, stop)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pombo.accounts.activity import ActivityLog
 from pombo.accounts.cursors import Cursors
+from pombo.catalog.cache import Catalog
 from pombo.destinations.registry import Destinations
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import Producer
@@ -40,7 +41,7 @@ class Services:
         self.consumer_offsets = consumer_offsets
         self.cipher = Cipher(settings)
         self.destinations = Destinations(settings)
-        self.catalog = None
+        self.catalog = Catalog(db)
         self.publisher = Publisher(db, producer)
         self.source_relay = directory.Relay(settings, db, producer)
         self.activity = ActivityLog(db)
@@ -66,6 +67,7 @@ class Services:
             self.source_relay.run(),
             self.source_relay.keep_comparing(),
             self.keys.run(),
+            self.catalog.run(),
             self.connections.run(),
             self.connections.watch_tokens(self.db),
             self.consumers.run(),

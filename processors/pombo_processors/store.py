@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from functools import partial
 
+from pombo.catalog.violations import Violations
 from pombo.errors import PoisonError, TooSlowError
 from pombo.kafka.records import EventBatch, Record, decode_record
 from pombo.model.events import Event
@@ -27,6 +28,7 @@ class StoreStage(Stage):
         self._store = Store(services.db)
         self._tap = tap.Tap(services.db, services.producer)
         self._offsets = IntakeOffsets(services.db)
+        self._violations = Violations(services.db)
         self._handoff = handoff
         self._unpublished = Unpublished(self._tap)
 
@@ -92,8 +94,10 @@ class StoreStage(Stage):
         self._unpublished.add(workspace, stored)
         for subscription, _, leased, _ in refused:
             await retry_forever(partial(ledger.release_unstarted, self._services.db, subscription, leased))
+        await self._violations.count(workspace, stored.events)
         return list(stored.left)
 
     async def flush(self) -> None:
         await self._unpublished.publish()
         await self._offsets.save()
+        await self._violations.save()

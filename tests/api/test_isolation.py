@@ -11,6 +11,7 @@ import pytest
 from pombo.accounts import keys, workspaces
 from pombo_api.server import OPERATIONS
 from tests.support.dead_letters import kill
+from tests.support.schemas import declare
 from tests.support.stack import eventually
 from tests.support.streams import EventStream, error_of, ticket_url
 from tests.support.tenant import expect
@@ -40,6 +41,9 @@ REACHES = {
         {"cursor": it.events[-1].removeprefix("evt_")},
     ],
     "GET /events/{event_id}": lambda it: [{}],
+    "GET /types": lambda it: [{}, {"declared": False}, {"limit": 1}],
+    "GET /types/{type}": lambda it: [{}],
+    "GET /catalog": lambda it: [{"format": "openapi"}, {"format": "asyncapi"}],
     "GET /stats": lambda it: [{}, *it.as_customer],
     "GET /subscriptions": lambda it: [{}, *it.as_customer],
     "POST /subscriptions": lambda it: [
@@ -124,9 +128,11 @@ def furnish(pombo, new_receiver):
         }
         inbox = await tenant.subscribe(retry={"max_attempts": 1}, lease_seconds=300, **options)
         hook = await tenant.subscribe(url=receiver.url, **options)
+        # Every event breaks this, so that the type's last violation is someone's.
+        await declare(tenant, schema={"type": "null"})
         event = {"type": "order.paid", "data": {"mark": mark}, "customer": customer, "seat": mark}
         events = await tenant.publish_all(
-            [event | {"idempotency_key": mark, "ordering_key": mark}, *[event] * 3]
+            [event | {"idempotency_key": mark, "ordering_key": mark}, event, event, event | {"type": mark}]
         )
         await kill(tenant, inbox, 2)
         await tenant.receive(inbox)
@@ -204,6 +210,33 @@ async def test_every_route_with_every_kind_of_token(http, db, tenant, new_tenant
     assert error_of(stream) == (401, "invalid_credentials")
 
 
+async def test_sources_and_types_are_their_workspaces_alone(tenant, new_tenant, new_customer):
+    source = {"name": "shop", "kind": "github", "secret": "a secret of this test", "customer": "acme"}
+    expect(await tenant.http.post("/sources", json=source), 201)
+    await declare(tenant, "shop", description="mine")
+    before = [(await tenant.http.get(path)).text for path in ("/sources", "/types")]
+    stranger, acme = await new_tenant(), await new_customer(tenant, "acme")
+    names = [name for name in ROUTES if re.search(r" /(sources|types|catalog)", name)]
+    assert len(names) == 10
+    for name in sorted(
+        names, key=lambda name: name.startswith(("PUT", "POST"))
+    ):  # which make the stranger's own
+        method, path = re.sub(r"\{\w+\}", "shop", name).split()
+        body = {"PUT": {}, "PATCH": {"customer": "other"}, "POST": source}.get(method)
+        assert error_of(await stranger.http.request(method, tenant.url + path, json=body)) == (
+            403,
+            "forbidden",
+        )
+        if name not in REACHES:
+            assert error_of(await acme.http.request(method, path, json=body)) == (403, "forbidden")
+        response = await stranger.http.request(method, path, json=body)
+        if method in ("PUT", "POST"):
+            assert response.is_success
+        else:
+            assert response.status_code == 404 if "{" in name else "shop" not in response.text, name
+    assert [(await tenant.http.get(path)).text for path in ("/sources", "/types")] == before
+
+
 async def test_a_page_may_preflight_only_a_tokens_routes_and_cannot_use_a_key_on_them(http, tenant):
     for name, operation in ROUTES.items():
         path = re.sub(r"\{\w+\}", tenant.workspace, operation.path)
@@ -234,8 +267,13 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     traces = [trace for each in others for trace in each.traces]
     worked = set()
 
-    async def call(name, fields, subscription, event):
-        names = {"workspace": tenant.workspace, "subscription_id": subscription, "event_id": event}
+    async def call(name, fields, subscription, event, type):
+        names = {
+            "workspace": tenant.workspace,
+            "subscription_id": subscription,
+            "event_id": event,
+            "type": type,
+        }
         response = await send(http, ROUTES[name], token.key, fields, **names)
         assert response.status_code in (200, 201, 202, 204, 403, 404, 409), (name, fields, response.text)
         assert not [trace for trace in traces if trace in response.text], (name, fields)
@@ -250,11 +288,13 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
         for other in others:
             for fields in reaches(other):
                 for subscription in (other.inbox, other.hook):
-                    outcome = await call(name, fields, subscription, other.events[0])
+                    outcome = await call(name, fields, subscription, other.events[0], other.mark)
                     if names_an_id or "subscription_id" in fields:
                         # Even the message is that for an id which nobody has.
                         nobodys = json.loads(json.dumps(fields).replace(other.inbox, f"sub_{unused}"))
-                        assert outcome == await call(name, nobodys, f"sub_{unused}", f"evt_{unused}"), name
+                        assert outcome == await call(
+                            name, nobodys, f"sub_{unused}", f"evt_{unused}", "unused"
+                        ), name
                         assert outcome[0] == 404 or name == "GET /dead", (name, fields)
     assert not {name for name in worked if "*" in name or "{" in name}
 
@@ -265,7 +305,7 @@ async def test_a_token_neither_sees_nor_changes_what_is_anyone_elses(
     for name, reaches in REACHES.items():
         for fields in reaches(others[0]) if "*" in name else reaches(mine):
             for subscription in (mine.inbox, mine.hook):
-                await call(name, fields, subscription, dead)
+                await call(name, fields, subscription, dead, "order.paid")
     assert worked == set(REACHES)
     assert [await each.state() for each in others] == before
     assert not [

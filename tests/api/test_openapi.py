@@ -170,6 +170,8 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
     expect(
         await tenant.http.post("/sources", json={"name": "seed", "kind": "github", "secret": "s" * 32}), 201
     )
+    for type in ("parcel.sent", "order.sent", "invoice.sent"):  # the examples subscribe to the last two
+        expect(await tenant.http.put(f"/types/{type}", json={}), 200)
     ids = {
         "workspace": tenant.workspace,
         "subscription_id": inbox["subscription_id"],
@@ -178,6 +180,7 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
         "provider": "waha",
         "identity": tenant.workspace,
         "customer": "acme",
+        "type": "parcel.sent",
         "name": "seed",
     }
     spare = {

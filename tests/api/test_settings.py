@@ -39,7 +39,7 @@ async def test_a_bad_patch_names_its_field_and_changes_nothing(tenant, db):
     for field, patch in [
         ("notices", {"notices": "yes"}),
         ("notice", {"notice": None}),
-        ("unknown_types", {"unknown_types": "reject"}),
+        ("unknown_types", {"unknown_types": "refuse"}),
         ("event_retention_days", {"event_retention_days": 7}),
         ("name", {"portal": {"name": "a\0"}}),
         ("color", {"portal": {"color": "red;}"}}),

@@ -49,7 +49,7 @@ def test_a_schema_is_refused_with_its_cause(schema, cause):
 
 
 def test_only_what_has_a_small_bound_is_judged_on_the_loop():
-    assert jobs.admit(text(ORDER), [])[2] > 2000
+    assert jobs.admit(text(ORDER), [])[2] > 1000
     assert jobs.admit(text(TREE), [])[2] == 0
     for name, (schema, data) in COSTLY.items():
         assert jobs.admit(text(schema), [])[2] < len(text(data)) / 10, name

@@ -2,6 +2,8 @@
 
 import random
 
+from tests.support.tenant import expect
+
 ORDER = {
     "type": "object",
     "required": ["order", "total"],
@@ -56,3 +58,7 @@ COSTLY = ENDLESS | {
     "unique": ({"allOf": [{"uniqueItems": True}] * 2000}, [[n] for n in range(2000)]),
     "digits": ({"items": {"allOf": [{"multipleOf": 7e-300}] * 500}}, [10**4000] * 3),
 }
+
+
+async def declare(tenant, type="order.paid", **fields):
+    return expect(await tenant.http.put(f"/types/{type}", json=fields), 200)

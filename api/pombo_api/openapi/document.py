@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pombo.accounts import workspaces
-from pombo.model.events import SEAT_PATTERN
+from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN
 from pombo.model.ids import ULID_PATTERN
 from pombo.sources import providers, registry
 from pombo_api.openapi import error_codes, examples, schemas
@@ -23,6 +23,7 @@ _PATH_PARAMETERS = {
     "subscription_id": schemas.text("sub_" + ULID_PATTERN, description="A subscription's id."),
     "event_id": schemas.EVENT_ID | {"description": "An event's id."},
     "customer": schemas.text(SEAT_PATTERN, description="The workspace's own id for a customer."),
+    "type": schemas.text(TYPE_PATTERN, maxLength=128, description="An event's type."),
     "id": {"type": "string", "minLength": 1, "description": "The id of the workspace or the key."},
     "name": schemas.text(registry.NAME_PATTERN, description="A source's name."),
     "provider": {"type": "string", "enum": list(providers.BY_NAME), "description": "A provider's name."},

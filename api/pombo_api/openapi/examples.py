@@ -23,6 +23,11 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "ReplayTarget": {},
     "Discard": {"until": "2026-01-01T00:00:00Z"},
     "TestEvent": {"type": "order.paid"},
+    "Declaration": {
+        "description": "A parcel has left the warehouse.",
+        "schema": {"type": "object", "required": ["order"], "properties": {"order": {"type": "integer"}}},
+        "examples": [{"order": 7}],
+    },
     "NewToken": {"ttl_seconds": 3600},
     "SettingsPatch": {"portal": {"name": "Shop", "color": "#1a73e8"}},
     "NewTicket": {"types": ["order.*"], "ttl_seconds": 600},

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from pombo.catalog.declarations import MAX_EXAMPLES
 from pombo.errors import REJECTION_CODES
 from pombo.model import times, validation
 from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Envelope
@@ -90,6 +91,15 @@ _FILTER = {
     "description": "A CEL expression over the envelope, named `event`.",
 }
 
+_JSON_SCHEMA = {"type": ["object", "boolean", "null"], "description": "A JSON Schema for the event's `data`."}
+_ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
+_EXAMPLES = {
+    "type": "array",
+    "items": _ANY_JSON,
+    "maxItems": MAX_EXAMPLES,
+    "description": "Values of `data`.",
+}
+
 # By schema and field: what a type cannot say, as it holds raw JSON or is checked event by event.
 _FIELDS: dict[str, dict[str, Schema]] = {
     "Envelope": _ENVELOPE,
@@ -115,6 +125,9 @@ _FIELDS: dict[str, dict[str, Schema]] = {
         "data": {"description": f"Any JSON value, of at most {MAX_DATA_BYTES['advanced']} bytes."},
     },
     "Discard": _nullable(_DISCARDED),
+    "Declaration": {"schema": _JSON_SCHEMA, "examples": _or_null(_EXAMPLES)},
+    **{name: {"schema": _JSON_SCHEMA, "examples": _EXAMPLES} for name in ("EventType", "TypeHistory")},
+    "TypeVersion": {"schema": _JSON_SCHEMA},
     "Accepted": {"event_id": EVENT_ID},
     "Rejected": {"code": {"type": "string", "enum": list(REJECTION_CODES)}},
     **{name: _nullable(_HANDLES) for name in ("Ack", "Nack", "Extend")},

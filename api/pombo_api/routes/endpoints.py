@@ -6,6 +6,7 @@ from contextlib import closing
 import msgspec
 
 from pombo.accounts import workspaces
+from pombo.catalog import listing
 from pombo.errors import PomboError
 from pombo.model import events, ids, validation
 from pombo.publish.validation import NewEvent, validate
@@ -28,7 +29,7 @@ class Due(msgspec.Struct):
 
 
 class TestEvent(validation.Strict):
-    """`data` needs the permission `event.publish`, or a customer's token."""
+    """`data` needs the permission `event.publish`, or a customer's token. Its default is the type's first example."""
 
     type: str | None = None
     data: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
@@ -64,9 +65,12 @@ async def _test_event(call: Call) -> events.Event:
         permissions.check_permission(call.caller, "event.publish")
     new = NewEvent(_DEFAULT_TYPE if wanted.type is None else wanted.type, wanted.data or _DEFAULT_DATA)
     try:
-        return validate(new, "advanced", ids.mint(1)[0], _SOURCE, time.time_ns() // 1000)
+        event = validate(new, "advanced", ids.mint(1)[0], _SOURCE, time.time_ns() // 1000)
     except PomboError as error:
         raise PomboError("invalid_body", error.message) from None
+    if not wanted.data and (example := await listing.first_example(call.db, call.workspace, event.type)):
+        event.data = bytes(example)
+    return event
 
 
 @route(

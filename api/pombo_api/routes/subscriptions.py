@@ -1,10 +1,12 @@
 """Creating and steering subscriptions."""
 
+import contextlib
 from typing import Annotated, Any
 
 import msgspec
 
-from pombo.errors import PomboError
+from pombo.catalog import listing
+from pombo.errors import PomboError, UnavailableError
 from pombo.model import times, validation
 from pombo.store import rewinds
 from pombo.subscriptions import customers, registry, secrets, specs
@@ -37,6 +39,14 @@ class NewSecret(msgspec.Struct):
     signing_secret: str
 
 
+async def _with_type_warnings(call: Call, subscription: Subscription) -> Subscription:
+    with contextlib.suppress(UnavailableError):  # the change is made, and its answer may hold a secret
+        if more := await listing.unmatched(call.db, call.workspace, subscription.types, bool(call.customer)):
+            earlier = subscription.warnings or []
+            subscription.warnings = [*earlier, *more]
+    return subscription
+
+
 @route(
     "POST",
     WORKSPACE + "/subscriptions",
@@ -58,7 +68,7 @@ async def create_subscription(call: Call) -> Subscription:
     if key := call.request.headers.get("idempotency-key"):
         repeats = Repeats(services.cipher, token.hash.hex() if token else call.caller.key.key_id, key, fields)
     limit = settings.max_customer_subscriptions if fields.get("customer") else settings.max_subscriptions
-    return await registry.create(
+    created = await registry.create(
         call.db,
         services.cipher,
         services.destinations,
@@ -68,6 +78,7 @@ async def create_subscription(call: Call) -> Subscription:
         repeats,
         token.hash if token else None,
     )
+    return await _with_type_warnings(call, created)
 
 
 @route(
@@ -102,14 +113,16 @@ async def get_subscription(call: Call) -> Subscription:
 )
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
-    return await registry.patch(
+    change = await call.fields()
+    patched = await registry.patch(
         call.db,
         call.services.cipher,
         call.services.destinations,
         call.workspace,
         call.subscription,
-        await call.fields(),
+        change,
     )
+    return await _with_type_warnings(call, patched) if "types" in change else patched
 
 
 @route("DELETE", SUBSCRIPTION, "subscription.write", status=204, for_customers=True)

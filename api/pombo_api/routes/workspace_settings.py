@@ -24,4 +24,6 @@ async def patch_settings(call: Call) -> WorkspaceSettings:
     patch = validation.convert(fields, SettingsPatch, {"": "invalid_body"})
     settings = await workspace_settings.change(call.db, call.workspace, patch)
     call.services.workspace_settings.forget(call.workspace)
+    if "unknown_types" in fields:
+        await call.services.catalog.notice_change(call.workspace)
     return settings

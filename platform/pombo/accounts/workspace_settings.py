@@ -45,20 +45,21 @@ class SettingsPatch(validation.Strict):
 def _settings(row: Any) -> WorkspaceSettings:
     if row is None:
         return WorkspaceSettings()
-    return WorkspaceSettings(row["notices"], portal=msgspec.json.decode(row["portal"], type=Portal))
+    return WorkspaceSettings(
+        row["notices"], row["unknown_types"], portal=msgspec.json.decode(row["portal"], type=Portal)
+    )
 
 
 async def read(db: Database, workspace: str) -> WorkspaceSettings:
     return _settings(
-        await db.row("SELECT notices, portal FROM pombo.workspace_settings WHERE workspace = $1", workspace)
+        await db.row(
+            "SELECT notices, unknown_types, portal FROM pombo.workspace_settings WHERE workspace = $1",
+            workspace,
+        )
     )
 
 
 def _check_supported(patch: SettingsPatch) -> None:
-    if patch.unknown_types == "reject":
-        raise PomboError(
-            "invalid_body", "this Pombo has no declared types yet, so unknown_types must be accept"
-        )
     if patch.event_retention_days:
         raise PomboError(
             "invalid_body",
@@ -75,13 +76,17 @@ async def change(db: Database, workspace: str, patch: SettingsPatch) -> Workspac
     if origins := portal.get("frame_origins"):
         portal["frame_origins"] = list(dict.fromkeys(map(as_browsers_send, origins)))
     row = await db.row(
-        """INSERT INTO pombo.workspace_settings AS s (workspace, notices, portal)
-           VALUES ($1, coalesce($2, false), jsonb_strip_nulls($3::jsonb))
+        """INSERT INTO pombo.workspace_settings AS s (workspace, notices, portal, unknown_types, catalog_changed_at)
+           VALUES ($1, coalesce($2, false), jsonb_strip_nulls($3::jsonb), coalesce($4, 'accept'),
+                   CASE WHEN $4 = 'reject' THEN clock_timestamp() END)
            ON CONFLICT (workspace) DO UPDATE
-           SET notices = coalesce($2, s.notices), portal = jsonb_strip_nulls(s.portal::jsonb || $3::jsonb)
-           RETURNING notices, portal""",
+           SET notices = coalesce($2, s.notices), portal = jsonb_strip_nulls(s.portal::jsonb || $3::jsonb),
+               unknown_types = coalesce($4, s.unknown_types),
+               catalog_changed_at = CASE WHEN $4 <> s.unknown_types THEN clock_timestamp() ELSE s.catalog_changed_at END
+           RETURNING notices, unknown_types, portal""",
         workspace,
         None if patch.notices is UNSET else bool(patch.notices),
         msgspec.json.encode(portal).decode(),
+        None if patch.unknown_types is UNSET else patch.unknown_types or "accept",
     )
     return _settings(row)

@@ -26,7 +26,7 @@ class Declaration(validation.Strict):
     """It replaces the one before it whole. `force` allows a schema that may break readers of the last one."""
 
     description: _Description | None = None
-    schema: Raw = Raw(b"null")
+    schema: Raw = msgspec.field(default_factory=Raw)
     examples: Annotated[list[Raw], msgspec.Meta(max_length=MAX_EXAMPLES)] | None = None
     deprecated: bool | None = None
     validation: listing.Validation | None = None
@@ -40,7 +40,7 @@ class _Schema(NamedTuple):
 
 
 async def _admit(workspace: str, declaration: Declaration) -> _Schema:
-    if (text := bytes(declaration.schema)) == b"null":
+    if (text := bytes(declaration.schema)) in (b"", b"null"):
         return _Schema()
     [result] = await runner.run_all(
         workspace, "admit", [(text, list(map(bytes, declaration.examples or ())))]

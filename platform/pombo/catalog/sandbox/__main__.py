@@ -68,7 +68,7 @@ def _supervise(niceness: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
-    jobs.admit(b'{"pattern":"a"}', [b'"a"'])  # what the library sets up once is not charged to a job
+    jobs.warm_up()
     current = mmap.mmap(-1, 4)
     while True:
         if not (fork := os.fork()):

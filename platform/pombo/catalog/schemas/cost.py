@@ -9,7 +9,7 @@ from pombo.catalog.schemas.tree import IN_PLACE, Schema, Tree
 
 _MAX_NS = 2_000_000
 _DECODE_NS_PER_BYTE = 40
-_PATTERN_NS_PER_BYTE = 8  # for each instruction of the pattern
+_PATTERN_NS_PER_BYTE = 16  # for each instruction of the pattern
 
 # These bound the time that building the validator takes.
 _MAX_SCHEMA_BYTES = 32 * 1024
@@ -18,11 +18,11 @@ _MAX_PATTERNS = 20
 _MAX_INSTRUCTIONS = 3000
 
 # The most that a keyword takes: nanoseconds for a value, and for each of its bytes.
-_NUMBER = (300, 250)  # an integer of thousands of digits is converted for each comparison
+_NUMBER = (300, 400)  # an integer of thousands of digits is converted for each comparison
 _KEYWORD_NS = {
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
     "multipleOf": (100_000, 1000),
-    "uniqueItems": (1000, 300),
+    "uniqueItems": (1000, 2000),  # integers beyond 64 bits can share a hash
     "contentMediaType": (1000, 100),
     "contentEncoding": (1000, 20),
 }
@@ -71,6 +71,9 @@ class _Estimate:
             raise _NoBoundError
         costs: list[tuple[float, float]] = [(100, 10)]
         costs += (_KEYWORD_NS[keyword] for keyword in node if keyword in _KEYWORD_NS)
+        costs += (
+            (20_000, 0) for each in node.values() if isinstance(each, int | float) and abs(each) > 2**53
+        )
         for keyword in _LISTS:
             if keyword in node:
                 size = len(msgspec.json.encode(node[keyword]))
