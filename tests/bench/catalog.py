@@ -132,6 +132,7 @@ async def costly_schemas(pombo):
         await declare(heavy, type, schema=schema | {"not": {}}, validation="enforce")
         async with background(*(_flood(heavy, type, data) for _ in range(16))):
             figures[type] = await _latency_ms(quiet, 2)
+        await asyncio.sleep(2)  # the API gives up on its calls by then
     api = psutil.Process(pombo.role("api").pid)
     return figures | {
         "api_and_children_mb": sum(each.memory_info().rss for each in (api, *api.children(True))) >> 20

@@ -26,6 +26,9 @@ VIOLATIONS = Counter(
 NOT_CHECKED = "not_checked"
 
 _SLICE_SECONDS = 0.001
+# A workspace whose events each take this long rests after a slice, and so has a fifth of the loop at most.
+_COSTLY_SECONDS = 0.0002
+_REST_FACTOR = 4
 _MAX_VALIDATOR_BYTES = 128 * 1024 * 1024
 _TOO_COSTLY = (
     f"data: checking it takes more than {runner.EVENT_SECONDS} s, or too much memory; simplify the schema"
@@ -75,12 +78,15 @@ class _Check:
     async def on_loop(self, deadline: float) -> None:
         rules = self._rules
         async with rules.judging:
-            while self._next < len(self._events) and (began := time.monotonic()) < deadline:
-                self._judge_until(began + _SLICE_SECONDS)
-                rules.judged_seconds += time.monotonic() - began
+            while self._next < len(self._events) and (now := time.monotonic()) < deadline:
+                first, began = self._next, time.thread_time()
+                self._judge_until(now + _SLICE_SECONDS)
+                seconds = time.thread_time() - began
+                rules.judged_seconds += seconds
                 if rules.judged_seconds >= _SLICE_SECONDS:
-                    rules.judged_seconds = 0
-                    await asyncio.sleep(0)
+                    is_costly = seconds > _COSTLY_SECONDS * (self._next - first)
+                    rest_seconds, rules.judged_seconds = _REST_FACTOR * rules.judged_seconds, 0
+                    await asyncio.sleep(rest_seconds if is_costly else 0)
 
     def _judge_until(self, moment: float) -> None:
         by_type, events, decode, now = self._rules.by_type, self._events, validator.decode, time.monotonic

@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
@@ -90,6 +91,12 @@ class _Child:
 
 _QUICK, _SLOW = _Child(niceness=0), _Child(niceness=10)
 _costly: TTLCache[str, bool] = TTLCache(10_000, ttl=600)
+_queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+
+def _queue(workspace: str, job: str) -> asyncio.Lock:
+    """A turn is ranked when it is asked for, so calls that came together would all go before their cost is known."""
+    return _queues.setdefault((workspace, job), asyncio.Lock())
 
 
 def _first(calls: Sequence[tuple[Any, ...]], start: int) -> Sequence[tuple[Any, ...]]:
@@ -109,10 +116,11 @@ async def judge(workspace: str, calls: Sequence[tuple[bytes, bytes]]) -> AsyncIt
     """For each schema and data in turn: None, where the data does not fit, or `OVERRAN`. Raises `UnavailableError`."""
     done = 0
     while done < len(calls):
-        if workspace in _costly:
-            results = await _SLOW.ask(workspace, "judge", _first(calls, done), EVENT_SECONDS)
-        else:
-            results = await _judge_quickly(workspace, _first(calls, done))
+        async with _queue(workspace, "judge"):
+            if workspace in _costly:
+                results = await _SLOW.ask(workspace, "judge", _first(calls, done), EVENT_SECONDS)
+            else:
+                results = await _judge_quickly(workspace, _first(calls, done))
         done += len(results)
         for result in results:
             yield result
@@ -130,7 +138,8 @@ async def run_all(workspace: str, job: str, calls: Sequence[tuple[Any, ...]]) ->
     """Each result may be `OVERRAN`. Raises what a job refuses its input with, or `UnavailableError`."""
     results: list[Any] = []
     while len(results) < len(calls):
-        results += await _SLOW.ask(workspace, job, _first(calls, len(results)), SCHEMA_SECONDS)
+        async with _queue(workspace, job):
+            results += await _SLOW.ask(workspace, job, _first(calls, len(results)), SCHEMA_SECONDS)
     for result in results:
         if isinstance(result, PomboError):
             raise result
