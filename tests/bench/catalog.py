@@ -113,8 +113,7 @@ async def _latency_ms(quiet, seconds):
     return [round(figure(each), 1) for each in taken.values() for figure in (statistics.median, max)]
 
 
-async def _flood(tenant, type, data):
-    body = json.dumps({"events": [{"type": type, "data": data}] * 20}, separators=(",", ":")).encode()
+async def _flood(tenant, body):
     while True:
         assert (await tenant.http.post("/events", content=body)).status_code in (202, 503)
 
@@ -130,7 +129,8 @@ async def costly_schemas(pombo):
         heavy = await pombo.new_tenant()
         # `not` fails every event, so that nothing is stored and only checking weighs.
         await declare(heavy, type, schema=schema | {"not": {}}, validation="enforce")
-        async with background(*(_flood(heavy, type, data) for _ in range(16))):
+        body = json.dumps({"events": [{"type": type, "data": data}] * 20}, separators=(",", ":")).encode()
+        async with background(*(_flood(heavy, body) for _ in range(16))):
             figures[type] = await _latency_ms(quiet, 2)
         await asyncio.sleep(2)  # the API gives up on its calls by then
     api = psutil.Process(pombo.role("api").pid)
