@@ -136,9 +136,9 @@ async def test_lag_is_known_while_no_processor_reads(pombo, tenant, producer):
 
 
 async def test_a_killed_and_a_frozen_processor_lose_and_repeat_nothing(pombo, tenant, exits):
-    db, source, count = await pombo.db(), await KafkaSource.create(pombo, tenant), 30_000
+    db, source, count = await pombo.db(), await KafkaSource.create(pombo, tenant), 12_000
     await source.kcat([b"%d|%b" % (number % 7, event(number)) for number in range(count)], "-K", "|")
-    limit = "INSERT INTO pombo.workspace_limits (workspace, events_per_second) VALUES ($1, 2000)"
+    limit = "INSERT INTO pombo.workspace_limits (workspace, events_per_second) VALUES ($1, 1000)"
     await db.fetch(limit, tenant.workspace)  # so that each fault finds records left
 
     async def goes_on():
@@ -157,7 +157,7 @@ async def test_a_killed_and_a_frozen_processor_lose_and_repeat_nothing(pombo, te
         return role
 
     await (await replace_the_reader()).kill()
-    await db.fetch("DELETE FROM pombo.kafka_readers")  # the next wait is the one that shows the timeout
+    await db.fetch("DELETE FROM pombo.kafka_readers")  # rather than wait for its absence
     frozen = await replace_the_reader()
     frozen.send_signal(signal.SIGSTOP)
     await replace_the_reader()

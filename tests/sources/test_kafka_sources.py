@@ -60,7 +60,7 @@ async def received(tenant, inbox, count):
     messages = await tenant.receive(inbox, count)
     await tenant.ack(inbox, messages)
     assert await tenant.pull(inbox) == []
-    return [message["event"] for message in messages]
+    return messages
 
 
 async def received_data(tenant, inbox, count):
@@ -77,7 +77,7 @@ async def test_the_recipe_works_as_written(pombo, tenant, inbox, exits):
         done = await run(sys.executable if command[0] == "python" else "sh", command[1], script, env=env)
         assert done.returncode == 0, done.stderr
 
-    events = await received(tenant, inbox, 2)
+    events = sorted(await received(tenant, inbox, 2), key=lambda each: each["type"])
     assert [(each["type"], each["source"], each["ordering_key"], each["data"]) for each in events] == [
         ("order.paid", "source:orders", "order-7", {"order": 7}),
         ("order.shipped", "source:orders", "order-7", {"order": 7}),

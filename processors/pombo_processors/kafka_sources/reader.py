@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, closing
 
 from pombo.errors import MisconfiguredError, UnavailableError
@@ -47,15 +47,28 @@ class _Pace:
             self._free_at = max(self._free_at, time.monotonic() - 1) + events / self._per_second
 
 
-async def _runs(fetched: list[tuple[Cursor, Fetched]]) -> AsyncGenerator[tuple[Cursor, Run], None]:
-    """What a partition has no time for is fetched again."""
+def _in_pieces(run: Run, most: int | None) -> Iterator[Run]:
+    start = 0
+    while most and start + most < len(run.records):
+        yield Run(run.records[start : start + most], run.records[start + most].offset, run.appended_ms)
+        start += most
+    yield run._replace(records=run.records[start:]) if start else run
+
+
+async def _runs(
+    fetched: list[tuple[Cursor, Fetched]], most: int | None
+) -> AsyncGenerator[tuple[Cursor, Run], None]:
+    """Of at most so many records each. What a partition has no time for is fetched again."""
     yielded_at = time.monotonic()
     for cursor, records in fetched:
-        deadline = time.monotonic() + _PARTITION_SECONDS
+        deadline, now = time.monotonic() + _PARTITION_SECONDS, 0.0
         async with aclosing(batches.runs(records, cursor.next_offset)) as runs:
             async for run in runs:
-                yield cursor, run
-                if (now := time.monotonic()) > deadline:
+                for piece in _in_pieces(run, most):
+                    yield cursor, piece
+                    if (now := time.monotonic()) > deadline:
+                        break
+                if now > deadline:
                     break
                 if now > yielded_at + _TURN_SECONDS:
                     await asyncio.sleep(0)
@@ -164,7 +177,7 @@ class Reader:
 
     async def _publish(self, fetched: list[tuple[Cursor, Fetched]]) -> None:
         """In batches, each of which waits for the workspace's limit and for its turn."""
-        async with aclosing(_runs(fetched)) as runs:
+        async with aclosing(_runs(fetched, self._pace.batch_events)) as runs:
             waiting = await anext(runs, None)
             while waiting:
                 await self._pace.wait()
