@@ -16,6 +16,7 @@ from pombo.sources.kafka import cursors, lag, readers
 from pombo.sources.kafka.intake import Batch, Intake
 from tests.support.producers import KafkaSource, event
 from tests.support.stack import eventually
+from tests.support.tenant import expect
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +103,23 @@ async def test_a_claim_is_sent_again_under_the_same_ids_and_counted_once(pombo, 
     assert sent == [1, 4, 1]
     assert await stored(pombo, tenant) == [0, 1, 2, 3, 4]
     await source.counts_reach(5, duplicate=1, refused=1)
+
+
+async def test_a_type_that_changes_after_a_claim_changes_no_verdict(pombo, tenant, producer):
+    async def send(schema, through):
+        declared = {"schema": {"type": schema}, "validation": "enforce", "force": True}
+        expect(await tenant.http.put("/types/order.paid", json=declared), 200)
+        intake, batch = Intake(await pombo.db(), through), await next_batch(pombo, source)
+        await intake.check_types(tenant.workspace, batch)
+        await intake.send(tenant.workspace, batch)
+
+    source = await KafkaSource.create(pombo, tenant)
+    await source.kcat([event(1), event("two")], "-p", 0)
+    with pytest.raises(UnavailableError, match="cut"):
+        await send("integer", Cut())
+    await send("string", producer)
+    assert await stored(pombo, tenant) == [1]
+    await source.counts_reach(1, refused=1)
 
 
 async def test_of_two_readers_of_one_record_the_second_sends_nothing(pombo, tenant, producer):

@@ -16,6 +16,7 @@ from pombo.accounts import workspaces
 from tests.support import manual
 from tests.support.producers import KafkaSource, event
 from tests.support.stack import clean_env, eventually, run
+from tests.support.tenant import expect
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
@@ -161,6 +162,30 @@ async def test_a_bad_record_blocks_nothing_and_shows_where_it_is(tenant, inbox, 
     assert await received_data(tenant, inbox, 4) == [0, 1, 2, 3]
 
 
+async def test_declared_types_refuse_what_http_would(tenant, inbox, source):
+    declared = {"schema": {"type": "integer"}, "validation": "enforce"}
+    expect(await tenant.http.put("/types/order.paid", json=declared), 200)
+    expect(await tenant.http.put("/types/order.noted", json=declared | {"validation": "warn"}), 200)
+    expect(await tenant.http.patch("/settings", json={"unknown_types": "reject"}), 200)
+
+    async def is_in_force():
+        await source.kcat([event(type="probe")], "-p", 1)
+        refusal = (await source.read())["last_refusal"]
+        return refusal and refusal["cause"] == "unknown_type"
+
+    await eventually(is_in_force, interval=0.2)
+    orders = await tenant.subscribe("order.*")
+    await source.kcat([event(1), event("two"), event("three", "order.noted")], "-p", 0)
+    assert await received_data(tenant, orders, 2) == [1, "three"]
+
+    await source.kcat([event("four")], "-p", 1)
+
+    async def names_the_schema():
+        return (await source.read())["last_refusal"]["cause"] == "schema_violation"
+
+    await eventually(names_the_schema)
+
+
 async def test_a_key_that_http_has_used_drops_the_record(tenant, inbox, source):
     await tenant.publish(data="first", idempotency_key="once")
     await source.kcat(
@@ -173,7 +198,6 @@ async def test_a_key_that_http_has_used_drops_the_record(tenant, inbox, source):
 async def test_a_source_that_is_created_again_starts_afresh(tenant, inbox, source, new_source, admin):
     other = await new_source(tenant, "other")
     await source.kcat([event("old")] * 2, "-p", 0)
-    await source.counts_reach(2)
     await source.delete()
     assert source.topic not in await admin.list_topics()
     await other.kcat([event("other")])

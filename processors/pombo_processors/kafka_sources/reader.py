@@ -189,4 +189,6 @@ class Reader:
                             waiting = cursor, run._replace(records=run.records[taken:])
                             break
                         waiting = await anext(runs, None)
+                await self._intake.check_types(self._workspace, batch)
+                with await self._places.take(self._workspace):
                     self._pace.spend(await self._intake.send(self._workspace, batch))

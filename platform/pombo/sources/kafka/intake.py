@@ -3,6 +3,7 @@
 import logging
 import time
 
+from pombo.catalog.cache import Catalog
 from pombo.errors import PomboError
 from pombo.kafka.batches import Record, Unreadable
 from pombo.kafka.producer import Producer
@@ -12,6 +13,7 @@ from pombo.postgres.pool import Database
 from pombo.publish.batcher import send_batch
 from pombo.publish.idempotency import Keys
 from pombo.publish.publisher import DEADLINE_SECONDS
+from pombo.publish.screening import screen
 from pombo.runtime import failures
 from pombo.sources import counts
 from pombo.sources.kafka import cursors
@@ -93,6 +95,23 @@ class Intake:
         self._db = db
         self._producer = producer
         self._keys = Keys(db)
+        self._catalog = Catalog(db)
+
+    async def check_types(self, workspace: str, batch: Batch) -> None:
+        """Refuse what breaks the declared types, which may take long. Raises `UnavailableError`.
+
+        What is claimed has been judged, and may be on `intake`: a type that has changed since must not undo that.
+        """
+        ranges = [each for each in batch.ranges.values() if not each.is_claimed]
+        events = [event for each in ranges for event in each.events.values()]
+        if not (findings := await screen(self._catalog, self._db, workspace, events)):
+            return
+        places = [(each, offset) for each in ranges for offset in each.events]
+        for position, finding in findings.items():
+            if finding.rejects:
+                range_, offset = places[position]
+                del range_.events[offset]
+                _refuse(range_, offset, PomboError(finding.code, finding.message))
 
     async def send(self, workspace: str, batch: Batch) -> int:
         """Returns the number of events. Raises `StaleError` or `UnavailableError`; the cursors must then be loaded anew."""

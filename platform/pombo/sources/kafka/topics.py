@@ -1,8 +1,16 @@
 """A Kafka source's topic. Functions raise `UnavailableError`, and are safe to repeat."""
 
+import asyncio
+import time
+from contextlib import closing
+
 from pombo.kafka import inbound
+from pombo.kafka.broker import Broker, by_leader
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
+
+_DRAIN_SECONDS = 3
+_CURSORS = "SELECT partition, next_offset FROM pombo.kafka_cursors WHERE workspace = $1 AND topic_id = $2"
 
 
 def name_of(settings: Settings, workspace: str, name: str) -> str:
@@ -13,9 +21,26 @@ async def create(settings: Settings, workspace: str, name: str) -> None:
     await inbound.create(settings, name_of(settings, workspace, name))
 
 
+async def _await_reading(settings: Settings, db: Database, workspace: str, topic: str) -> None:
+    """For a moment, so that deleting a source just after its last record loses nothing."""
+    deadline, ends = time.monotonic() + _DRAIN_SECONDS, {}
+    with closing(Broker(settings)) as broker:
+        found = await broker.describe([topic])
+    for leader, places in by_leader(found).items():
+        with closing(Broker(settings, leader)) as broker:
+            ends.update(await broker.ends(places))
+    while any(ends.values()) and time.monotonic() < deadline:
+        read = dict(await db.fetch(_CURSORS, workspace, found[topic].id))
+        if all(read.get(partition, 0) >= end for (_, partition), end in ends.items()):
+            return
+        await asyncio.sleep(0.05)
+
+
 async def remove(settings: Settings, db: Database, workspace: str, name: str) -> None:
     """If Kafka keeps the topic, its cursors stay too, and a new source of this name goes on from them."""
-    if await inbound.delete(settings, name_of(settings, workspace, name)):
+    topic = name_of(settings, workspace, name)
+    await _await_reading(settings, db, workspace, topic)
+    if await inbound.delete(settings, topic):
         await db.fetch(
             "DELETE FROM pombo.kafka_cursors WHERE workspace = $1 AND source = $2", workspace, name
         )
