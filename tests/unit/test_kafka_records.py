@@ -155,3 +155,8 @@ async def test_a_batch_that_is_damaged_or_swells_past_the_bound_costs_only_itsel
     *unreadable, good = await records_of(swollen + damaged + batch([b"good"], 4, 3))
     assert [(each.offset, each.records) for each in unreadable] == [(0, 2), (2, 1)]
     assert (good.offset, good.value) == (3, b"good")
+
+
+async def test_a_huge_record_costs_only_itself():
+    first, huge, last = await records_of(batch([b"first", bytes(2**21), b"last"], 4))
+    assert (first.value, huge.offset, huge.code, last.value) == (b"first", 1, "payload_too_large", b"last")

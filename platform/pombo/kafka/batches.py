@@ -3,6 +3,7 @@
 import asyncio
 import struct
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ from pombo.kafka.broker import Fetched
 MAX_BATCH_BYTES = 32 * 1024 * 1024  # once it is decompressed
 
 _RECORDS_A_TURN = 250  # of the event loop
+_BYTES_A_TURN = 1024 * 1024  # also a record's bound, as millions of tiny headers would take long to read
 _LENGTH_END = 12
 _CODEC_AT = 22
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
@@ -47,7 +49,8 @@ class Record(Protocol):
 class Unreadable(NamedTuple):
     offset: int
     records: int
-    cause: str
+    code: str
+    message: str
 
 
 class Run(NamedTuple):
@@ -108,33 +111,44 @@ async def _plain(batch: bytes) -> bytes:
         )
 
 
-def _one_by_one(header: _Header, batch: bytes, skipped: int) -> Iterator[Record | Unreadable]:
+def _one_by_one(header: _Header, batch: bytes, skipped: int) -> Iterator[list[Record | Unreadable]]:
     """A broker checks where each record ends, but takes a header's name that is not UTF-8."""
-    head, buffer, start = batch[: _HEADER.size - _INT.size] + _INT.pack(1), bytearray(batch), _HEADER.size
+    head, buffer = batch[: _HEADER.size - _INT.size] + _INT.pack(1), bytearray(batch)
+    some: list[Record | Unreadable] = []
+    end = yielded_end = _HEADER.size
     for number in range(header.records):
-        length, body = decode_varint(buffer, start)
-        if number >= skipped:
+        length, body = decode_varint(buffer, start := end)
+        end = body + length
+        if number < skipped:
+            continue
+        _, after_time = decode_varint(buffer, body + 1)
+        offset = header.base_offset + decode_varint(buffer, after_time)[0]
+        if length > _BYTES_A_TURN:
+            some.append(Unreadable(offset, 1, "payload_too_large", f"the record is {length} bytes"))
+        else:
             try:
-                yield next(iter(DefaultRecordBatch(head + batch[start : body + length])))
+                some.append(next(iter(DefaultRecordBatch(head + batch[start:end]))))
             except (ValueError, CorruptRecordException):
-                _, after_time = decode_varint(buffer, body + 1)
-                offset = header.base_offset + decode_varint(buffer, after_time)[0]
-                yield Unreadable(offset, 1, "the names of a record's headers must be UTF-8")
-        start = body + length
+                some.append(
+                    Unreadable(offset, 1, "invalid_body", "the names of a record's headers must be UTF-8")
+                )
+        if len(some) == _RECORDS_A_TURN or end > yielded_end + _BYTES_A_TURN or number == header.records - 1:
+            yield some
+            some, yielded_end = [], end
 
 
 def _in_lists(header: _Header, batch: bytes) -> Iterator[list[Record | Unreadable]]:
-    # Behind a generator, as aiokafka's iterator may be started only once.
-    records: Iterator[Record | Unreadable] = (record for record in DefaultRecordBatch(batch))
+    """Each takes only a moment to read."""
     count = 0
-    try:
-        while some := list(islice(records, _RECORDS_A_TURN)):
-            count += len(some)
-            yield some
-    except (ValueError, CorruptRecordException):
-        records = _one_by_one(header, batch, count)
-        while some := list(islice(records, _RECORDS_A_TURN)):
-            yield some
+    if len(batch) <= _BYTES_A_TURN:
+        # Behind a generator, as aiokafka's iterator may be started only once.
+        records = (record for record in DefaultRecordBatch(batch))
+        with suppress(ValueError, CorruptRecordException):
+            while some := list(islice(records, _RECORDS_A_TURN)):
+                count += len(some)
+                yield some
+            return
+    yield from _one_by_one(header, batch, count)
 
 
 async def runs(fetched: Fetched, offset: int) -> AsyncGenerator[Run, None]:
@@ -157,9 +171,9 @@ async def runs(fetched: Fetched, offset: int) -> AsyncGenerator[Run, None]:
                         await asyncio.sleep(0)
                     if records:
                         yield Run(records, offset := records[-1].offset + 1, appended_ms)
-            except (cramjam.DecompressionError, CorruptRecordException, ValueError):
+            except (cramjam.DecompressionError, CorruptRecordException, ValueError, IndexError):
                 cause = f"its batch is damaged, or over {MAX_BATCH_BYTES >> 20} MiB once decompressed"
                 first = max(offset, header.base_offset)
-                yield Run([Unreadable(first, end - first, cause)], offset := end, appended_ms)
+                yield Run([Unreadable(first, end - first, "invalid_body", cause)], offset := end, appended_ms)
         if offset < end:
             yield Run([], offset := end, appended_ms)

@@ -4,11 +4,13 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
+from cachetools.func import ttl_cache
 
 from pombo.errors import MisconfiguredError, SetupError, UnavailableError
 from pombo.settings import Settings
@@ -44,11 +46,17 @@ def hidden_topics_error(cluster: Any) -> Exception | None:
     return errors.TopicAuthorizationFailedError(set(hidden)) if hidden else None
 
 
+@ttl_cache(ttl=60)
+def _trusting(ca_file: Path | None) -> ssl.SSLContext:
+    """Loading certificates holds the event loop, and the readers of Kafka sources connect often."""
+    return ssl.create_default_context(cafile=ca_file)
+
+
 def tls_context(settings: Settings) -> ssl.SSLContext | None:
     if not settings.kafka_security_protocol.endswith("SSL"):
         return None
     try:
-        return ssl.create_default_context(cafile=settings.kafka_ca_file)
+        return _trusting(settings.kafka_ca_file)
     except ssl.SSLError:
         raise SetupError("POMBO_KAFKA_CA_FILE must hold PEM certificates") from None
 

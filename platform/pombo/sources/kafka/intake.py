@@ -72,7 +72,7 @@ class Batch:
             if offset in left_out:
                 continue
             if isinstance(record, Unreadable):
-                _refuse(range_, offset, PomboError("invalid_body", record.cause), record.records)
+                _refuse(range_, offset, PomboError(record.code, record.message), record.records)
                 continue
             self.size_bytes += len(record.value or b"")
             try:
