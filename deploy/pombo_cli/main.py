@@ -35,6 +35,8 @@ COMMANDS = {
         "events": "Search the kept events, or show what became of one.",
         "dead": "List, replay and discard dead letters.",
         "customer": "List and delete customers, and give them access.",
+        "source": "Take events from other services' webhooks, or from Kafka.",
+        "type": "Declare, list and export types of event.",
         "settings": "Show and change the workspace's settings.",
         "stats": "Show the workspace's figures.",
         "bench": "Measure throughput and latency.",

@@ -65,8 +65,12 @@ def command(
     if receipt.rejected:
         raise PomboError(receipt.rejected[0].code, receipt.rejected[0].message)
     [accepted] = receipt.accepted
+    warnings = [{"code": each.code, "message": each.message} for each in accepted.warnings]
+    for warning in accepted.warnings:
+        remote.warn(f"{warning.code}: {warning.message}")
     if as_json:
-        print_json({"event_id": accepted.event_id, "duplicate": accepted.duplicate})
+        answer = {"event_id": accepted.event_id, "duplicate": accepted.duplicate}
+        print_json(answer | {"warnings": warnings} if warnings else answer)
         return
     if accepted.duplicate:
         click.echo("This key was used before, so nothing new was published.", err=True)
@@ -100,6 +104,13 @@ def _publish_batch(client: "Client", entries: list["Entry"], summary: dict[str, 
         summary["rejected"].append({"line": line, "code": code, "message": message})
         # The bar replaces `sys.stderr`, to keep itself below what is printed.
         print(f"line {line}: {code}: {visible(message)}", file=sys.stderr)
+    for each in receipt.accepted:
+        for warning in each.warnings:
+            line = good[each.index][0]
+            summary.setdefault("warnings", []).append(
+                {"line": line, "code": warning.code, "message": warning.message}
+            )
+            print(f"Warning: line {line}: {warning.code}: {visible(warning.message)}", file=sys.stderr)
 
 
 def _publish_file(client: "Client", file: BufferedIOBase, as_json: bool) -> None:
@@ -125,6 +136,7 @@ def _publish_file(client: "Client", file: BufferedIOBase, as_json: bool) -> None
                 summary["duplicates"],
                 len(summary["rejected"]),
             )
-            click.echo(f"{accepted} accepted ({duplicates} as duplicates), {rejected} rejected")
+            warned = f", {len(summary['warnings'])} with a warning" if "warnings" in summary else ""
+            click.echo(f"{accepted} accepted ({duplicates} as duplicates{warned}), {rejected} rejected")
     if summary["rejected"]:
         sys.exit(1)

@@ -40,6 +40,11 @@ def show(as_json: bool) -> None:
     default=None,
     help="Publish an event when a subscription fails, recovers or is paused.",
 )
+@click.option(
+    "--unknown-types",
+    type=click.Choice(["accept", "reject"]),
+    help="What to do with a published event whose type is not declared.",
+)
 @click.option("--portal-name", help="Your name, as your customers see it.")
 @click.option("--portal-color", help="Such as '#0a7d55'.")
 @click.option(
@@ -51,6 +56,7 @@ def show(as_json: bool) -> None:
 @json_option
 def update(
     notices: bool | None,
+    unknown_types: str | None,
     portal_name: str | None,
     portal_color: str | None,
     origins: tuple[str, ...],
@@ -61,9 +67,8 @@ def update(
     portal: dict[str, Any] = {name: value or None for name, value in given.items() if value is not None}
     if origins:
         portal["frame_origins"] = list(filter(None, origins))
-    patch = {
-        name: value for name, value in (("notices", notices), ("portal", portal or None)) if value is not None
-    }
+    changes = {"notices": notices, "unknown_types": unknown_types, "portal": portal or None}
+    patch = {name: value for name, value in changes.items() if value is not None}
     if not patch:
         raise click.UsageError("give at least one setting to change")
     with remote.connect() as client:

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Self, Unpack
 
 from pombo.client import consuming
+from pombo.client.calls.catalog import CatalogCalls
 from pombo.client.calls.customers import CustomerCalls
 from pombo.client.calls.dead_letters import DeadLetterCalls
 from pombo.client.calls.events import EventCalls
 from pombo.client.calls.leases import LeaseCalls
+from pombo.client.calls.sources import SourceCalls
 from pombo.client.calls.subscriptions import SubscriptionCalls
 from pombo.client.calls.workspace import WorkspaceCalls
 from pombo.client.connection import Connection
@@ -39,7 +41,16 @@ async def _work_in_tasks(consumer: consuming.Consumer, handler: Callable[[Messag
         await asyncio.wait(workers)
 
 
-class AsyncClient(EventCalls, SubscriptionCalls, LeaseCalls, DeadLetterCalls, CustomerCalls, WorkspaceCalls):
+class AsyncClient(
+    EventCalls,
+    SubscriptionCalls,
+    LeaseCalls,
+    DeadLetterCalls,
+    CustomerCalls,
+    SourceCalls,
+    CatalogCalls,
+    WorkspaceCalls,
+):
     """A workspace's API, for asyncio. A refused or failed call raises `PomboError`.
 
     The first three arguments default to `POMBO_URL`, `POMBO_WORKSPACE` and `POMBO_API_KEY`; the last of them may

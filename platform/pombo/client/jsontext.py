@@ -77,3 +77,8 @@ def encode(value: object) -> bytes:
         text = _QUOTED_NUMBER.sub(r"\1", text)
     # For a lone surrogate, Python's escape is also JSON's.
     return text.encode(errors="backslashreplace")
+
+
+def text_of(value: object) -> bytes:
+    """As `encode`, but `bytes` are JSON text already."""
+    return checked(value) if isinstance(value, bytes) else encode(value)

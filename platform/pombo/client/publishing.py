@@ -26,10 +26,7 @@ def _encode(event: Mapping[str, Any], add_key: bool) -> bytes:
     if "source" in event or "tenant" in event:
         raise PomboError("unknown_field", "leave out source and tenant: they come from the key")
     try:
-        members = {
-            name: jsontext.checked(value) if isinstance(value, bytes) else jsontext.encode(value)
-            for name, value in event.items()
-        }
+        members = {name: jsontext.text_of(value) for name, value in event.items()}
     except (ValueError, TypeError, RecursionError) as error:
         raise PomboError("invalid_event", f"the event cannot be sent as JSON: {error}") from None
     if add_key:

@@ -104,10 +104,20 @@ class EventHistory(msgspec.Struct):
         return cls(event, msgspec.convert(deliveries, list[Delivery]))
 
 
-class Accepted(msgspec.Struct):
+class InputWarning(msgspec.Struct):
+    """Something that Pombo accepted, but that is probably a mistake."""
+
+    code: str
+    message: str
+
+
+class Accepted(msgspec.Struct, omit_defaults=True):
+    """`warnings` says, for example, that the data does not fit its type's schema."""
+
     index: int
     event_id: str
     duplicate: bool
+    warnings: list[InputWarning] = []
 
 
 class Rejected(msgspec.Struct):
@@ -121,13 +131,6 @@ class Receipt(msgspec.Struct):
 
     accepted: list[Accepted]
     rejected: list[Rejected]
-
-
-class InputWarning(msgspec.Struct):
-    """Something that Pombo accepted, but that is probably a mistake."""
-
-    code: str
-    message: str
 
 
 class Health(msgspec.Struct):
@@ -197,3 +200,67 @@ class CustomerToken(msgspec.Struct):
     token: str
     expires_at: datetime
     portal_url: str
+
+
+class Refusal(msgspec.Struct, omit_defaults=True):
+    """Why a source refused a request, or the record at `partition` and `offset`. `cause` is a stable code."""
+
+    at: datetime
+    cause: str
+    message: str
+    partition: int | None = None
+    offset: int | None = None
+
+
+class Source(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """The kind `kafka` has `topic`, and the others have `url`. The secret is never shown."""
+
+    name: str
+    kind: str
+    url: str | None = None
+    topic: str | None = None
+    type_prefix: str | None = None
+    customer: str | None
+    verifier: dict[str, Any] | None = None
+    previous_secret_until: datetime | None = None
+    created_at: datetime
+    accepted: int
+    duplicate: int
+    refused: int
+    last_refusal: Refusal | None
+    warnings: list[InputWarning] = []
+
+
+class Violation(msgspec.Struct):
+    """A stored event that did not fit its type."""
+
+    at: datetime
+    event_id: str
+    message: str
+
+
+class TypeVersion(msgspec.Struct):
+    version: int
+    schema: Any
+    created_at: datetime
+
+
+class EventType(msgspec.Struct, omit_defaults=True):
+    """Only `get_type` fills `versions`. A customer's token is not shown violations."""
+
+    type: str
+    declared: bool
+    version: int | None
+    description: str | None
+    schema: Any
+    examples: list[Any]
+    deprecated: bool
+    validation: str
+    updated_at: datetime | None
+    violations: int | None = None
+    last_violation: Violation | None = None
+    versions: list[TypeVersion] = []
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        return msgspec.convert(jsontext.decode(text), cls)

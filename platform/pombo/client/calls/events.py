@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pombo.client import publishing
 from pombo.client.calls.base import Calls, Time, as_list, given
-from pombo.client.connection import segment
+from pombo.client.connection import log, segment
 from pombo.client.records import Event, EventHistory, Receipt
 from pombo.client.streaming import Stream
 from pombo.errors import PomboError
@@ -26,7 +26,10 @@ class EventCalls(Calls):
         deliver_at: Time | None = None,
         tier: Literal["basic", "reliable", "advanced"] | None = None,
     ) -> str:
-        """Publish one event and return its id. `data` given as `bytes` is JSON text, and is sent unchanged."""
+        """Publish one event and return its id. `data` given as `bytes` is JSON text, and is sent unchanged.
+
+        A warning about the event is logged to `pombo.client`; `publish_many` returns them instead.
+        """
         options = given(
             idempotency_key=idempotency_key,
             customer=customer,
@@ -38,7 +41,10 @@ class EventCalls(Calls):
         receipt = await self.publish_many([{"type": type, "data": data, **options}])
         if receipt.rejected:
             raise PomboError(receipt.rejected[0].code, receipt.rejected[0].message)
-        return receipt.accepted[0].event_id
+        [accepted] = receipt.accepted
+        for warning in accepted.warnings:
+            log.warning("%s was accepted with %s: %r", accepted.event_id, warning.code, warning.message)
+        return accepted.event_id
 
     async def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
         """Publish mappings of `publish`'s arguments, in order, 100 a call. A rejected one stops no other."""

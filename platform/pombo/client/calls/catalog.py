@@ -1,0 +1,59 @@
+"""The catalogue of types."""
+
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import Any, Literal
+
+from pombo.client import jsontext
+from pombo.client.calls.base import Calls, given
+from pombo.client.connection import query_string, segment
+from pombo.client.records import EventType
+from pombo.errors import PomboError
+
+
+class CatalogCalls(Calls):
+    async def put_type(
+        self,
+        type: str,
+        *,
+        description: str | None = None,
+        schema: Mapping[str, Any] | bool | bytes | None = None,
+        examples: Iterable[Any] = (),
+        deprecated: bool = False,
+        validation: Literal["off", "warn", "enforce"] | None = None,
+        force: bool = False,
+    ) -> EventType:
+        """Declare a type, or replace its whole declaration. A schema or an example given as `bytes` is JSON text.
+
+        A schema that could break the type's readers raises `incompatible_schema`, unless `force` is true.
+        """
+        if isinstance(examples, Mapping | str | bytes):
+            raise TypeError("examples must be a list of values of data")
+        fields = given(
+            description=description, schema=schema, deprecated=deprecated, validation=validation, force=force
+        )
+        try:
+            members = {name: jsontext.text_of(value) for name, value in fields.items()}
+            members["examples"] = b"[%b]" % b",".join(map(jsontext.text_of, examples))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise PomboError("invalid_body", f"the schema or an example is not JSON: {error}") from None
+        return EventType.parse(await self._call("PUT", f"/types/{segment(type)}", jsontext.join(members)))
+
+    def types(self, *, declared: bool | None = None) -> AsyncGenerator[EventType, None]:
+        """The types that are declared or have been published, by name, fetched a page at a time."""
+        query = {} if declared is None else {"declared": "true" if declared else "false"}
+        return self._pages("/types", query, "types", EventType.parse)
+
+    async def get_type(self, type: str) -> EventType:
+        """A type, with its `versions`, oldest first."""
+        return EventType.parse(await self._call("GET", f"/types/{segment(type)}"))
+
+    async def delete_type(self, type: str) -> None:
+        """Delete a type's declaration and versions. Its events stay."""
+        await self._call("DELETE", f"/types/{segment(type)}", repeatable=False)
+
+    async def export_catalog(self, format: Literal["openapi", "asyncapi"] = "openapi") -> dict[str, Any]:
+        """The declared types, as an OpenAPI 3.1 or an AsyncAPI 3 document."""
+        document: dict[str, Any] = jsontext.decode(
+            await self._call("GET", "/catalog" + query_string(format=format))
+        )
+        return document

@@ -1,0 +1,53 @@
+"""Sources: URLs that take other services' webhooks, and topics that take Kafka producers' records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pombo.client import jsontext
+from pombo.client.calls.base import Calls, given
+from pombo.client.connection import segment
+from pombo.client.records import Source
+
+
+class SourceCalls(Calls):
+    async def create_source(
+        self,
+        name: str,
+        kind: str,
+        secret: str | None = None,
+        *,
+        type_prefix: str | None = None,
+        customer: str | None = None,
+        verifier: Mapping[str, Any] | None = None,
+    ) -> Source:
+        """Make a `url` for a sender such as `stripe` or `github`, or with the kind `kafka` a `topic`.
+
+        Every kind but `kafka` needs `secret`, and `hmac` needs `verifier`.
+        """
+        body = given(
+            name=name, kind=kind, secret=secret, type_prefix=type_prefix, customer=customer, verifier=verifier
+        )
+        return msgspec.json.decode(await self._call("POST", "/sources", body, repeatable=False), type=Source)
+
+    async def list_sources(self) -> list[Source]:
+        """The workspace's sources, by name."""
+        answer = jsontext.members(await self._call("GET", "/sources"))
+        return msgspec.json.decode(answer["sources"], type=list[Source])
+
+    async def get_source(self, name: str) -> Source:
+        """A source, with its counts and the cause of its last refusal."""
+        return msgspec.json.decode(await self._call("GET", f"/sources/{segment(name)}"), type=Source)
+
+    async def update_source(self, name: str, patch: Mapping[str, Any]) -> Source:
+        """Change `secret`, `type_prefix`, `customer` or `verifier`. An old secret stays valid for `overlap_seconds`."""
+        # Only two secrets are kept, so a repeat could push out the one that the sender still uses.
+        answer = await self._call(
+            "PATCH", f"/sources/{segment(name)}", patch, repeatable="secret" not in patch
+        )
+        return msgspec.json.decode(answer, type=Source)
+
+    async def delete_source(self, name: str) -> None:
+        """Delete a source, and its topic if it has one. Its events stay."""
+        await self._call("DELETE", f"/sources/{segment(name)}", repeatable=False)
