@@ -208,3 +208,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "A record was set aside: see pombo aside list"}
+
+  - name: refusals that go on alert, and a stray one does not
+    interval: 1m
+    input_series:
+      - {series: 'pombo_source_refusals_total{instance="a", cause="wrong_secret"}', values: 0+2x20}
+      - {series: 'pombo_source_refusals_total{instance="b", cause="wrong_secret"}', values: 0+1x20}
+      - {series: 'pombo_source_refusals_total{instance="a", cause="stale_time"}', values: 0x1 1x18}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PomboSourceRefusing}
+      - eval_time: 18m
+        alertname: PomboSourceRefusing
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: wrong_secret}
+            exp_annotations: {summary: "Sources keep refusing requests: wrong_secret"}

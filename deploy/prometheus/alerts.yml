@@ -72,6 +72,14 @@ groups:
         annotations:
           summary: "The customers of {{ $labels.workspace }} have {{ $value | humanize }} pending deliveries, and rising"
 
+      - alert: PomboSourceRefusing
+        # The window is shorter than the wait, so that one stray request raises nothing.
+        expr: sum by (cause) (increase(pombo_source_refusals_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sources keep refusing requests: {{ $labels.cause }}"
+
       - alert: PomboStageLag
         expr: max by (stage) (pombo_stage_lag_seconds) > 60
         for: 2m

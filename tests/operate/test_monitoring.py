@@ -11,12 +11,15 @@ from pombo.metrics import _SELECT
 from tests.support import manual
 from tests.support.manual import ROOT
 from tests.support.pairing import pair
+from tests.support.producers import KafkaSource
 from tests.support.prometheus import Prometheus, scrape
 from tests.support.receiver import Receiver
+from tests.support.sources import Source
 from tests.support.stack import Deployment, eventually, run
 from tests.support.tenant import Tenant, expect
 
 TOKEN = "metrics-test-token"
+OTHER_EVENTS = 2  # a provider's and a source's
 ODD_NAME = 'Cobrança "{x}" \\n'
 RULES = yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())["groups"][0]["rules"]
 PANELS = {
@@ -56,6 +59,14 @@ class Scene:
         expect(await shop.http.post(f"{shop.path(self.idle)}/pause"), 200)
         self.at_creation = await scrape(self.apis[1].url, TOKEN)
         await pair(shop, self.gateway.url, self.deployment.variables["WAHA_WEBHOOK_HMAC_KEY"])
+        await self._use_sources_and_types()
+
+    async def _use_sources_and_types(self):
+        await (await Source.create(self.deployment, self.shop)).send(b"{}")
+        await KafkaSource.create(self.deployment, self.shop)
+        expect(await self.shop.http.put("/types/none", json={"schema": False, "validation": "enforce"}), 200)
+        answer = await self.shop.http.post("/events", json={"event": {"type": "none", "data": 1}})
+        assert expect(answer, 202)["rejected"]
 
     async def publish(self):
         await asyncio.gather(self.shop.publish(), self.through_second_api.publish())
@@ -63,7 +74,9 @@ class Scene:
 
     async def settle(self):
         count = self.published
-        await self.shop.stats_reach(published=count + 1, completed=count, dlq_inflow=count, depth=count)
+        await self.shop.stats_reach(
+            published=count + OTHER_EVENTS, completed=count, dlq_inflow=count, depth=count
+        )
 
     async def panel(self, title, target=0):
         return await self.prometheus.query(PANELS[title][target])
@@ -108,7 +121,7 @@ async def test_both_api_processes_report_the_exact_figures(scene):
     count, ids = scene.published, (scene.working, scene.failing, scene.idle)
     for api in scene.apis:
         metrics = await scrape(api.url, TOKEN)
-        assert metrics.by("pombo_events_published_total", "workspace") == {"shop": count + 1}
+        assert metrics.by("pombo_events_published_total", "workspace") == {"shop": count + OTHER_EVENTS}
         for name, values in {
             "pombo_deliveries_completed_total": (count, 0, 0),
             "pombo_delivery_retries_total": (0, count, 0),
