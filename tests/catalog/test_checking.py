@@ -15,6 +15,7 @@ from pombo.model.events import Event
 from pombo.publish.screening import screen, screen_call
 from tests.faults.proxy import Proxy
 from tests.support.schemas import AN_ORDER, ENDLESS, ORDER, TREE, declare
+from tests.support.sources import Source
 from tests.support.stack import eventually
 from tests.support.streams import error_of
 from tests.support.tenant import Tenant, expect
@@ -127,6 +128,19 @@ async def test_what_comes_another_way_is_stored_and_counted(tenant, pool, pombo)
             metrics = (await http.get(pombo.role(role).url + "/metrics")).text
             assert float(re.search(re.escape(series) + r" (\S+)", metrics)[1]) >= least
     assert (await declare(tenant, schema=ORDER | {"title": "next"}))["violations"] == 0
+
+
+async def test_a_webhook_source_is_never_rejected_for_its_type(tenant, pombo):
+    await declare(tenant, "github.push", schema=ORDER, validation="enforce")
+    source = await Source.create(pombo, tenant)
+
+    async def is_counted():
+        await source.send(b"{}")
+        return expect(await tenant.http.get("/types/github.push"), 200)["last_violation"]
+
+    violation = await eventually(is_counted, interval=0.3)
+    stored = expect(await tenant.http.get(f"/events/{violation['event_id']}"), 200)["event"]
+    assert (stored["type"], stored["data"]) == ("github.push", {})
 
 
 async def test_an_endless_check_is_ended_and_a_call_of_them_is_refused_whole(tenant, new_tenant):

@@ -3,10 +3,13 @@
 import asyncio
 import json
 from decimal import Decimal
+from typing import get_args
 
 import pytest
 
 from pombo import AsyncClient, Client, PomboError
+from pombo.sources.verifier import Kind
+from pombo_cli.commands import source as source_command
 from tests.support.producers import KafkaSource
 from tests.support.sources import SECRET, Source, github_headers
 from tests.support.stack import eventually
@@ -39,7 +42,7 @@ async def test_a_wrong_secret_is_explained_and_mended_from_standard_input(cli, c
     source = Source(tenant, {"name": "code", "url": made.stdout.strip()}, pombo.gateway_url)
     await answers(source, 401)
     message = (await source.refusal("wrong_secret"))["message"]
-    for shown in (await cli.run("source", "list"), await cli.run("source", "get", "code")):
+    for shown in (await cli.run("source", "list"), await cli.run("source", "show", "code")):
         assert made.stdout.strip() in shown.stdout
         assert f"wrong_secret: {message}" in shown.stderr
         assert "pombo source update code --secret -" in shown.stderr
@@ -50,7 +53,7 @@ async def test_a_wrong_secret_is_explained_and_mended_from_standard_input(cli, c
     await answers(source, 401, "wrong ")
     await cli.run("source", "delete", "code")
     assert await cli.json("source", "list") == {"sources": []}
-    assert "source_not_found" in (await cli.run("source", "get", "code", exit_code=1)).stderr
+    assert "source_not_found" in (await cli.run("source", "show", "code", exit_code=1)).stderr
 
 
 async def test_a_secret_comes_from_a_file_and_empty_options_reset(cli, pombo, tenant, tmp_path):
@@ -62,10 +65,12 @@ async def test_a_secret_comes_from_a_file_and_empty_options_reset(cli, pombo, te
     made = await cli.json(*create, "--verifier", verifier, "--customer", "ana", "--type-prefix", "shop")
     assert (made["customer"], made["type_prefix"]) == ("ana", "shop")
     await answers(Source(tenant, made, pombo.gateway_url), 200)
-    assert "verifier_header" in (await cli.run("source", "get", "own")).stdout
+    assert "verifier_header" in (await cli.run("source", "show", "own")).stdout
 
-    changed = await cli.json("source", "update", "own", "--customer", "", "--type-prefix", "")
+    same_secret = ("--secret", SECRET + "\r")
+    changed = await cli.json("source", "update", "own", "--customer", "", "--type-prefix", "", *same_secret)
     assert (changed["customer"], changed["type_prefix"]) == (None, "hmac")
+    assert changed.get("previous_secret_until") is None
     await cli.run("source", "update", "own", exit_code=2)
 
 
@@ -74,7 +79,7 @@ async def test_a_kafka_source_prints_its_topic_and_the_place_of_a_bad_record(cli
     source = KafkaSource(pombo, tenant, "orders", topic)
     await source.kcat([b"garbage"], "-p", "0")
     await source.counts_reach(0, refused=1)
-    assert "partition 0, offset 0" in (await cli.run("source", "get", "orders")).stderr
+    assert "partition 0, offset 0" in (await cli.run("source", "show", "orders")).stderr
     await cli.run("source", "delete", "orders")
 
 
@@ -92,7 +97,7 @@ async def test_a_type_is_declared_tightened_and_exported_by_the_commands(cli):
     kept = await cli.json(*put, "--keep", "--validation", "enforce")
     assert (kept["version"], kept["schema"], kept["examples"]) == (1, SCHEMA, [{"order": 7}])
     assert "schema_violation" in (await cli.run("publish", "order.paid", "{}", exit_code=1)).stderr
-    shown = (await cli.run("type", "get", "order.paid")).stdout
+    shown = (await cli.run("type", "show", "order.paid")).stdout
     assert '"order": 7' in shown and "Paid\\x1b[2J" in shown
 
     assert "incompatible_schema" in (await cli.run(*put, "--schema", "-", stdin="{}", exit_code=1)).stderr
@@ -106,6 +111,33 @@ async def test_a_type_is_declared_tightened_and_exported_by_the_commands(cli):
     assert await cli.json("type", "list", "--declared") == {"types": []}
     assert (await cli.json("settings", "update", "--unknown-types", "reject"))["unknown_types"] == "reject"
     assert "unknown_type" in (await cli.run("publish", "order.paid", "{}", exit_code=1)).stderr
+
+
+async def test_the_usual_mistakes_are_named(client, tenant):
+    for call in (
+        client.create_source("a", "github", b"secret"),
+        client.update_source("a", {"secret": b"secret"}),
+        client.create_customer_token(42),
+    ):
+        with pytest.raises(TypeError, match="must be a str"):
+            await call
+    for call, cause in (
+        (client.create_source("a", "github", "secret\n"), "line break"),
+        (client.create_source("a", "github", "secret", type_prefix="GitHub"), "joined by single dots"),
+        (client.put_type("a", schema="{}".encode("utf-16")), "the schema is not JSON in UTF-8"),
+        (client.put_type("a", examples=[b"1", b"{"]), "example 2 is not JSON"),
+    ):
+        with pytest.raises(PomboError, match=cause):
+            await call
+    [warning, *_] = (await client.create_source("a", "github", "\ufeffsecret")).warnings
+    assert "byte-order mark" in warning.message
+    assert (await client.put_type("a", schema=json.dumps(SCHEMA).encode("utf-8-sig"))).schema == SCHEMA
+    assert "this is a schema itself" in (await tenant.http.put("/types/a", json=SCHEMA)).text
+
+
+def test_the_command_offers_every_kind_of_source():
+    [kind] = (each for each in source_command.create.params if each.name == "kind")
+    assert tuple(kind.type.choices) == get_args(Kind)
 
 
 async def test_the_client_keeps_a_types_text_and_reports_warnings(client, tenant, caplog):

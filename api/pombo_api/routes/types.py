@@ -59,7 +59,9 @@ def _declaration(body: bytes) -> Declaration:
     except RecursionError:
         raise PomboError("invalid_body", "the body is nested too deep") from None
     except msgspec.DecodeError as error:
-        validation.parse_object(body)  # which says better what is wrong with the JSON itself
+        fields = validation.parse_object(body)  # which says better what is wrong with the JSON itself
+        if "schema" not in fields and fields.keys() & {"$schema", "properties", "required"}:
+            raise PomboError("invalid_body", 'this is a schema itself: send it as {"schema": …}') from None
         raise PomboError("invalid_body", str(error)[:300]) from None
     if jsontext.is_deeper(bytes(declaration.schema), MAX_SCHEMA_DEPTH):
         raise PomboError("invalid_schema", f"schema must be nested at most {MAX_SCHEMA_DEPTH} deep")

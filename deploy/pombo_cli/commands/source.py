@@ -20,7 +20,7 @@ from pombo_cli.output import (
 if TYPE_CHECKING:
     from pombo.client import Source
 
-_KINDS = "stripe, github, shopify, slack, standard, mercadopago, hmac or kafka"
+_KINDS = ("stripe", "github", "shopify", "slack", "standard", "mercadopago", "hmac", "kafka")
 _MAX_SECRET_BYTES = 8192  # above any that the API takes
 _MENDED_BY_SECRET = "If the sender's secret is the right one: pombo source update {} --secret -"
 
@@ -59,7 +59,7 @@ def _secret(given: str | None, file: BinaryIO | None) -> str | None:
             return str(click.prompt("Secret", hide_input=True, err=True))
         file = sys.stdin.buffer
     if file is None:
-        return given
+        return given and given.rstrip("\r\n")  # `$(cat FILE)` leaves the CR of a CRLF
     try:
         return file.read(_MAX_SECRET_BYTES).decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
@@ -103,7 +103,7 @@ def command() -> None:
 
 @command.command()
 @click.option("--name", required=True, help="Of a-z, 0-9 and -.")
-@click.option("--kind", required=True, help=f"One of {_KINDS}.")
+@click.option("--kind", required=True, type=click.Choice(_KINDS, case_sensitive=False))
 @_field_options
 def create(secret: str | None, secret_file: BinaryIO | None, as_json: bool, **fields: Any) -> None:
     """Create a source, and print the URL to give its sender, or for kafka the topic.
@@ -137,7 +137,7 @@ def list_all(as_json: bool) -> None:
 @command.command()
 @_name_argument
 @json_option
-def get(name: str, as_json: bool) -> None:
+def show(name: str, as_json: bool) -> None:
     """Show a source, its counts, and why it last refused something."""
     with remote.connect() as client:
         source = client.get_source(name)

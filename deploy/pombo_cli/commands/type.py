@@ -36,7 +36,7 @@ def _read_schema(file: BinaryIO) -> bytes:
     text = file.read(_MAX_SCHEMA_FILE_BYTES + 1)
     if len(text) > _MAX_SCHEMA_FILE_BYTES:
         raise click.UsageError(f"the schema's file has over {_MAX_SCHEMA_FILE_BYTES} bytes")
-    return text.removeprefix(b"\xef\xbb\xbf")
+    return text
 
 
 def _print_block(title: str, value: object) -> None:
@@ -109,7 +109,7 @@ def list_all(declared: bool | None, limit: int, as_json: bool) -> None:
 @command.command()
 @_type_argument
 @json_option
-def get(name: str, as_json: bool) -> None:
+def show(name: str, as_json: bool) -> None:
     """Show a type, its schema and its examples. With --json, also its earlier schemas."""
     with remote.connect() as client:
         found = client.get_type(name)

@@ -8,7 +8,6 @@ from msgspec import UNSET, Raw, UnsetType
 
 from pombo.errors import PomboError
 from pombo.model import pagination, validation
-from pombo.model.events import TYPE_PATTERN
 from pombo.model.times import format_time
 from pombo.model.validation import Time
 from pombo.postgres.pool import Connection, Database
@@ -39,9 +38,8 @@ class TypeQuery(validation.Strict):
         Annotated[bool, msgspec.Meta(description="Only the declared types, or only the others.")] | None
     ) = None
     limit: pagination.Limit = 100
-    cursor: Annotated[str, validation.text(TYPE_PATTERN, pagination.CURSOR_RULE, max_length=128)] | None = (
-        None
-    )
+    # Not `TYPE_PATTERN`: a pattern has one wording in errors, and that one's is of a type.
+    cursor: Annotated[str, validation.text("[a-z0-9_.-]{1,128}", pagination.CURSOR_RULE)] | None = None
 
 
 class Violation(msgspec.Struct):

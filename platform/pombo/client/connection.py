@@ -34,6 +34,8 @@ class _Refusal(msgspec.Struct):
 
 def segment(text: str) -> str:
     """Text as one segment of a path."""
+    if not isinstance(text, str):
+        raise TypeError(f"an id or a name must be a str, not {type(text).__name__}")
     return quote(text, safe="", errors="backslashreplace").replace(".", "%2E")
 
 

@@ -35,7 +35,10 @@ _SELECT = """
 
 _Secret = Annotated[
     str,
-    validation.text(validation.PRINTABLE + "{1,1024}", "1 to 1,024 characters, without control characters"),
+    validation.text(
+        validation.PRINTABLE + "{1,1024}",
+        "1 to 1,024 characters, without a line break or other control character",
+    ),
 ]
 _TypePrefix = Annotated[
     str, validation.text(TYPE_PATTERN, "words of a-z, 0-9, _ and - joined by single dots", max_length=64)
@@ -151,6 +154,8 @@ def _check_signing(kind: str, configured: Verifier | None, secret: str | None) -
 def _doubts(kind: str, secret: str) -> list[InputWarning]:
     if secret != secret.strip():
         return [InputWarning("suspicious_secret", "the secret starts or ends with a space, which counts")]
+    if secret.startswith("\ufeff"):
+        return [InputWarning("suspicious_secret", "the secret starts with a byte-order mark, which counts")]
     if kind == "stripe" and not secret.startswith("whsec_"):
         message = "Stripe signs with the endpoint's signing secret, which starts with whsec_, and not with an API key"
         return [InputWarning("suspicious_secret", message)]

@@ -1,5 +1,6 @@
 """The catalogue of types."""
 
+import codecs
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import Any, Literal
 
@@ -8,6 +9,15 @@ from pombo.client.calls.base import Calls, given
 from pombo.client.connection import query_string, segment
 from pombo.client.records import EventType
 from pombo.errors import PomboError
+
+
+def _json(name: str, value: object) -> bytes:
+    try:
+        return jsontext.text_of(value.removeprefix(codecs.BOM_UTF8) if isinstance(value, bytes) else value)
+    except UnicodeDecodeError:
+        raise PomboError("invalid_body", f"{name} is not JSON in UTF-8") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise PomboError("invalid_body", f"{name} is not JSON: {error}") from None
 
 
 class CatalogCalls(Calls):
@@ -31,11 +41,9 @@ class CatalogCalls(Calls):
         fields = given(
             description=description, schema=schema, deprecated=deprecated, validation=validation, force=force
         )
-        try:
-            members = {name: jsontext.text_of(value) for name, value in fields.items()}
-            members["examples"] = b"[%b]" % b",".join(map(jsontext.text_of, examples))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise PomboError("invalid_body", f"the schema or an example is not JSON: {error}") from None
+        members = {name: _json(f"the {name}", value) for name, value in fields.items()}
+        texts = [_json(f"example {number}", each) for number, each in enumerate(examples, 1)]
+        members["examples"] = b"[%b]" % b",".join(texts)
         return EventType.parse(await self._call("PUT", f"/types/{segment(type)}", jsontext.join(members)))
 
     def types(self, *, declared: bool | None = None) -> AsyncGenerator[EventType, None]:

@@ -11,6 +11,12 @@ from pombo.client.connection import segment
 from pombo.client.records import Source
 
 
+def _check_secret(secret: object) -> None:
+    """`bytes` would be sent as their base64, which is a valid secret and the wrong one."""
+    if not isinstance(secret, str | None):
+        raise TypeError(f"secret must be a str, not {type(secret).__name__}")
+
+
 class SourceCalls(Calls):
     async def create_source(
         self,
@@ -26,6 +32,7 @@ class SourceCalls(Calls):
 
         Every kind but `kafka` needs `secret`, and `hmac` needs `verifier`.
         """
+        _check_secret(secret)
         body = given(
             name=name, kind=kind, secret=secret, type_prefix=type_prefix, customer=customer, verifier=verifier
         )
@@ -42,6 +49,7 @@ class SourceCalls(Calls):
 
     async def update_source(self, name: str, patch: Mapping[str, Any]) -> Source:
         """Change `secret`, `type_prefix`, `customer` or `verifier`. An old secret stays valid for `overlap_seconds`."""
+        _check_secret(patch.get("secret"))
         # Only two secrets are kept, so a repeat could push out the one that the sender still uses.
         answer = await self._call(
             "PATCH", f"/sources/{segment(name)}", patch, repeatable="secret" not in patch
