@@ -14,22 +14,25 @@ from pombo.errors import PomboError, SetupError
 from pombo_cli.bench.target import Pombo
 from pombo_cli.output import json_option, print_json, print_table
 from tests.bench import (
+    catalog,
     costs,
     customers,
     growth,
     isolation,
     jetstream,
     kafka,
+    kafka_in,
     outages,
     outpost,
     peers,
     relay,
     rig,
     search,
+    sources,
 )
 from tests.support.up import Up
 
-_MODULES = isolation, costs, outages, search, customers, relay
+_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, catalog
 _SCENARIOS = {
     each.__name__: each for each in (growth.keys, *(each for module in _MODULES for each in module.SCENARIOS))
 }
@@ -86,7 +89,8 @@ async def _measure(names, rounds, scale, **peer_options):
 @json_option
 def main(names, scenarios, as_json, **options):
     """Measure `pombo up` beside its peers, with 256-byte events. Then run each scenario on a Pombo of its own: keys, a
-    quiet workspace beside heavy ones, what size, age and waiting cost, outages, searches, customers and each way in. A scenario prints one line of JSON.
+    quiet workspace beside heavy ones, what size, age and waiting cost, outages, searches, customers, each way in, and
+    types. A scenario prints one line of JSON.
     """
     if bool(options["outpost_url"]) != bool(options["outpost_key"]):
         raise click.UsageError("give both --outpost-url and --outpost-key")
