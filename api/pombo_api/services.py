@@ -42,7 +42,7 @@ class Services:
         self.cipher = Cipher(settings)
         self.destinations = Destinations(settings)
         self.catalog = Catalog(db)
-        self.publisher = Publisher(db, producer)
+        self.publisher = Publisher(db, producer, self.catalog)
         self.source_relay = directory.Relay(settings, db, producer)
         self.activity = ActivityLog(db)
         self.keys = KeyCache(db)

@@ -5,13 +5,17 @@ from collections.abc import Callable
 
 import msgspec
 
+from pombo.catalog.cache import Catalog
+from pombo.catalog.checking import Finding
 from pombo.errors import PomboError
 from pombo.kafka.producer import Producer
 from pombo.model import ids
 from pombo.model.events import Event
+from pombo.model.validation import InputWarning
 from pombo.postgres.pool import Database
 from pombo.publish import idempotency
 from pombo.publish.batcher import Batcher
+from pombo.publish.screening import screen_call
 from pombo.publish.validation import parse_request, validate
 
 DEADLINE_SECONDS = 4  # the promise is 5, also on a busy machine
@@ -21,6 +25,7 @@ class Accepted(msgspec.Struct, gc=False):
     index: int
     event_id: str
     duplicate: bool
+    warnings: list[InputWarning] | msgspec.UnsetType = msgspec.UNSET
 
 
 class Rejected(msgspec.Struct):
@@ -50,6 +55,23 @@ def _validate_all(body: bytes, source: str) -> tuple[list[Event], PublishResult]
     return events, result
 
 
+def _apply_findings(findings: dict[int, Finding], events: list[Event], result: PublishResult) -> list[Event]:
+    """Enters them in the answer, and returns the events that are not rejected."""
+    entries = list(zip(result.accepted, events, strict=True))
+    result.accepted, kept = [], []
+    for position, (answer, event) in enumerate(entries):
+        finding = findings.get(position)
+        if finding and finding.rejects:
+            result.rejected.append(Rejected(answer.index, finding.code, finding.message))
+            continue
+        if finding:
+            answer.warnings = [InputWarning(finding.code, finding.message)]
+        result.accepted.append(answer)
+        kept.append(event)
+    result.rejected.sort(key=lambda each: each.index)
+    return kept
+
+
 def _mark_duplicates(answers: list[Accepted], events: list[Event]) -> None:
     for answer, event in zip(answers, events, strict=True):
         if not answer.event_id.endswith(event.id):
@@ -57,14 +79,16 @@ def _mark_duplicates(answers: list[Accepted], events: list[Event]) -> None:
 
 
 class Publisher:
-    def __init__(self, db: Database, producer: Producer) -> None:
+    def __init__(self, db: Database, producer: Producer, catalog: Catalog) -> None:
+        self._db = db
+        self._catalog = catalog
         self._keys = idempotency.Keys(db)
         self._batcher = Batcher(producer)
 
     async def publish(
         self, workspace: str, source: str, body: bytes, spend: Callable[[int], None] | None = None
     ) -> PublishResult:
-        """Validate the events, claim their idempotency keys, and wait until Kafka holds them.
+        """Validate the events, hold them to their types, claim their idempotency keys, and wait until Kafka holds them.
 
         `spend` is told how many are valid before any is claimed, and may raise to refuse the call.
         Raises `invalid_body`, or `UnavailableError`, after which the outcome is unknown.
@@ -73,6 +97,8 @@ class Publisher:
         events, result = _validate_all(body, source)
         if spend and events:
             spend(len(events))
+        if findings := await screen_call(self._catalog, self._db, workspace, events, deadline):
+            events = _apply_findings(findings, events, result)
         unwritten = events
         if any(event.idempotency_key for event in events):
             unwritten = await self._keys.claim(workspace, events, deadline)
