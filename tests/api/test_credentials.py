@@ -46,7 +46,15 @@ NEEDS = {
         "DELETE /v1/admin/keys/{id}",
     },
     "event.publish": {"POST /events"},
-    "event.read": {"GET /events", "GET /events/{event_id}", "GET /subscriptions/{subscription_id}/attempts"},
+    "event.read": {
+        "GET /events",
+        "GET /events/{event_id}",
+        "GET /subscriptions/{subscription_id}/attempts",
+        "GET /types",
+        "GET /types/{type}",
+        "GET /catalog",
+    },
+    "type.write": {"PUT /types/{type}", "DELETE /types/{type}"},
     "subscription.read": {"GET /subscriptions", "GET /subscriptions/{subscription_id}", "GET /customers"},
     "subscription.write": {
         "POST /subscriptions",
@@ -217,6 +225,7 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
     expect(
         await owner.http.post("/sources", json={"name": identity, "kind": "github", "secret": "s" * 32}), 201
     )
+    expect(await owner.http.put(f"/types/{identity}", json={}), 200)
     event_id = await owner.publish()
     await asyncio.gather(owner.receive(inbox), owner.receive(doomed))
     expect(await owner.http.post(owner.path(doomed) + "/nack", json={"ids": [event_id]}), 200)
@@ -230,6 +239,7 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
             "/customers",
             "/settings",
             "/sources",
+            "/types",
         )
         listed = expect(await owner.http.get("/subscriptions"), 200)["subscriptions"]
         steady = [{**each, "oldest_pending_age_seconds": 0} for each in listed]
@@ -243,8 +253,10 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         "identity": identity,
         "customer": customer,
         "name": identity,
+        "type": identity,
     }
     bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release", "resend", "discard")}
+    bodies["{type}"] = {"description": "taken"}
     bodies["settings"] = {"notices": True}
     bodies["rewind"] = {"since": "2020-01-01T00:00:00Z"}
     for route in routes:
@@ -254,7 +266,10 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         assert named <= set(names), f"give the owner something for {route.name}"
         body = bodies.get(route.path.rpartition("/")[2])
         response = await route.call(http, tenant.key, json=body, workspace=tenant.workspace, **names)
-        if named - {"customer"}:  # any id names a customer, of the caller's own workspace
+        if route.name == "PUT /types/{type}":  # it declares one of the caller's own
+            expect(response, 200)
+            expect(await tenant.http.delete(f"/types/{identity}"), 204)
+        elif named - {"customer"}:  # any id names a customer, of the caller's own workspace
             status, code = error_of(response)
             assert status == 404 or (route.method, code) == ("PUT", "channel_taken"), route.name
         else:

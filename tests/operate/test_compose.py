@@ -18,7 +18,7 @@ from tests.support.manual import ROOT
 from tests.support.pairing import pair
 from tests.support.sources import SECRET, Source, github_headers
 from tests.support.stack import POMBO, clean_env, eventually, run
-from tests.support.tenant import Tenant
+from tests.support.tenant import Tenant, expect
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ async def shop(project):
     await project.up()
     env = clean_env(**project.env("api"))
     await run(*POMBO, "workspace", "create", "shop", env=env, cwd=project.folder)
-    permissions = ("event.publish", "subscription.write", "dead.read", "channel.write")
+    permissions = ("event.publish", "subscription.write", "dead.read", "channel.write", "source.write")
     options = [f"--permission={each}" for each in permissions]
     made = await run(*POMBO, "key", "create", "--workspace=shop", *options, env=env, cwd=project.folder)
     assert made.returncode == 0, made.stderr
@@ -122,7 +122,8 @@ async def test_events_flow_and_prometheus_sees_every_process(project, shop, rece
         "pairing.paired",
     }
     made = await shop.http.post("/sources", json={"name": "code", "kind": "github", "secret": SECRET})
-    assert made.json()["url"].startswith("http://127.0.0.1:3002/sources/") and "warnings" not in made.json()
+    assert expect(made, 201)["url"].startswith("http://127.0.0.1:3002/sources/")
+    assert "warnings" not in made.json()
     source = Source(shop, made.json(), f"http://{project.published('gateway', 3002)}")
 
     async def is_accepted():

@@ -59,11 +59,8 @@ async def carry_an_event(deployment, receiver):
     assert published in receiver.event_ids
 
     async def no_stage_lags():
-        return list((await scrape(deployment.url)).by("pombo_stage_lag_seconds", "stage").values()) == [
-            0,
-            0,
-            0,
-        ]
+        lags = (await scrape(deployment.url)).by("pombo_stage_lag_seconds", "stage")
+        return lags == dict.fromkeys(("store", "deliver", "providers", "sources"), 0)
 
     await eventually(no_stage_lags)
     # Upkeep needs the right to do this too, but only days later.
@@ -202,7 +199,7 @@ async def test_metrics_go_on_without_the_part_whose_server_is_away(secured, new_
     async def shows(kafka, postgres):
         metrics = await scrape(deployment.url)
         assert metrics.by("pombo_dependency_up", "dependency") == {"kafka": kafka, "postgres": postgres}
-        assert len(metrics.by("pombo_stage_lag_seconds", "stage")) == 3 * kafka
+        assert len(metrics.by("pombo_stage_lag_seconds", "stage")) == 4 * kafka
         assert len(metrics.by("pombo_depth", "subscription")) == postgres
         return metrics.by("pombo_http_request_duration_seconds_count", "route")
 

@@ -43,7 +43,7 @@ async def test_unknown_fields_stop_nothing_and_outlive_a_patch(tenant, pool, rec
     newer = {
         "types": ["*"],
         "owner": "ana",
-        "delivery": delivery | {"breaker": {}, "retry": {"curve": [1, 2]}},
+        "delivery": delivery | {"jitter": {}, "retry": {"curve": [1, 2]}},
     }
     await store_as(pool, subscription, newer)
 
@@ -86,7 +86,7 @@ async def test_a_mode_of_a_newer_release_is_queued_and_listed_and_stops_nobody(t
 async def test_unknown_extensions_outlive_a_patch_and_stay_out_of_the_spec(tenant, pool, receiver):
     hook = await tenant.subscribe(url=receiver.url, batch={})
     id, spec = hook["subscription_id"], await stored_text(pool, hook)
-    unknown = {"owner": "ana", "delivery": {"breaker": {}, "retry": {"curve": [1, 2]}}}
+    unknown = {"owner": "ana", "delivery": {"jitter": {}, "retry": {"curve": [1, 2]}}}
     newer = unknown | {"delivery": unknown["delivery"] | {"batch": {"codec": "zstd"}}}
     await pool.execute(
         "UPDATE pombo.subscription_extensions SET fields = $2 WHERE subscription = $1", id, json.dumps(newer)
