@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from tests.support import npm
 from tests.support.pages import ONE_ATTEMPT, button, open_console, visit
 from tests.support.receiver import Reply
+from tests.support.sources import Source
 
 LONG_NAME = "Invoices-of-the-accounting-department-in-the-southern-region"
 VIOLATIONS = """async rules => {
@@ -36,6 +37,9 @@ async def troubled(tenant, new_receiver):
         "customer": "acme",
         "data": {"note": "word" * 50, "paid": True},
     }
+    schema = {"required": ["total"], "properties": {LONG_NAME: {"type": "string", "description": LONG_NAME}}}
+    declaration = {"description": LONG_NAME, "schema": schema, "examples": [{"total": 1}, {"total": 2}]}
+    await tenant.http.put(f"/types/{event['type']}", json={**declaration, "deprecated": True})
     events = await tenant.publish_all([event] * 3)
     await tenant.stats_reach(dlq_inflow=3)
     return made["subscription_id"], events[0]
@@ -58,8 +62,10 @@ async def check_views(page, axe, landmarks):
         await check(page)
 
 
-async def test_the_console(page, tenant, axe, troubled):
+async def test_the_console(page, pombo, tenant, axe, troubled):
     subscription, event = troubled
+    source = await Source.create(pombo, tenant, "hmac", name=LONG_NAME.lower(), verifier={"header": "X-Sig"})
+    await source.post(b"{}", {"X-Sig": "00"})
     await open_console(page, tenant)
     landmarks = {
         "/": "published/s",
@@ -68,7 +74,13 @@ async def test_the_console(page, tenant, axe, troubled):
         "/dead": LONG_NAME,
         "/customers": "acme",
         "/customers/acme": LONG_NAME,
-        "/subscriptions/new": "All events",
+        "/subscriptions/new": "Deprecated",
+        "/types": LONG_NAME,
+        "/types/order.payment.captured": "did not fit",
+        "/types/order.payment.captured/edit": "Example 2",
+        "/sources": "Wrong secret",
+        source.path: "Change the secret",
+        f"{source.path}/edit": "Signed text",
         "/channels": "No channels",
         "/activity/usage": "UTC day",
         "/settings": "Colour",
@@ -89,6 +101,8 @@ async def test_the_portal(page, tenant, axe, troubled):
         f"/endpoints/{subscription}/edit": "All events",
         "/events": "order.payment.captured",
         "/failed": LONG_NAME,
+        "/types": LONG_NAME,
+        "/types/order.payment.captured": "Fields of its data",
         "/guide": "After an outage",
         "token=act_unknown": "expired",
     }

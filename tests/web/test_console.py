@@ -6,7 +6,7 @@ import re
 from playwright.async_api import expect
 
 from pombo.accounts import keys
-from tests.support.pages import button, field, heading, link, new_key, open_console, rows, toast, visit
+from tests.support.pages import Gate, button, field, heading, link, new_key, open_console, rows, toast, visit
 
 
 async def submit_key(page, workspace, key):
@@ -120,10 +120,11 @@ async def test_settings_are_changed_without_undoing_anothers_change(page, tenant
     await field(page, "Colour").fill("#0f766e")
     await field(page, "Origins that may frame it").fill("https://a.example\nhttps://b.example")
     await page.get_by_role("checkbox").check()
+    await field(page, "Events of undeclared types").select_option("reject")
     await button(page, "Save").click()
     await expect(toast(page)).to_contain_text("Saved")
     settings = (await tenant.http.get("/settings")).json()
-    assert settings["notices"] is True
+    assert (settings["notices"], settings["unknown_types"]) == (True, "reject")
     assert settings["portal"] == {
         "name": "Set elsewhere",
         "color": "#0f766e",
@@ -171,11 +172,14 @@ async def test_channels_are_kept_and_their_calls_show_in_activity(page, tenant):
     await button(dialog, "Save").click()
     await expect(rows(page)).to_have_text([re.compile(f"{identity}.*agent-1")])
     await button(page, "Release").click()
+    (await Gate.before(page, "DELETE", "**/channels/**")).lose()
+    await button(dialog, "Release").click()
+    await expect(dialog.get_by_role("alert")).to_contain_text("No answer came")
     await button(dialog, "Release").click()
     await expect(toast(page)).to_contain_text("Released")
     assert (await tenant.http.get("/channels")).json()["channels"] == []
 
     await link(page, "Activity").click()
-    await expect(rows(page).filter(has_text="DELETE /channels")).to_contain_text("204")
+    await expect(rows(page).filter(has_text="DELETE /channels").last).to_contain_text("204")
     await visit(page, "/nowhere")
     await expect(heading(page)).to_have_text("Page not found")

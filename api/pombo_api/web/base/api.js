@@ -16,8 +16,8 @@ export function queryString(fields = {}) {
 export const newIdempotencyKey = () =>
   Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
 
-/** `body` is an object or JSON text. Events' data in the answer is JSON text. Throws `Problem`. */
-export async function request(credential, method, url, { body, headers, timeoutSeconds } = {}) {
+/** `body` is an object or JSON text. Events' data in the answer is JSON text, and with `asText` all of it is. Throws `Problem`. */
+export async function request(credential, method, url, { body, headers, timeoutSeconds, asText = false } = {}) {
   const isWrite = method !== "GET";
   timeoutSeconds ??= isWrite ? WRITE_TIMEOUT_SECONDS : READ_TIMEOUT_SECONDS;
   let response, answer;
@@ -30,7 +30,8 @@ export async function request(credential, method, url, { body, headers, timeoutS
       signal: AbortSignal.timeout(timeoutSeconds * 1000),
     });
     const text = await response.text();
-    answer = response.headers.get("content-type")?.startsWith("application/json") && text ? parse(text) : null;
+    const isJson = response.headers.get("content-type")?.startsWith("application/json") && text;
+    answer = !isJson ? null : asText && response.ok ? text : parse(text);
   } catch {
     throw silence(isWrite);
   }

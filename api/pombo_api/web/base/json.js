@@ -1,14 +1,15 @@
-// Keeps an event's data as the publisher's text: JSON.parse would round its numbers and reorder its keys.
+// Keeps an event's data, and a type's schema and examples, as their author's text:
+// JSON.parse would round their numbers and reorder their keys.
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]:,]|[^\s"{}[\]:,]+/g;
-const DATA_KEYS = ['"data"', '"payload"'];
+const DATA_KEYS = ['"data"', '"payload"', '"schema"', '"examples"'];
 const NESTING = new Map([["{", 1], ["[", 1], ["}", -1], ["]", -1]]);
 const ESCAPE = /\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\./g;
 // These stay escaped: they are invisible, change the direction of the text, or would end the string.
 const UNREADABLE = /[\p{C}\p{Zl}\p{Zp}"\\]/u;
 const MAX_INDENT = 40;
 
-/** JSON.parse, except that each outermost `data` or `payload` becomes a string of its exact JSON text. */
+/** JSON.parse, except that each outermost `data`, `payload`, `schema` or `examples` becomes a string of its exact JSON text. */
 export function parse(text) {
   const tokens = [...text.matchAll(TOKEN)];
   let [kept, keptUntil] = ["", 0];
@@ -24,8 +25,24 @@ export function parse(text) {
   return JSON.parse(kept + text.slice(keptUntil));
 }
 
-/** The JSON of `fields`, which must not be empty, and of `data`, which is JSON text already. */
-export const withData = (fields, data) => `${JSON.stringify(fields).slice(0, -1)},"data":${data}}`;
+/** Valid JSON text without the whitespace between its tokens. */
+export const compact = (text) => text.match(TOKEN).join("");
+
+/** The JSON of `fields`, which must not be empty, and of `data`, which is JSON text already. It loses its indentation. */
+export const withData = (fields, data) =>
+  `${JSON.stringify(fields).slice(0, -1)},"data":${data.includes("\n") ? compact(data) : data}}`;
+
+/** The JSON text of each element of an array. */
+export function elements(text) {
+  const found = [""];
+  let depth = 0;
+  for (const token of text.match(TOKEN).slice(1, -1)) {
+    depth += NESTING.get(token) ?? 0;
+    if (token === "," && depth === 0) found.push("");
+    else found[found.length - 1] += token;
+  }
+  return found.filter(Boolean);
+}
 
 export function isJson(text) {
   try {
@@ -68,3 +85,5 @@ export function indent(text) {
   });
   return pieces;
 }
+
+export const indented = (text) => indent(text).map((piece) => piece.text).join("");

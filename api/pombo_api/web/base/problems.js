@@ -77,3 +77,8 @@ export function silence(isWrite) {
 }
 
 export const lacksPermission = (problem) => problem?.status === 403 && problem.message.includes("lacks the permission");
+
+/** For `catch`. A DELETE finds nothing when an earlier try, whose answer was lost, has done it. */
+export function unlessGone(problem) {
+  if (problem.status !== 404) throw problem;
+}

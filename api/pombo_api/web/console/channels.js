@@ -2,7 +2,7 @@
 
 import { useRead } from "../base/load.js";
 import { html } from "../base/preact.js";
-import { Problem } from "../base/problems.js";
+import { Problem, unlessGone } from "../base/problems.js";
 import { useSession } from "../base/session.js";
 import { DialogButton, FormDialog } from "../controls/dialog.js";
 import { Field, useForm } from "../controls/form.js";
@@ -35,7 +35,7 @@ function ChannelDialog({ channel }) {
 
 function ReleaseDialog({ channel }) {
   const { write } = useSession();
-  const submit = () => write("DELETE", pathOf(channel)).then(() => `Released ${channel.identity}.`);
+  const submit = () => write("DELETE", pathOf(channel)).catch(unlessGone).then(() => `Released ${channel.identity}.`);
   return html`
     <${FormDialog} title="Release this channel?" submit=${submit} action="Release" danger>
       <p>Events from <strong><bdi>${channel.identity}</bdi></strong> are dropped from now on.</p>

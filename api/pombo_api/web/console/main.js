@@ -16,6 +16,7 @@ const WORDS = {
   replay: "Replay",
   rewind: "Rewind",
   states: {},
+  isOwnType: (pattern) => pattern.startsWith("pombo."), // notices need no declaration
   listOf: ({ customer }) => (customer ? `/customers/${customer}` : "/subscriptions"),
   listName: ({ customer }) => customer || "Subscriptions",
 };

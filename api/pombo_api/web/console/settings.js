@@ -10,8 +10,11 @@ import { Card, Page } from "../controls/page.js";
 import { Loaded } from "../controls/states.js";
 import { toast } from "../controls/toasts.js";
 
-const valuesOf = ({ notices, portal }) => ({
+const UNKNOWN_TYPES = { accept: "Accept them, unchecked", reject: "Reject them" };
+
+const valuesOf = ({ notices, unknown_types, portal }) => ({
   notices,
+  unknown_types,
   "portal.name": portal.name ?? "",
   "portal.color": portal.color ?? "",
   "portal.frame_origins": portal.frame_origins.join("\n"),
@@ -19,6 +22,7 @@ const valuesOf = ({ notices, portal }) => ({
 
 const settingsOf = (values) => ({
   notices: values.notices,
+  unknown_types: values.unknown_types,
   portal: {
     name: values["portal.name"].trim() || null,
     color: values["portal.color"].trim() || null,
@@ -42,6 +46,10 @@ function SettingsForm({ settings }) {
       <${Card} title="Notices" padded>
         <${Field} name="notices" type="checkbox" label="Publish an event when a subscription is in trouble"
           hint=${html`Subscribe to <code>pombo.*</code> to learn that one is failing, has recovered, was paused, or has new dead letters.`} />
+      <//>
+      <${Card} title="Types" padded>
+        <${Field} name="unknown_types" label="Events of undeclared types" options=${UNKNOWN_TYPES}
+          hint=${html`Rejecting them catches a misspelt type, so first declare <a href="#/types?declared=false">those that you publish</a>. Events of webhook sources, providers and SQL are stored all the same.`} />
       <//>
       <${Card} title="Portal" about="The page on which your customers manage their endpoints." padded>
         <${Field} name="portal.name" label="Name" optional placeholder="Your company" />

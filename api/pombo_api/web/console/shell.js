@@ -16,8 +16,12 @@ import { Events } from "./events/events.js";
 import { Overview } from "./overview/overview.js";
 import { Sampler } from "./overview/samples.js";
 import { Settings } from "./settings.js";
+import { EditSource, NewSource } from "./sources/form.js";
+import { Source, Sources } from "./sources/sources.js";
 import { Edit, New } from "./subscriptions/form.js";
 import { Subscription, Subscriptions } from "./subscriptions/subscriptions.js";
+import { EditType, NewType } from "./types/form.js";
+import { Type, Types } from "./types/types.js";
 
 const ROUTES = {
   "/": Overview,
@@ -30,6 +34,14 @@ const ROUTES = {
   "/dead": AllDeadLetters,
   "/customers": Customers,
   "/customers/:customer": Customer,
+  "/types": Types,
+  "/types/~new": NewType, // a type or a source may be named new
+  "/types/:name": Type,
+  "/types/:name/edit": EditType,
+  "/sources": Sources,
+  "/sources/~new": NewSource,
+  "/sources/:name": Source,
+  "/sources/:name/edit": EditSource,
   "/channels": Channels,
   "/activity(?:/:tab)?": Activity,
   "/settings": Settings,
@@ -41,6 +53,8 @@ const SECTIONS = [
   { path: "/subscriptions", label: "Subscriptions", icon: "send" },
   { path: "/dead", label: "Dead letters", icon: "inbox" },
   { path: "/customers", label: "Customers", icon: "customer" },
+  { path: "/types", label: "Types", icon: "type" },
+  { path: "/sources", label: "Sources", icon: "source" },
   { path: "/channels", label: "Channels", icon: "channel" },
   { path: "/activity", label: "Activity", icon: "activity" },
   { path: "/settings", label: "Settings", icon: "settings" },

@@ -11,6 +11,7 @@ const PATHS = {
   close: "m5 5 10 10M15 5 5 15",
   copy: "M7.5 7.5h9v9h-9zM12.5 7.5v-4h-9v9h4",
   customer: "M10 3.5a3 3 0 1 0 0 6 3 3 0 0 0 0-6M4 16.5c.5-3 3-4.3 6-4.3s5.5 1.3 6 4.3",
+  download: "M10 3.5v9m-3.5-3.5 3.5 3.5L13.5 9M4 16.5h12",
   event: "M11 2.5 4.5 11H9.5L9 17.5 15.5 9h-5z",
   exit: "M8 3.5H4v13h4M8.5 10H17m-3-3 3 3-3 3",
   inbox: "M3 11l2-7h10l2 7v5H3zM3 11h4l1 2h4l1-2h4",
@@ -21,6 +22,8 @@ const PATHS = {
   search: "M9 3.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11M13 13l4 4",
   send: "M17 3 3 8.5l6 2.5 2.5 6zM9 11l8-8",
   settings: "M3 6h7m4 0h3M3 14h3m4 0h7M12 4a2 2 0 1 0 0 4 2 2 0 0 0 0-4M8 12a2 2 0 1 0 0 4 2 2 0 0 0 0-4",
+  source: "M12 3.5h4v13h-4M3 10h9M9 7l3 3-3 3",
+  type: "M3.5 3.5h6l7 7-6 6-7-7zM7 7v.1",
 };
 
 export const Icon = ({ name }) => html`

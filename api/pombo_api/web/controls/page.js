@@ -51,7 +51,10 @@ export function Links({ label, links, kind = "tabs" }) {
   const current = holding.sort((a, b) => b.path.length - a.path.length)[0];
   useEffect(() => {
     const [row, item] = [element.current, element.current.querySelector("[aria-current]")];
-    if (item) row.scrollLeft = item.offsetLeft - (row.clientWidth - item.clientWidth) / 2;
+    if (!item) return undefined;
+    const observer = new ResizeObserver(() => (row.scrollLeft = item.offsetLeft - (row.clientWidth - item.clientWidth) / 2));
+    observer.observe(row);
+    return () => observer.disconnect();
   }, [current?.path]);
   return html`
     <nav ref=${element} class=${kind} aria-label=${label}>

@@ -42,7 +42,7 @@ function moveWithArrows(event) {
 
 /**
  * `columns` are `{title, cell, kind}`. `cell(row, gone)` is told if the row has left `rows` and only keeps its place.
- * `kind` is a class: main, lead, rest, share, wide, fit, number, time or buttons. `empty` is shown in place of no rows.
+ * `kind` is a class: main, half, lead, rest, share, wide, fit, number, time or buttons. `empty` is shown in place of no rows.
  */
 export function Table({ label, columns, rows, keyOf, empty }) {
   const [aimed, listeners] = useAim();

@@ -6,6 +6,9 @@ import { createStore, useStore } from "../base/store.js";
 import { CopyButton } from "../controls/buttons.js";
 import { Icon } from "../controls/icon.js";
 
+// Object keys that look like integers are listed in ascending order.
+export const OVERLAPS = { 0: "Stop at once", 3600: "1 hour", 86400: "1 day", 604800: "7 days" };
+
 const secrets = createStore([]);
 
 /** `{what, owner, value, advice}`. It replaces an earlier one with the same `id`, which it has made obsolete. */

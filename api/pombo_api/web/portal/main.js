@@ -16,6 +16,7 @@ import { Edit, Endpoints, New } from "./endpoints.js";
 import { Events, FailedEvents } from "./events.js";
 import { Guide } from "./guide.js";
 import { isFramed, offered, watchForTokens } from "./token.js";
+import { EventType, EventTypes } from "./types.js";
 
 const WRITING_ROUTES = { "/endpoints/new": New, "/endpoints/:id/edit": Edit };
 const ROUTES = {
@@ -24,12 +25,15 @@ const ROUTES = {
   "/events": Events,
   "/events/:id": EventView,
   "/failed": FailedEvents,
+  "/types": EventTypes,
+  "/types/:name": EventType,
   "/guide": Guide,
 };
 const SECTIONS = [
   { path: "/", label: "Endpoints" },
   { path: "/events", label: "Events" },
   { path: "/failed", label: "Failed" },
+  { path: "/types", label: "Event types" },
   { path: "/guide", label: "Guide" },
 ];
 

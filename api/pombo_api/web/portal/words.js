@@ -16,6 +16,7 @@ const BY_CODE = {
   subscription_not_found: "This endpoint does not exist. It may have been deleted.",
   event_not_found: "This event is not among yours, or is too old to be kept.",
   dead_event_not_found: "This event is no longer among the failed ones.",
+  type_not_found: "This event type is not described here.",
   too_many_subscriptions: "You have as many endpoints as you may. Delete one to add another.",
   secret_not_managed: "This endpoint uses a secret that you supplied, so it cannot be rotated here.",
   rate_limited: "That was a lot of requests. Please wait a moment, and try again.",

@@ -4,7 +4,7 @@ import { useLoad, useSettled } from "../../base/load.js";
 import { html } from "../../base/preact.js";
 import { useSession } from "../../base/session.js";
 import { EventTable } from "../../parts/events/list.js";
-import { selects } from "../../parts/subscriptions/types-field.js";
+import { selects } from "../../parts/types/catalogue.js";
 
 const SHOWN_EVENTS = 5;
 

@@ -7,6 +7,7 @@ import { useSession } from "../../base/session.js";
 import { useStore } from "../../base/store.js";
 import { Card, Page } from "../../controls/page.js";
 import { Failure, Loading, Notice } from "../../controls/states.js";
+import { RefusingSources } from "../sources/health.js";
 import { NewSubscriptionLink, SubscriptionList } from "../subscriptions/subscriptions.js";
 import { Plot } from "./plot.js";
 import { samples } from "./samples.js";
@@ -71,4 +72,5 @@ export const Overview = () => html`
     <${Plots} />
     <${Card} title="Subscriptions" actions=${html`<${NewSubscriptionLink} />`}><${SubscriptionList} /><//>
     <${FailingCustomers} />
+    <${RefusingSources} />
   <//>`;

@@ -3,19 +3,19 @@
 import { go } from "../../base/address.js";
 import { duration, localTime } from "../../base/format.js";
 import { isJson, withData } from "../../base/json.js";
-import { html, useState } from "../../base/preact.js";
-import { Problem } from "../../base/problems.js";
+import { html, useLayoutEffect, useMemo, useState } from "../../base/preact.js";
+import { Problem, unlessGone } from "../../base/problems.js";
 import { useSession } from "../../base/session.js";
 import { closeDialog, Dialog, FormDialog } from "../../controls/dialog.js";
 import { Field, Form, useForm } from "../../controls/form.js";
 import { Answer, Outcome } from "../outcomes.js";
 import { pastRange, RangeFields } from "../period.js";
-import { showSecret } from "../secrets.js";
+import { OVERLAPS, showSecret } from "../secrets.js";
+import { selects, useCatalogue } from "../types/catalogue.js";
+import { examplesOf, TypeAndExample } from "../types/examples.js";
 import { apiPath, forgetName, nameOf } from "./names.js";
 
 const HOUR_MS = 3_600_000;
-// Object keys that look like integers are listed in ascending order.
-const OVERLAPS = { 0: "Stop at once", 3600: "1 hour", 86400: "1 day", 604800: "7 days" };
 
 export function showSigningSecret(subscription, value) {
   const advice = "Your server uses it to check each request's signature.";
@@ -30,19 +30,29 @@ export function TestDialog({ subscription }) {
   const { write } = useSession();
   const form = useForm({ type: subscription.types[0].replace(/^\*$/, "webhook.*").replace("*", "test"), data: "" });
   const [result, setResult] = useState();
+  const catalogue = useCatalogue().types;
+  const types = useMemo(() => catalogue.filter(({ type }) => subscription.types.some((each) => selects(each, type))), [catalogue]);
+  const current = types.filter(({ deprecated }) => !deprecated);
+  const first = current.find(({ examples }) => examples !== "[]") ?? current[0] ?? types[0];
+  useLayoutEffect(() => {
+    if (first && form.values === form.initial) form.set({ type: first.type, data: examplesOf(first)[0] ?? "" });
+  }, [first?.type]);
+
   function submit({ type, data }) {
     setResult();
     if (data.trim()) checkData(data);
     const fields = { type: type.trim() };
-    return write("POST", `${apiPath(subscription)}/test`, data.trim() ? withData(fields, data) : fields);
+    // The API sends a type's first example by itself, and asks a further permission for any other data.
+    const isDefault = !data.trim() || types.some((each) => each.type === fields.type && examplesOf(each)[0] === data);
+    return write("POST", `${apiPath(subscription)}/test`, isDefault ? fields : withData(fields, data));
   }
   return html`
     <${Dialog} title="Send a test">
       <${Form} form=${form} submit=${submit} done=${setResult} action="Send"
         extra=${html`<button type="button" onClick=${closeDialog}>Close</button>`}>
         <p>One signed request goes to <code>${subscription.delivery.url}</code> now. It is not kept or retried.</p>
-        <${Field} name="type" label="Event type" code />
-        <${Field} name="data" label="Data" optional code rows="3" placeholder='{"order": 7}' />
+        <${TypeAndExample} form=${form} types=${types} label="Event type" />
+        <${Field} name="data" label="Data" optional code rows="5" placeholder='{"order": 7}' hint="If it is empty, sample data is sent." />
         <div role="status" class="result">
           ${result && html`
             <p><${Outcome} ...${result} /> <span class="muted">after ${duration(result.duration_ms / 1000)}</span></p>
@@ -91,9 +101,7 @@ export function RewindDialog({ subscription }) {
 export function DeleteDialog({ subscription }) {
   const { write, words } = useSession();
   async function submit() {
-    await write("DELETE", apiPath(subscription)).catch((problem) => {
-      if (problem.status !== 404) throw problem; // an earlier try, whose answer was lost, has done it
-    });
+    await write("DELETE", apiPath(subscription)).catch(unlessGone);
     forgetName(subscription.subscription_id);
     return `Deleted ${nameOf(subscription)}.`;
   }

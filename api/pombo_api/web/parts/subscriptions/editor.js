@@ -2,23 +2,16 @@
 
 import { go } from "../../base/address.js";
 import { newIdempotencyKey } from "../../base/api.js";
-import { sentence } from "../../base/format.js";
 import { useRead } from "../../base/load.js";
 import { html, useRef } from "../../base/preact.js";
 import { useSession } from "../../base/session.js";
 import { Field, Form, useForm } from "../../controls/form.js";
 import { Page } from "../../controls/page.js";
 import { Loaded } from "../../controls/states.js";
-import { toast } from "../../controls/toasts.js";
+import { announce } from "../warnings.js";
 import { showSigningSecret } from "./dialogs.js";
 import { forgetName, nameOf, viewPath } from "./names.js";
 import { patchOf, specOf, valuesOf } from "./values.js";
-
-function announce(session, verb, subscription) {
-  const done = `${verb} ${nameOf(subscription)}.`;
-  const warnings = (subscription.warnings ?? []).map((warning) => sentence(session.reword(warning)));
-  toast([done, ...warnings].join(" "), warnings.length ? "warning" : "good");
-}
 
 /** `fields` is a component that gets `form`, and `subscription` if there is one already. */
 export function NewSubscription({ title, action, fields, customer = "" }) {
@@ -30,7 +23,7 @@ export function NewSubscription({ title, action, fields, customer = "" }) {
     if (last.current.body !== body) last.current = { body, key: newIdempotencyKey() };
     const made = await session.write("POST", "/subscriptions", body, { headers: { "idempotency-key": last.current.key } });
     if (made.signing_secret) showSigningSecret(made, made.signing_secret);
-    announce(session, "Created", made);
+    announce(session, `Created ${nameOf(made)}.`, made);
     return made;
   }
   const back = [`#${session.words.listOf({ customer })}`, session.words.listName({ customer })];
@@ -50,7 +43,7 @@ function Changes({ subscription, fields, leave }) {
   async function submit(values) {
     const changed = await session.write("PATCH", `/subscriptions/${id}`, patchOf(form.initial, values));
     forgetName(id);
-    announce(session, "Saved", changed);
+    announce(session, `Saved ${nameOf(changed)}.`, changed);
   }
   return html`
     <${Form} class="editor" form=${form} submit=${submit} action="Save" done=${leave} cancel=${leave}>
