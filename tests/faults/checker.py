@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tests.faults.history import FAILING, NOTICES, RECOVERED, first_arrivals
+from tests.faults.history import FAILING, NOTICES, RECOVERED, answers_to, first_arrivals, records_of
 
 
 class Violation(NamedTuple):
@@ -17,6 +17,9 @@ def check(history):
     rules = (
         _table,
         _keys,
+        _records,
+        _rows_of_the_relay,
+        _counts,
         _reach,
         _phantoms,
         _customers,
@@ -55,6 +58,55 @@ def _keys(history):
         once = each.event_id and each.token in history.sent and history.sent[each.token].once
         if once and first.setdefault(each.token, each.event_id) != each.event_id:
             yield "duplicate", f"the key {each.token} is both {first[each.token]} and {each.event_id}"
+
+
+def _stored_by(history, way):
+    """The rows of the events that came this way, in the order of the sequence."""
+    tokens = {token for token, sent in history.sent.items() if sent.way == way}
+    return sorted((row for row in history.rows if row.token in tokens), key=lambda row: row.seq)
+
+
+def _records(history):
+    """The topic is the truth: it may hold a record whose producer got no answer, or hold one twice."""
+    stored = [row.token for row in _stored_by(history, "kafka")]
+    events = Counter(stored)
+    records = Counter(token for tokens in history.records.values() for token in tokens if token)
+    for token in records - events:
+        yield "lost", f"the record {token} became no event"
+    for token in events - records:
+        kind = "duplicate" if records[token] else "phantom"
+        yield kind, f"{token} is {events[token]} events, and {records[token]} records"
+    for (workspace, partition), tokens in history.records.items():
+        whole = [token for token in tokens if token and events[token] == records[token]]
+        for wanted, got in zip(whole, filter(set(whole).__contains__, stored), strict=False):
+            if wanted != got:
+                yield "reordered", f"{got} is stored before {wanted}, of partition {partition} of {workspace}"
+                break
+
+
+def _rows_of_the_relay(history):
+    """A writer commits one transaction before it begins the next, so all its rows have an order, whatever their keys."""
+    seqs = {row.token: row.seq for row in reversed(_stored_by(history, "relay"))}
+    latest = {}
+    for token in (each.token for each in history.accepted if each.token in seqs):
+        writer = token.rpartition(".")[0]
+        if writer in latest and seqs[token] < seqs[latest[writer]]:
+            yield "reordered", f"the row {token} is stored before {latest[writer]}"
+        latest[writer] = token
+
+
+def _counts(history):
+    """A request that got no answer may have been counted too, so a signed source's duplicates have only a floor."""
+    stored = {way: Counter(row.workspace for row in _stored_by(history, way)) for way in ("source", "kafka")}
+    for (workspace, way), counts in history.counts.items():
+        wanted = {"accepted": stored[way][workspace]}
+        if way == "kafka":
+            wanted |= {"duplicate": 0, "refused": records_of(history, workspace).count(None)}
+        elif counts["accepted"] + counts["duplicate"] < (answered := answers_to(history, workspace, way)):
+            yield "counts", f"the way {way} of {workspace} answered {answered} requests, and counts {counts}"
+        for name, figure in wanted.items():
+            if counts[name] != figure:
+                yield "counts", f"{name} of the way {way} of {workspace} is {counts[name]}, not {figure}"
 
 
 def _reach(history):
@@ -125,10 +177,10 @@ def _notices(history):
 
 
 def _order(history):
-    """A key has one producer, which waits for each 202, so `accepted` is in the key's order."""
-    places = {}
-    for place, accepted in enumerate(history.accepted):
-        places.setdefault(accepted.event_id, (place, history.sent[accepted.token].ordering_key))
+    """A key has one producer, which waits for each answer, so `accepted` is in the key's order."""
+    places, ids = {}, {row.token: row.event_id for row in sorted(history.rows, reverse=True)}
+    for place, (token, event_id, _) in enumerate(history.accepted):
+        places.setdefault(event_id or ids.get(token), (place, history.sent[token].ordering_key))
     for consumer, arrivals in history.arrivals.items():
         latest = {}
         for event_id in first_arrivals(arrivals) if consumer.ordered else ():

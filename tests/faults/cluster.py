@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from urllib.parse import urlsplit
 
 import asyncpg
 from aiokafka.admin import AIOKafkaAdminClient
@@ -10,6 +11,7 @@ from pombo.migrate import migrate
 from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.postgres import Postgres
 from tests.faults.proxy import Proxy
+from tests.support.outbox import AppDatabase
 from tests.support.stack import Deployment, Servers, eventually
 
 PARTITIONS = 4
@@ -73,6 +75,14 @@ class Cluster:
             return [await connection.fetch(statement) for statement in statements][-1]
         finally:
             await connection.close()
+
+    @contextlib.asynccontextmanager
+    async def app_database(self):
+        """A user's own. It is on Pombo's server, and so crashes with it, but is not behind the proxy."""
+        await self.sql("CREATE DATABASE app")
+        url = urlsplit(self.postgres.url)._replace(path="/app").geturl()
+        async with asyncpg.create_pool(url, min_size=0) as pool:
+            yield AppDatabase("app", url, pool)
 
     @contextlib.asynccontextmanager
     async def _admin(self):

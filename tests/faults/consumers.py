@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 
 from tests.faults.cluster import PARTITIONS
 from tests.faults.history import NOTICES, Arrival
-from tests.faults.producers import PROVIDER_TYPE
+from tests.faults.producers import PROVIDER_TYPE, SOURCE_TYPE
 from tests.support.receiver import Reply
 
 # Leases, of 6 s and 5 s, are shorter than a freeze.
@@ -41,7 +41,7 @@ SUBSCRIPTIONS = {
     "webhook": (("pushed", "both"), {**_WEBHOOK, "retry": _RETRY}),
     "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True, "batch": {}}),
     DOOMED: (("doomed",), {**_WEBHOOK, "retry": {**_RETRY, "max_attempts": 2}}),
-    "pull": (("pulled", "both", PROVIDER_TYPE), _PULL),
+    "pull": (("pulled", "both", PROVIDER_TYPE, SOURCE_TYPE), _PULL),
     "ordered pull": (("line.pulled",), {**_PULL, "ordered": True}),
     NOTIFIED: (NOTICES, {**_PULL, "ordered": True}),
     **WITH_OUTAGES,

@@ -49,8 +49,11 @@ def summarize(history, violations):
         delivered[consumer.name] += len(arrivals)
     refusals = [call.ended - call.began for call in _calls_without(history, "kafka") if call.status == 503]
     unkeyed = [call for call in _calls_without(history, "postgres") if call.producer == "unkeyed"]
+    accepted = {each.token for each in history.accepted}
     return {
-        "accepted": len({each.token for each in history.accepted}),
+        "accepted": len(accepted),
+        "accepted_by_way": dict(Counter(history.sent[token].way for token in accepted)),
+        "refused_records": sum(tokens.count(None) for tokens in history.records.values()),
         "stored": len(history.rows),
         "faults": len(history.faults),
         "lost": kinds["lost"],

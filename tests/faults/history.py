@@ -11,19 +11,20 @@ NOTICES = (FAILING, RECOVERED, DEAD)
 class Sent(NamedTuple):
     workspace: str
     type: str
-    once: bool  # it had an idempotency key, or a provider's id
+    once: bool  # it had an idempotency key or a sender's id, or was a row for the relay
     ordering_key: str | None = None
     customer: str | None = None
+    way: str = "api"  # or provider, source, kafka or relay
 
 
 class Accepted(NamedTuple):
     token: str
-    event_id: str | None  # the gateway's answer names none
+    event_id: str | None  # only the API's answer names one
     at: float
 
 
 class Call(NamedTuple):
-    producer: str  # keyed, unkeyed or provider
+    producer: str  # keyed, unkeyed, provider or source
     began: float
     ended: float
     status: int | None
@@ -98,6 +99,9 @@ class History:
     aside: set[str] = field(default_factory=set)
     failing: set[Consumer] = field(default_factory=set)  # by the health that the API shows
     stats: dict[str, dict] = field(default_factory=dict)
+    # The tokens on a Kafka source's topic, by workspace and partition. None is a record that must be refused.
+    records: dict[tuple[str, int], list[str | None]] = field(default_factory=dict)
+    counts: dict[tuple[str, str], dict] = field(default_factory=dict)  # of a source, by workspace and way
 
 
 def first_arrivals(arrivals):
@@ -106,3 +110,13 @@ def first_arrivals(arrivals):
     for arrival in arrivals:
         first.setdefault(arrival.event_id, arrival)
     return first
+
+
+def records_of(history, workspace):
+    return [token for (owner, _), tokens in history.records.items() if owner == workspace for token in tokens]
+
+
+def answers_to(history, workspace, way):
+    """How often a sending was answered with success, repeats too."""
+    sendings = (history.sent[each.token] for each in history.accepted)
+    return sum((each.workspace, each.way) == (workspace, way) for each in sendings)

@@ -36,7 +36,7 @@ async def run(cluster, seed, events, faults, names=tuple(schedule.FAULTS), repor
             history.troubles += [role.describe_exit() for role in cluster.all_roles if not role.running]
             if history.troubles:
                 break
-        while len(history.sent) < events and not history.troubles:
+        while len({each.token for each in history.accepted}) < events and not history.troubles:
             history.troubles += [f"nothing new reached {each}" for each in await workload.flowing(60)]
         await asyncio.gather(*(role.start() for role in cluster.all_roles if not role.running))
         await workload.finish()

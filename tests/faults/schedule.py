@@ -16,10 +16,11 @@ from tests.faults.history import Fault
 from tests.support.stack import eventually
 
 _FREEZE_SECONDS = 8  # longer than the workload's leases and a stage's Kafka session
+_RELAY_FREEZE_SECONDS = 10  # longer than its session, so that the other relay takes over
 _OUTAGE_SECONDS = 5  # longer than a call's deadline
 _STALLED_SECONDS = 90
 _SETTLE_SECONDS = 1
-_INTERNAL_TOPICS = (topics.INTAKE, topics.DELIVERIES, topics.RETRIES, *topics.PROVIDER_TOPICS)
+_INTERNAL_TOPICS = (topics.INTAKE, topics.DELIVERIES, topics.RETRIES, *topics.FROM_GATEWAY)
 
 
 class Injection:
@@ -55,6 +56,20 @@ class Injection:
     def _role(self, name):
         return self._random.choice(self._cluster.roles[name])
 
+    async def _victim(self, name):
+        """Of the relays, the one that works: the other has nothing under way."""
+        if name != "relay":
+            return self._role(name)
+
+        async def working():
+            async with httpx.AsyncClient(trust_env=False, verify=False, timeout=30) as http:
+                for relay in self._cluster.roles[name]:
+                    if "\npombo_relay_active 1" in (await http.get(f"{relay.url}/metrics")).text:
+                        return relay
+            return None
+
+        return await eventually(working)
+
     async def _stop(self, role):
         await role.stop()
         if role.returncode:
@@ -70,7 +85,7 @@ class Injection:
             await asyncio.sleep(until - time.monotonic())
 
     async def kill(self, name):
-        role = self._role(name)
+        role = await self._victim(name)
         await role.kill()
         if len(self._cluster.roles[name]) > 1:
             await self._recovery()
@@ -85,11 +100,12 @@ class Injection:
             await role.start()
 
     async def freeze(self, name):
-        await self._freeze(self._role(name))
+        seconds = _RELAY_FREEZE_SECONDS if name == "relay" else _FREEZE_SECONDS
+        await self._freeze(await self._victim(name), seconds)
 
-    async def _freeze(self, child):
+    async def _freeze(self, child, seconds=_FREEZE_SECONDS):
         child.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(_FREEZE_SECONDS)
+        await asyncio.sleep(seconds)
         child.send_signal(signal.SIGCONT)
 
     async def join_and_leave(self):
@@ -147,7 +163,7 @@ class Injection:
         for _ in range(3):
             await asyncio.sleep(self._random.uniform(0, 0.5))
             await self._cluster.sql(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pombo'"
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'pombo%'"
             )
 
     async def refuse_writes(self):
@@ -185,7 +201,12 @@ FAULTS = {
     **{
         f"{action.__name__}-{label}": partial(action, name=name)
         for action in (Injection.kill, Injection.restart, Injection.freeze)
-        for label, name in (("api", "api"), ("gateway", "gateway"), ("processor", "process"))
+        for label, name in (
+            ("api", "api"),
+            ("gateway", "gateway"),
+            ("processor", "process"),
+            ("relay", "relay"),
+        )
     },
     "join-and-leave": Injection.join_and_leave,
     "kill-follower": partial(Injection.kill_broker, leading=False),

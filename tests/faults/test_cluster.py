@@ -14,7 +14,15 @@ from tests.faults.run import run
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
-SHORT_RUN = ("kill-processor", "restart-processor", "kill-leader", "crash-postgres", "freeze-api", "garbage")
+SHORT_RUN = (
+    "kill-processor",
+    "restart-processor",
+    "kill-leader",
+    "crash-postgres",
+    "freeze-api",
+    "kill-relay",
+    "garbage",
+)
 LARGE_CALL = {"events": [{"type": "large", "data": "x" * 16_000}] * 100}  # 1.6 MB
 
 
@@ -48,6 +56,8 @@ async def test_a_short_run_keeps_every_promise(cluster):
     assert violations[:20] == []
     assert figures["faults"] == len(SHORT_RUN)
     assert figures["stored"] >= figures["accepted"] >= 20_000
+    assert figures["accepted_by_way"].keys() == {"api", "provider", "source", "kafka", "relay"}
+    assert figures["refused_records"]
     assert len(figures["delivered"]) == 12 and figures["dead_letters"] and figures["set_aside"]
     assert figures["began_failing"].keys() >= {DOOMED, *WITH_OUTAGES}
 

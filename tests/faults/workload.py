@@ -1,4 +1,4 @@
-"""A workspace on each intake partition, each with three producers and a consumer of every kind."""
+"""A workspace on each intake partition, each with producers and a consumer of every kind."""
 
 import asyncio
 import contextlib
@@ -10,19 +10,26 @@ from random import Random
 from pombo.kafka.partitioner import partition_of
 from tests.faults import consumers, producers
 from tests.faults.cluster import PARTITIONS
-from tests.faults.history import Consumer, Row
-from tests.faults.producers import Caller, Producer
+from tests.faults.history import Consumer, Row, answers_to, records_of
+from tests.faults.producers import Caller
+from tests.support.producers import KafkaSource
 from tests.support.receiver import Receiver
-from tests.support.stack import eventually
+from tests.support.sources import Source
+from tests.support.stack import eventually, read_topic
 from tests.support.tenant import expect
 
-_PROVIDER_PAUSE_SECONDS = 0.5
+_MAX_PAUSE_SECONDS = 0.5  # of the other ways in, whose producers send little at a time
 _DRAIN_SECONDS = 90
 
 
 def _workspace_on(partition):
     names = (f"w{number}" for number in itertools.count())
     return next(name for name in names if partition_of(name.encode(), PARTITIONS) == partition)
+
+
+def _describe(waiting):
+    consumer, way = waiting
+    return f"{consumer} (by {way})"
 
 
 class Workload:
@@ -32,6 +39,8 @@ class Workload:
         self._seed = seed
         self._pause_seconds = producers.BATCH * 2 * PARTITIONS / events_per_second
         self._tenants = []
+        self._sources = {}  # by workspace and way
+        self._ways = set()  # each workspace with each of its ways in
         self._producing = []
         self._consuming = []
         self._stop = asyncio.Event()
@@ -47,6 +56,7 @@ class Workload:
                 for each in self._tenants
             }
             self._consume(consumers.topic(self._cluster.kafka, topic, announced))
+            await self._start_relays(min(self._tenants, key=lambda tenant: tenant.workspace))
             yield self
             for task in (*self._producing, *self._consuming):
                 task.cancel()
@@ -77,15 +87,38 @@ class Workload:
         )
         await opened.wait()
 
-        gateway = producers.gateway_caller(self._cluster.roles["gateway"][0].url)
-        for kind, caller, pause_seconds in (
-            ("keyed", self._caller(tenant), self._pause_seconds),
-            ("unkeyed", self._caller(tenant), self._pause_seconds),
-            ("provider", gateway, _PROVIDER_PAUSE_SECONDS),
-        ):
-            random = Random(f"{self._seed} {workspace} {kind}")
-            producer = Producer(self._history, caller, workspace, kind, random, pause_seconds)
-            self._producing.append(self._tasks.create_task(producer.run(self._stop)))
+        deployment = self._cluster.deployment
+        signed = self._sources[workspace, "source"] = await Source.create(deployment, tenant)
+        kafka = self._sources[workspace, "kafka"] = await KafkaSource.create(deployment, tenant)
+        for name in ("keyed", "unkeyed"):
+            self._produce(producers.ApiProducer, self._caller(tenant), workspace, name)
+        self._produce(producers.Provider, Caller([deployment.gateway_url]), workspace)
+        self._produce(producers.SignedSender, Caller([signed.url]), workspace)
+        self._produce(producers.KafkaProducer, kafka, workspace)
+
+    def _produce(self, kind, target, workspace, name=None):
+        pause_seconds = self._pause_seconds
+        if kind.way != "api":
+            pause_seconds = min(pause_seconds / 3, _MAX_PAUSE_SECONDS)
+        producer = kind(target, self._history, workspace, name or kind.way, self._seed, pause_seconds)
+        self._ways.add((workspace, kind.way))
+        self._producing.append(self._tasks.create_task(producer.run(self._stop)))
+
+    async def _start_relays(self, tenant):
+        """One at each API, for one table with two writers."""
+        cluster = self._cluster
+        database = self._outbox = await self._exits.enter_async_context(cluster.app_database())
+        await database.install()
+        relays = cluster.roles["relay"] = [
+            database.relay(cluster.deployment, tenant, "--calls-per-minute=0", POMBO_URL=api.url)
+            for api in cluster.roles["api"]
+        ]
+        self._exits.callback(cluster.roles.pop, "relay")
+        for relay in relays:
+            self._exits.push_async_callback(relay.kill)
+        await asyncio.gather(*(relay.start() for relay in relays))
+        for name in ("relay-a", "relay-b"):
+            self._produce(producers.OutboxWriter, database, tenant.workspace, name)
 
     async def _subscribe(self, tenant, name, types, delivery):
         ordered, customer = delivery.get("ordered", False), consumers.CUSTOMERS.get(name)
@@ -110,8 +143,8 @@ class Workload:
     async def flowing(self, timeout_seconds, known=None):
         """Waits until each consumer gets an event that was first sent after this call; else names the rest.
 
-        With `known`, any event but the first that many will do. Each workspace's stream must also get one that
-        came through the gateway.
+        With `known`, any event but the first that many will do. It must have come through the API, and each
+        workspace's stream must also get one by every other way in.
         """
         sent, known = self._history.sent, known or len(self._history.sent)
         read = {
@@ -119,24 +152,26 @@ class Workload:
             for each, got in self._history.arrivals.items()
             if each.name not in consumers.UNSTEADY
         }
-        waiting = {(each, False) for each in read}
-        waiting |= {(each, True) for each in read if each.kind == "sse"}
+        waiting = {(each, "api") for each in read}
+        streams = {each.workspace: each for each in read if each.kind == "sse"}
+        waiting |= {(streams[workspace], way) for workspace, way in self._ways}
         fresh, deadline = set(), time.monotonic() + timeout_seconds
         while waiting and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-            self.slowest = min(str(each) for each, _ in waiting)
+            self.slowest = min(map(_describe, waiting))
             fresh.update(itertools.islice(reversed(sent), len(sent) - known - len(fresh)))
             for consumer, start in read.items():
                 arrivals = self._history.arrivals[consumer]
                 read[consumer] = len(arrivals)
                 tokens = fresh.intersection(arrival.token for arrival in arrivals[start:])
-                waiting -= {(consumer, sent[token].type == producers.PROVIDER_TYPE) for token in tokens}
-        return sorted(f"{each}{' (from the gateway)' * provided}" for each, provided in waiting)
+                waiting -= {(consumer, sent[token].way) for token in tokens}
+        return sorted(map(_describe, waiting))
 
     async def finish(self):
         """Stop publishing, let everything arrive, and complete the history."""
         self._stop.set()
         await asyncio.wait(self._producing, timeout=_DRAIN_SECONDS)
+        await asyncio.gather(*map(self._read_records, self._tenants))
         try:
             await eventually(self._is_drained, _DRAIN_SECONDS, interval=0.5)
             # Dead letters are told once a minute, and such a notice must not come while the history is read.
@@ -145,6 +180,8 @@ class Workload:
             await eventually(self._is_drained, _DRAIN_SECONDS, interval=0.5)
         except AssertionError as error:
             self._history.troubles.append(f"the run did not drain: {error}")
+            for tenant in self._tenants:  # the check may have failed before it came to these
+                self._history.stats[tenant.workspace] = await tenant.stats()
         history, deployment = self._history, self._cluster.deployment
         rows = await self._cluster.sql(
             """SELECT account_id, seq, 'evt_' || id, type, payload ->> 'id', customer, payload ->> 'subscription_id'
@@ -162,6 +199,8 @@ class Workload:
         assert not await self._cluster.sql(outboxes), (
             "an outbox has rows"
         )  # before the lag, which they then add to
+        assert not await self._outbox.pending(), "the relay's table has rows"
+        await self._sources_have_counted()
         provided = {each.token for each in self._history.accepted if each.event_id is None}
         for tenant in self._tenants:
             stats = self._history.stats[tenant.workspace] = await tenant.stats()
@@ -173,8 +212,26 @@ class Workload:
                     f"{consumer} has {count}"
                 )
                 provided -= {arrival.token for arrival in arrivals}
-        assert not provided, f"{len(provided)} provider events are missing"
+        assert not provided, f"{len(provided)} events are missing, such as {min(provided)}"
         return not await self._cluster.sql(outboxes)
+
+    async def _sources_have_counted(self):
+        history = self._history
+        for (workspace, way), source in self._sources.items():
+            shown = await source.read()
+            counts = history.counts[workspace, way] = {
+                name: shown[name] for name in ("accepted", "duplicate", "refused")
+            }
+            if way == "kafka":
+                assert sum(counts.values()) >= len(records_of(history, workspace)), shown
+            else:
+                assert counts["accepted"] + counts["duplicate"] >= answers_to(history, workspace, way), shown
+
+    async def _read_records(self, tenant):
+        source = self._sources[tenant.workspace, "kafka"]
+        for record in await read_topic(source.kafka, source.topic):
+            token = None if record.value == producers.NO_EVENT else json.loads(record.value)["data"]["id"]
+            self._history.records.setdefault((tenant.workspace, record.partition), []).append(token)
 
     async def _read_health(self, tenant):
         for id, consumer in self._history.subscriptions.items():

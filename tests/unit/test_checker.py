@@ -193,3 +193,98 @@ def test_a_stall_a_wrong_health_and_a_trouble_are_reported(history):
     history.faults.append(Fault("fault", began=1, ended=2, outage="kafka", health=health))
     history.troubles.append("pombo api exited with status 1")
     assert kinds(history) == {"stalled", "health", "trouble"}
+
+
+def arrived_by(history, way):
+    """Its four events came this way, and no answer named their ids. Events 1 to 3 are in partition 0."""
+    for token, sent in history.sent.items():
+        history.sent[token] = sent._replace(way=way, once=way != "kafka")
+    history.accepted = [each._replace(event_id=None) for each in history.accepted]
+    if way == "kafka":
+        history.records = {("shop", 0): ["t1", None, "t2", "t3"], ("shop", 1): ["t4"]}
+    if way != "relay":
+        history.counts["shop", way] = {"accepted": 4, "duplicate": 0, "refused": 1}
+    assert check(history) == []
+
+
+def store_another(history, token):
+    """Event 5 is stored, counted and delivered as any is, so that only the rules of its way in can object."""
+    history.rows.append(Row("shop", 5, "evt_5", "seen", token))
+    history.stats["shop"]["published"] += 1
+    for consumer in (STREAM, TOPIC):
+        history.arrivals[consumer].append(Arrival("evt_5", token, 5, 5))
+    for counts in history.counts.values():
+        counts["accepted"] += 1
+
+
+@pytest.mark.parametrize("way", ["source", "kafka", "relay"])
+@pytest.mark.parametrize("defect", ["lost", "duplicate", "phantom"])
+def test_each_way_in_may_lose_repeat_and_invent_nothing(history, way, defect):
+    arrived_by(history, way)
+    if defect == "lost":
+        history.sent["t5"] = history.sent["t4"]
+        history.accepted.append(Accepted("t5", None, 5))
+    else:
+        store_another(history, "t4" if defect == "duplicate" else "t5")
+    assert kinds(history) - {"counts"} == {defect}
+
+
+def test_the_topic_says_which_records_must_be_events_whatever_their_producer_heard(history):
+    arrived_by(history, "kafka")
+    history.sent["t5"] = history.sent["t4"]
+    history.records["shop", 1].append("t5")
+    assert check(history) == [("lost", "the record t5 became no event")]
+    store_another(history, "t5")
+    assert check(history) == []
+    history.records["shop", 1].pop()
+    assert check(history) == [("phantom", "t5 is 1 events, and 0 records")]
+
+
+def test_a_record_that_is_written_twice_is_two_events(history):
+    arrived_by(history, "kafka")
+    history.records["shop", 1].append("t4")
+    assert kinds(history) == {"lost"}
+    store_another(history, "t4")
+    assert check(history) == []
+
+
+def test_records_are_stored_in_the_order_of_their_own_partition(history):
+    arrived_by(history, "kafka")
+    history.records = {("shop", 0): ["t1", None, "t4"], ("shop", 1): ["t2", "t3"]}
+    assert check(history) == []
+    history.records["shop", 0].reverse()
+    assert check(history) == [("reordered", "t1 is stored before t4, of partition 0 of shop")]
+
+
+@pytest.mark.parametrize(("token", "expected"), [("t5", {"reordered"}), ("another writer.5", set())])
+def test_the_rows_of_one_writer_are_stored_in_their_order_even_without_a_key(history, token, expected):
+    arrived_by(history, "relay")
+    history.sent[token] = history.sent["t4"]
+    history.accepted.insert(0, Accepted(token, None, 0))
+    store_another(history, token)
+    assert kinds(history) == expected
+
+
+@pytest.mark.parametrize("way", ["kafka", "relay"])
+def test_a_key_keeps_its_order_up_to_the_consumer_though_no_answer_named_an_id(history, way):
+    arrived_by(history, way)
+    history.arrivals[ORDERED].reverse()
+    assert kinds(history) == {"reordered"}
+
+
+@pytest.mark.parametrize(
+    ("way", "count"),
+    [("kafka", "accepted"), ("kafka", "duplicate"), ("kafka", "refused"), ("source", "accepted")],
+)
+def test_a_sources_counts_must_add_up(history, way, count):
+    arrived_by(history, way)
+    history.counts["shop", way][count] += 1
+    assert kinds(history) == {"counts"}
+
+
+def test_a_resend_that_was_answered_counts_as_a_duplicate(history):
+    arrived_by(history, "source")
+    history.accepted.append(Accepted("t4", None, 5))
+    assert kinds(history) == {"counts"}
+    history.counts["shop", "source"]["duplicate"] = 1
+    assert check(history) == []
