@@ -19,6 +19,12 @@ RELEASED_MIGRATIONS = {
     "0005_ledger_operations.sql": "51e697c60350ec611cc75067a2c2387cd1bc58ec3be4e8634c2e71713cb0094d",
     "0006_outbox.sql": "fb1730d301aa954d88de0eef2e5bc7df26ba7ba24fe80f1e46b4cd24824fd975",
     "0007_channels.sql": "8bea7cfb297cbca54dec2bc773961a9001eaeaca0116d591e9afb24df28bfbd5",
+    "0008_schema_version.sql": "604c275fd31171e4c4b475938df529ea13fd091c335687049db86d02361d41f8",
+    "0009_cursors.sql": "1a18da7d9244ea705019f0893ba2d650a0ee43bbb9aca69a3562cca6b626c896",
+    "0010_exact_provider_keys.sql": "063aec8b25b997f82ab96be458fe2e7465dc841e9605ff42c9a31503a563bf90",
+    "0011_extensions_and_limits.sql": "2eb944c75f76915f3d08d9c12f53fa6ad04bb993b06008a656908332955e8c5d",
+    "0012_event_days.sql": "eed42cab089d917b1793363f8a7d525ce44889ae060c2cde5eabf7057eb276f7",
+    "0013_outboxes_by_workspace.sql": "9027d58b78ec22cef86b9b4423e9741b6e6210a18a769528d477c8985572d078",
 }
 MIGRATIONS = sorted((PACKAGE / "migrations").glob("*.sql"))
 MIGRATIONS_WITH_FUNCTIONS = 7
