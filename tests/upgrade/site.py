@@ -25,7 +25,8 @@ class Site:
     """`receiver` takes every webhook of the site, and answers 503 until the upgrade."""
 
     def __init__(self, deployment, receiver, exits):
-        self.deployment, self.receiver, self._exits = deployment, receiver, exits
+        self.deployment, self.receiver, self.exits = deployment, receiver, exits
+        self.until_stopped = contextlib.AsyncExitStack()  # closed once `fill` has stopped every role
         self.release = self.operator_key = self.api = self.gateway = self.processor = None
         self._needs_processor = {}
         self._processor_stopped = asyncio.Event()
@@ -60,7 +61,7 @@ class Site:
 
     def tenant(self, workspace, key):
         tenant = Tenant(self.api.url, workspace, key)
-        self._exits.push_async_callback(tenant.http.aclose)
+        self.exits.push_async_callback(tenant.http.aclose)
         return tenant
 
     async def admin(self, method, path, status=200, **body):
@@ -109,6 +110,7 @@ class Site:
                 kind["subscriptions"] = expect(listing, 200)["subscriptions"]
                 kind["history"] = await history(tenant)
         await asyncio.gather(self.api.stop(), self.gateway.stop())
+        await self.until_stopped.aclose()
         return json.loads(json.dumps({"operator_key": self.operator_key, "kinds": kinds}))
 
     async def upgrade(self, release, operator_key):

@@ -1,12 +1,22 @@
 """The kinds of state that came with schema version 3. `kinds.py` says how they are used."""
 
+import hmac
 import json
+from pathlib import Path
+from urllib.parse import urlsplit
 
+import asyncpg
+
+from tests.support.outbox import AppDatabase
+from tests.support.producers import KafkaSource
+from tests.support.schemas import AN_ORDER, ORDER, declare
+from tests.support.sources import SECRET, Source, github_headers, padded
 from tests.support.stack import eventually
 from tests.support.streams import EventStream
 from tests.support.tenant import expect
 from tests.upgrade.releases import written_by
-from tests.upgrade.site import accept, event_json, id_of, pull, raw_items, store
+from tests.upgrade.schema import connected, query
+from tests.upgrade.site import DATA, accept, event_json, history, id_of, pull, raw_items, store
 
 _LATE_RETRIES = {"initial_seconds": 3600, "max_seconds": 3600}
 
@@ -86,8 +96,8 @@ async def find_customers(site, tenant, subscription, stored, accepted, token):
     await tenant.stats_reach(published=6)
     first, second = await pull(ana, subscription, 2)
     assert (first, id_of(second), json.loads(second)["customer"]) == (stored, accepted, "ana")
-    for query in ({}, {"ordering_key": "cart"}):
-        assert raw_items(await ana.http.get("/events", params=query), "events") == [second, first]
+    for params in ({}, {"ordering_key": "cart"}):
+        assert raw_items(await ana.http.get("/events", params=params), "events") == [second, first]
     await ana.stats_reach(published=2, depth=2)
 
 
@@ -143,3 +153,224 @@ async def find_nack_with_reason(site, tenant, path):
     attempts = expect(await tenant.http.get(f"{path}/attempts"), 200)["attempts"]
     assert [each["response"] for each in attempts] == ["no stock"]
     assert [each["last_error"] for each in await tenant.dead()] == ["nacked"]
+
+
+# Sources
+
+
+async def _events(tenant, count):
+    """Waits until the workspace has exactly this many, and returns their envelopes."""
+    await tenant.stats_reach(published=count, timeout=60)
+    return await history(tenant)
+
+
+def _source(site, tenant, shown):
+    return Source(tenant, shown, site.gateway.url)
+
+
+def _but_origin(shown):
+    return shown | {"url": urlsplit(shown["url"]).path}
+
+
+@written_by(since=3)
+async def write_source(site, tenant):
+    """With two secrets, a receipt, all three counts and a refusal."""
+    source = await Source.create(site.deployment, tenant, type_prefix="code", customer="ana")
+    expect(await tenant.http.patch(source.path, json={"secret": "the next"}), 200)
+    for _ in range(2):
+        await source.send(DATA.encode(), id="first")
+    return {"shown": await source.counts_reach(accepted=1, duplicate=1, refused=1)}
+
+
+async def find_source(site, tenant, shown):
+    source = _source(site, tenant, shown)
+    assert _but_origin(await source.read()) == _but_origin(shown)
+    for id, secret in (("first", SECRET), ("second", SECRET), ("third", "the next")):
+        await source.send(DATA.encode(), id=id, secret=secret)
+    assert (await source.post(b"{}", github_headers(b"{}", "neither"))).status_code == 401
+    await source.counts_reach(accepted=3, duplicate=2, refused=2)
+    events = map(json.loads, await _events(tenant, 3))
+    assert {(each["type"], each["customer"]) for each in events} == {("code.push", "ana")}
+
+
+@written_by(since=3)
+async def write_source_that_no_gateway_knows(site, tenant):
+    """It has a verifier of its own. The API stops before its turn comes to tell the gateways."""
+    await site.without_processor(tenant)
+    holder = await site.until_stopped.enter_async_context(connected(site.deployment))
+    await holder.execute("SELECT pg_advisory_lock(hashtext('pombo.source_changes'))")
+    verifier = {"header": "X-Sign", "algorithm": "sha512", "prefix": "v1=", "type": "body.step"}
+    body = {"name": "parcels", "kind": "hmac", "secret": SECRET, "verifier": verifier}
+    shown = expect(await tenant.http.post("/sources", json=body), 201)
+    assert await holder.fetchval("SELECT count(*) FROM pombo.source_changes")
+    return {"shown": shown}
+
+
+async def find_source_that_no_gateway_knows(site, tenant, shown):
+    body = b'{"step":"sorted"}'
+    headers = {"X-Sign": "v1=" + hmac.digest(SECRET.encode(), body, "sha512").hex()}
+
+    async def is_taken():
+        return (await _source(site, tenant, shown).post(body, headers)).status_code == 200
+
+    await eventually(is_taken)
+    assert [json.loads(each)["type"] for each in await _events(tenant, 1)] == ["hmac.sorted"]
+
+
+@written_by(since=3)
+async def write_large_requests(site, tenant):
+    """One is stored. Its resend, and another with its own, wait on `source.requests`."""
+    subscription = (await tenant.subscribe())["subscription_id"]
+    source, bodies = await Source.create(site.deployment, tenant), [padded(40_000), padded(40_001)]
+    await source.send(bodies[0], id="0")
+    await _events(tenant, 1)
+    await site.without_processor(tenant)
+    for number in (0, 1, 1):
+        await source.send(bodies[number], id=str(number))
+    return {
+        "subscription": subscription,
+        "shown": await source.read(),
+        "bodies": list(map(bytes.decode, bodies)),
+    }
+
+
+async def find_large_requests(site, tenant, subscription, shown, bodies):
+    await _source(site, tenant, shown).counts_reach(accepted=2, duplicate=2)
+    for envelope, body in zip(await pull(tenant, subscription, 2), bodies, strict=True):
+        assert envelope.endswith(f'"data":{body}}}')
+    sizes = "SELECT bytes FROM pombo.large_events WHERE workspace = $1 ORDER BY bytes"
+    assert await query(site.deployment, sizes, tenant.workspace) == list(map(len, bodies))
+
+
+async def _produce(source, *values):
+    await source.kcat([each.encode() for each in values], "-p", "1")
+
+
+async def _read_three_records(site, tenant):
+    source = await KafkaSource.create(site.deployment, tenant)
+    await _produce(source, event_json("0"), "no event", event_json("1"))
+    shown = await source.counts_reach(2, refused=1, timeout=60)
+    await _events(tenant, 2)
+    await site.without_processor(tenant)
+    await _produce(source, event_json("2"))
+    return {"shown": shown}
+
+
+@written_by(since=3)
+async def write_kafka_cursor(site, tenant):
+    """A fourth record waits on the source's topic."""
+    return await _read_three_records(site, tenant)
+
+
+async def find_kafka_cursor(site, tenant, shown):
+    source = KafkaSource(site.deployment, tenant, shown["name"], shown["topic"])
+    await _produce(source, event_json("3"))
+    assert await source.counts_reach(4, refused=1) == shown | {"accepted": 4}
+    assert [json.loads(each)["data"] for each in await _events(tenant, 4)] == [0, 1, 2, 3]
+
+
+@written_by(since=3)
+async def write_kafka_claim(site, tenant):
+    """As a reader leaves it that dies after it has sent its events, so that the next sends them again."""
+    notes = await _read_three_records(site, tenant)
+    for statement in (
+        """UPDATE pombo.kafka_cursors SET next_offset = 0, refused_offsets = '{1}'
+           WHERE workspace = $1 AND claimed_offset = 3 RETURNING 1""",
+        """UPDATE pombo.source_counts SET accepted = 0
+           WHERE source = (SELECT id FROM pombo.sources WHERE workspace = $1) RETURNING 1""",
+    ):
+        assert await query(site.deployment, statement, tenant.workspace) == [1]
+    return notes
+
+
+find_kafka_claim = find_kafka_cursor
+
+
+# Types
+
+
+async def _type(tenant, name):
+    return expect(await tenant.http.get(f"/types/{name}"), 200)
+
+
+@written_by(since=3)
+async def write_declared_types(site, tenant):
+    await declare(tenant, schema={"type": "object"})
+    await declare(tenant, schema=ORDER, validation="enforce", description="Pagó", examples=[AN_ORDER])
+    await declare(tenant, "order.lost", schema=ORDER, deprecated=True)
+    expect(await tenant.http.patch("/settings", json={"unknown_types": "reject"}), 200)
+
+    async def is_counted():
+        """The processor hears of the rules a moment after the API."""
+        await store(tenant, event_json("1", type="order.lost"))
+        return (await _type(tenant, "order.lost"))["violations"]
+
+    await eventually(is_counted, interval=0.5)
+    await site.without_processor(tenant)
+    return {"types": {name: await _type(tenant, name) for name in ("order.paid", "order.lost")}}
+
+
+async def find_declared_types(site, tenant, types):
+    assert {name: await _type(tenant, name) for name in types} == types
+    events = [{"type": name, "data": 1} for name in ("order.paid", "ordr.payd", "order.lost")]
+    answer = expect(await tenant.http.post("/events", json={"events": events}), 202)
+    assert [each["code"] for each in answer["rejected"]] == ["schema_violation", "unknown_type"]
+    assert [bool(each["warnings"]) for each in answer["accepted"]] == [True]
+    expect(await tenant.http.put("/types/order.paid", json={"schema": {"type": "object"}}), 409)
+    assert (await declare(tenant, schema=ORDER))["version"] == 2
+    assert (await declare(tenant, schema=ORDER | {"title": "Order"}))["version"] == 3
+
+
+# Outboxes
+
+
+@written_by(since=3)
+async def write_both_outboxes(site, tenant):
+    """The first event is in `outbox`, the second needs `outbox_v2`, and the third waits behind it."""
+    fields = "ordering_key => 'cart', customer => 'ana', deliver_at => '2020-01-01Z'"
+    ids = [
+        (await query(site.deployment, f"SELECT pombo.{call}", tenant.workspace, DATA))[0]
+        for call in (
+            "record_event($1, 'order.paid', $2, 'checkout')",
+            f"record_event_v2($1, 'order.paid', $2, 'checkout', {fields})",
+            "record_event($1, 'order.paid', $2, 'checkout')",
+        )
+    ]
+    waiting = "SELECT 'evt_' || id FROM pombo.outbox_v2 WHERE workspace = $1 ORDER BY number"
+    assert await query(site.deployment, waiting, tenant.workspace) == ids[1:]
+    return {"ids": ids}
+
+
+async def find_both_outboxes(site, tenant, ids):
+    envelopes = await _events(tenant, 3)
+    assert list(map(id_of, envelopes)) == ids
+    assert all(each.endswith(f'"data":{DATA}}}') for each in envelopes)
+    fields = {"ordering_key": "cart", "customer": "ana", "deliver_at": "2020-01-01T00:00:00.000Z"}
+    assert json.loads(envelopes[1]).items() >= fields.items()
+
+
+@written_by(since=3)
+async def write_relays_table(site, tenant):
+    """Pombo has accepted its first row, which is not deleted yet. The second is rejected, and the third waits."""
+    database = await site.exits.enter_async_context(AppDatabase.open(site.deployment.servers))
+    await database.pool.execute(Path(__file__).with_name("relay_table.sql").read_text())
+    insert = "INSERT INTO pombo_outbox (type, data, error) VALUES ($1, $2, $3) RETURNING row_key"
+    row_key = await database.pool.fetchval(insert, "order.placed", DATA, None)
+    await database.pool.execute(insert, "Order Lost", DATA, "invalid_type: it has a space")
+    await database.pool.execute(insert, "order.paid", DATA, None)
+    await store(tenant, event_json(type="order.placed", idempotency_key=f"outbox:{row_key}"))
+    return {"name": database.name, "url": database.url}
+
+
+async def find_relays_table(site, tenant, name, url):
+    async with asyncpg.create_pool(url, min_size=0) as pool:
+        database = AppDatabase(name, url, pool)
+        relay = database.relay(site.deployment, tenant, **site.release.variables)
+        await relay.start()
+        await database.drained()
+        await relay.kill()
+        assert [row["type"] for row in await pool.fetch("SELECT type FROM pombo_outbox")] == ["Order Lost"]
+    await store(tenant, event_json(type="last"))
+    envelopes = await history(tenant)
+    assert [json.loads(each)["type"] for each in envelopes] == ["order.placed", "order.paid", "last"]
+    assert envelopes[1].endswith(f'"data":{DATA}}}')

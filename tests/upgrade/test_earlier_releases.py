@@ -1,16 +1,21 @@
 """The processes of each earlier release on today's schema. A checkout that lacks their code does not collect this file."""
 
 import asyncio
+import json
 
 import pytest
 
 from pombo import AsyncClient
 from pombo.postgres import functions
+from tests.support.outbox import INSERT, AppDatabase
+from tests.support.producers import KafkaSource, event
+from tests.support.schemas import ORDER, declare
+from tests.support.sources import Source, github_headers, padded
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 from tests.upgrade import schema
 from tests.upgrade.releases import TODAY
-from tests.upgrade.site import Site
+from tests.upgrade.site import Site, pull
 from tests.upgrade.traffic import Traffic
 
 QUICK_RETRIES = {"initial_seconds": 0.1, "max_seconds": 0.1}
@@ -133,6 +138,34 @@ class TestAmidNewFeatures:
         await tenant.stats_reach(dlq_inflow=3, depth=3)
         assert {each["subscription_id"] for each in await tenant.dead()} == {plain["subscription_id"]}
         expect(await tenant.http.delete(tenant.path(guarded)), 204)
+
+    async def test_what_comes_by_a_new_way_waits_or_passes_through_its_processes(
+        self, site, release, tenant, exits
+    ):
+        deployment, subscription = site.deployment, await tenant.subscribe()
+        database = await exits.enter_async_context(AppDatabase.open(deployment.servers))
+        await database.install()
+        gateway, old_gateway = deployment.add("gateway"), deployment.add("gateway", **release.variables)
+        relay = database.relay(deployment, tenant, POMBO_URL=site.old_api.url)
+        reader = deployment.add("process", "providers")
+        for role in (gateway, old_gateway, relay, reader):
+            exits.push_async_callback(role.kill)
+        await asyncio.gather(gateway.start(), old_gateway.start(), relay.start())
+
+        await declare(tenant, schema=ORDER, validation="enforce")
+        signed, kafka = await Source.create(deployment, tenant), await KafkaSource.create(deployment, tenant)
+        large = padded(512 * 1024)
+        await signed.send(large)
+        url = signed.url.replace(gateway.url, old_gateway.url)
+        assert (await tenant.http.post(url, content=b"{}", headers=github_headers(b"{}"))).status_code == 404
+        await kafka.kcat([event(type="order.lost")])
+        await database.pool.execute(INSERT, '"no order"')
+        assert [json.loads(each)["data"] for each in await pull(tenant, subscription, 1)] == ["no order"]
+
+        await reader.start()  # the old processor still stores
+        by_type = {json.loads(each)["type"]: each for each in await pull(tenant, subscription, 2)}
+        assert by_type.keys() == {"github.push", "order.lost"}
+        assert by_type["github.push"].endswith(f'"data":{large.decode()}}}')
 
     async def test_its_processor_holds_what_it_would_give_to_the_wrong_customer(self, site, tenant):
         deployment, old_processor = site.deployment, site.processor

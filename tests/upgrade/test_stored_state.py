@@ -1,7 +1,13 @@
 """Whatever one release has stored, the next one finds."""
 
+import json
+
 import pytest
 
+from tests.support.producers import KafkaSource, event
+from tests.support.schemas import ORDER, declare
+from tests.support.sources import SECRET, Source, github_headers
+from tests.support.stack import eventually
 from tests.support.tenant import expect
 from tests.upgrade import dataset, kinds, releases, schema, states
 from tests.upgrade.site import Site, history
@@ -42,10 +48,11 @@ async def fresh_schema(deployment):
     """With the same grants to a user's service as the upgraded ones have."""
     async with schema.connected(deployment) as connection:
         await connection.execute(states.GRANTS)
+    await deployment.migrate()  # which grants `record_event_v2` to those who hold `record_event`
     return await schema.definitions(deployment)
 
 
-class FromTheFirstRelease:
+class FromAnEarlierRelease:
     @each_kind(1)
     async def test_it_is_found(self, upgraded, name):
         await find(name, *upgraded)
@@ -54,8 +61,33 @@ class FromTheFirstRelease:
         site, _ = upgraded
         assert await schema.definitions(site.deployment) == fresh_schema
 
+    async def test_the_ways_in_that_it_lacked_work(self, upgraded):
+        """So the migration has made their tables and topics, and has granted `record_event_v2`."""
+        site, _ = upgraded
+        await site.admin("POST", "/workspaces", 201, id="later")
+        tenant = site.tenant("later", (await site.new_key("later", rate=0))["key"])
+        await declare(tenant, schema=ORDER, validation="enforce")
+        body = {"name": "github", "kind": "github", "secret": SECRET}
+        signed = Source(tenant, expect(await tenant.http.post("/sources", json=body), 201), site.gateway.url)
+        kafka = await KafkaSource.create(site.deployment, tenant)
+        await kafka.kcat([event(1, "order.paid"), event(2, "order.lost")])
+        async with schema.connected(site.deployment) as connection:
+            await connection.execute(
+                f"""SET ROLE {schema.SERVICE_ROLE};
+                    SELECT pombo.record_event_v2('later', 'order.sent', '3', 'checkout', ordering_key => 'k')"""
+            )
 
-class TestFromTheDataSet(FromTheFirstRelease):
+        async def is_taken():
+            return (await signed.post(b"{}", github_headers(b"{}"))).status_code == 200
+
+        await eventually(is_taken)
+        await kafka.counts_reach(1, refused=1)
+        await tenant.stats_reach(published=3)
+        types = {json.loads(each)["type"] for each in await history(tenant)}
+        assert types == {"github.push", "order.lost", "order.sent"}
+
+
+class TestFromTheDataSet(FromAnEarlierRelease):
     @pytest.fixture(scope="class")
     @classmethod
     async def upgraded(cls, servers, tmp_path_factory):
@@ -65,7 +97,7 @@ class TestFromTheDataSet(FromTheFirstRelease):
             yield site, written
 
 
-class TestFromTheReleasedCode(FromTheFirstRelease):
+class TestFromTheReleasedCode(FromAnEarlierRelease):
     __test__ = releases.has_history()
 
     @pytest.fixture(scope="class")
@@ -78,7 +110,7 @@ class TestFromTheReleasedCode(FromTheFirstRelease):
             yield site, written
 
 
-class TestFromTheSecondRelease:
+class TestFromTheSecondRelease(FromAnEarlierRelease):
     __test__ = releases.has_history()
 
     @pytest.fixture(scope="class")
@@ -93,8 +125,6 @@ class TestFromTheSecondRelease:
     @each_kind(2)
     async def test_it_is_found(self, upgraded, name):
         await find(name, *upgraded)
-
-    test_the_schema_equals_a_fresh_one = FromTheFirstRelease.test_the_schema_equals_a_fresh_one
 
 
 class TestFromTodayToALaterRelease:

@@ -7,13 +7,17 @@ import json
 import random
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import httpx
+from aiokafka import AIOKafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 from pombo.kafka import quarantine
 from pombo.model.times import format_time
 from tests.support import senders
+from tests.support.producers import KafkaSource
+from tests.support.sources import Source, github_headers
 from tests.support.stack import eventually
 from tests.upgrade.schema import connected
 from tests.upgrade.site import DATA, envelope_in, event_json, id_of, raw_items
@@ -45,7 +49,7 @@ class Traffic:
         self._rounds = Counter()
         self._jobs = {}
         self._accepted = {}  # by id, the data
-        self._provider_messages = []
+        self._messages = []  # the `message_id` of each event whose sender is told no id
         self._pulled = set()
         self._refused_once = set()
         self._delivered = defaultdict(list)  # by webhook, the bodies that got a 200
@@ -64,7 +68,9 @@ class Traffic:
         await self.tenant.subscribe(url=f"{site.receiver.url}/ordered", retry=retry, ordered=True)
         self._queue = self.tenant.path(await self.tenant.subscribe(lease_seconds=5))
         async with connected(site.deployment) as self._connection:
-            jobs = (self._publish, self._record, self._play_provider, self._pull, self._steer, self._read)
+            jobs = [self._publish, self._record, self._play_provider, self._pull, self._steer, self._read]
+            if site.release.version >= 3:
+                jobs += await self._open_sources()
             self._jobs = {job: asyncio.create_task(self._repeat(job)) for job in jobs}
             tasks = list(self._jobs.values())
             try:
@@ -74,6 +80,16 @@ class Traffic:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
+
+    async def _open_sources(self):
+        """Returns their users. The type is declared, so that what they and the others send is judged."""
+        deployment = self.site.deployment
+        await self._call("PUT", "/types/order.paid", json={"schema": {"type": "object"}})
+        self._source_path = urlsplit((await Source.create(deployment, self.tenant)).url).path
+        self._topic = (await KafkaSource.create(deployment, self.tenant)).topic
+        producer = AIOKafkaProducer(bootstrap_servers=deployment.servers.kafka, enable_idempotence=True)
+        self._producer = await self.site.exits.enter_async_context(producer)
+        return [self._play_github, self._produce]
 
     async def goes_on(self):
         """Returns once each user has begun and ended a whole round of calls, and both webhooks have had more."""
@@ -98,8 +114,7 @@ class Traffic:
 
     async def check_nothing_is_lost(self):
         """Ends the traffic. Every accepted event is stored once, and reaches every consumer with the same bytes."""
-        for job in (self._publish, self._record, self._play_provider, self._steer, self._read):
-            await self._jobs.pop(job)
+        await asyncio.gather(*[self._jobs.pop(job) for job in list(self._jobs) if job != self._pull])
 
         async def all_arrived():
             stored = await self._history()
@@ -107,7 +122,7 @@ class Traffic:
             for id, data in self._accepted.items():
                 assert stored[id].endswith(f'"data":{data}}}')
             messages = Counter(json.loads(each)["data"].get("message_id") for each in stored.values())
-            assert {messages[id] for id in self._provider_messages} == {1}
+            assert {messages[id] for id in self._messages} == {1}
             for got in (self._pulled, self._delivered["plain"], self._delivered["ordered"]):
                 assert set(got) == set(stored.values())
             return set(stored.values())
@@ -196,7 +211,20 @@ class Traffic:
         for _ in ("sent", "sent again"):
             url = self._random.choice(self.gateways).url + senders.PATHS["waha"]
             await self._send("POST", url, content=content, headers=senders.credentials("waha", content))
-        self._provider_messages.append(body["payload"]["id"])
+        self._messages.append(body["payload"]["id"])
+
+    async def _play_github(self):
+        id = f"github-{next(self._numbers)}"
+        content = json.dumps({"message_id": id}).encode()
+        for _ in ("sent", "sent again"):
+            url = self._random.choice(self.gateways).url + self._source_path
+            await self._send("POST", url, content=content, headers=github_headers(content, id=id))
+        self._messages.append(id)
+
+    async def _produce(self):
+        id = f"kafka-{next(self._numbers)}"
+        await self._producer.send_and_wait(self._topic, event_json(json.dumps({"message_id": id})).encode())
+        self._messages.append(id)
 
     async def _pull(self):
         response = await self._call("POST", f"{self._queue}/pull", json={"max": 100, "wait_seconds": 1})
