@@ -194,7 +194,8 @@ class KafkaProducer(Producer):
     async def _send(self):
         events = self._events(_RECORDS, once=False)
         try:
-            await asyncio.wait_for(self._produce(events), _TIMEOUT_SECONDS)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await self._produce(events)
         except (KafkaError, TimeoutError):
             self._drop_client()
         else:

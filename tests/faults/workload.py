@@ -18,7 +18,7 @@ from tests.support.sources import Source
 from tests.support.stack import eventually, read_topic
 from tests.support.tenant import expect
 
-_MAX_PAUSE_SECONDS = 0.5  # of the other ways in, whose producers send little at a time
+_MAX_PAUSE_SECONDS = 1  # of the other ways in, whose producers send little at a time
 _DRAIN_SECONDS = 90
 
 
@@ -57,7 +57,10 @@ class Workload:
             }
             self._consume(consumers.topic(self._cluster.kafka, topic, announced))
             await self._start_relays(min(self._tenants, key=lambda tenant: tenant.workspace))
-            yield self
+            try:
+                yield self
+            finally:
+                self._stop.set()  # for a producer whose client swallows its cancellation
             for task in (*self._producing, *self._consuming):
                 task.cancel()
 
