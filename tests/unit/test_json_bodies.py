@@ -174,3 +174,20 @@ def test_a_large_body_within_those_limits_is_read():
     fields = {"ids": ["evt_" + "1" * 26] * 20_000}
 
     assert parse_object(json.dumps(fields, indent=100).encode()) == fields
+
+
+def test_a_value_that_is_no_choice_is_told_the_choices():
+    class Inner(Strict):
+        sizes: list[Literal["large", "small"]]
+
+    class Outer(Strict):
+        kind: Literal["a", "b"] | None = None
+        inner: Inner | None = None
+
+    for fields, ending in (
+        ({"kind": "c"}, "`$.kind`: use one of 'a', 'b'"),
+        ({"inner": {"sizes": ["small", "huge"]}}, "`$.inner.sizes[1]`: use one of 'large', 'small'"),
+    ):
+        with pytest.raises(PomboError) as raised:
+            convert(fields, Outer, {"": "invalid_body"})
+        assert raised.value.message.endswith(ending)

@@ -1,10 +1,11 @@
 """Reading JSON bodies and queries into typed structs, with errors that say what to change."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from pombo.errors import PomboError
 from pombo.model import times
@@ -86,6 +87,27 @@ def parse_object(body: bytes) -> dict[str, Any]:
         raise PomboError("invalid_body", f"the body must be a JSON object: {cause}") from None
 
 
+def _choices(kind: inspect.Type, path: list[str]) -> Iterator[object]:
+    """The values that are allowed at a path of field names."""
+    match kind:
+        case inspect.Metadata(type=inner) | inspect.ListType(item_type=inner):
+            yield from _choices(inner, path)
+        case inspect.UnionType(types=kinds):
+            yield from (choice for each in kinds for choice in _choices(each, path))
+        case inspect.StructType(fields=fields) if path:
+            for field in fields:
+                yield from _choices(field.type, path[1:]) if field.encode_name == path[0] else ()
+        case inspect.LiteralType(values=values) if not path:
+            yield from values
+
+
+def _with_choices(message: str, shape: type) -> str:
+    if not (place := re.fullmatch(r"Invalid enum value .* - at `\$([^`]*)`", message)):
+        return message
+    choices = dict.fromkeys(map(repr, _choices(inspect.type_info(shape), re.findall(r"\.(\w+)", place[1]))))
+    return f"{message}: use one of {', '.join(choices)}" if choices else message
+
+
 def convert(fields: object, shape: type[T], codes: Mapping[str, str], *, from_text: bool = False) -> T:
     """Check fields against a shape. `codes` gives the error code by top-level field, and under "" for the rest."""
     try:
@@ -99,7 +121,8 @@ def convert(fields: object, shape: type[T], codes: Mapping[str, str], *, from_te
         )
         for pattern, rule in _RULES.items():
             message = message.replace(pattern, rule)
-        raise PomboError(codes.get(field[1] if field else "", codes[""]), message[:300]) from None
+        message = _with_choices(message, shape)[:300]
+        raise PomboError(codes.get(field[1] if field else "", codes[""]), message) from None
 
 
 class Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
