@@ -10,7 +10,7 @@ from pombo.destinations.registry import Destinations
 from pombo.kafka.producer import open_producer
 from pombo.model import ids
 from pombo.model.events import Event
-from pombo.queue import ledger
+from pombo.queue import ledger, many, starts
 from pombo.runtime.tasks import background
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
@@ -44,13 +44,14 @@ async def hook(db, keys, workspace, receiver):
 
 
 @contextlib.asynccontextmanager
-async def delivering(deployment, db, hook):
+async def delivering(deployment, db, *hooks, workspace=None):
     async with open_producer(deployment.settings) as producer:
         stage = DeliverStage(Services(deployment.settings, db, producer, None), Wakeups(producer), 1)
         stage.assigned({("deliveries", 0)})
         async with background(stage.run()):
-            stage.wake(hook)
-            yield
+            for hook in hooks:
+                stage.wake(hook, workspace)
+            yield stage
             await stage.finish()
 
 
@@ -81,3 +82,42 @@ async def test_nothing_starts_under_a_lease_that_is_answered_after_a_change(
     assert receiver.requests == []
     counts = await db.row("SELECT depth, attempts FROM pombo.queues WHERE subscription = $1", hook)
     assert (counts and tuple(counts)) == {"pause": (COUNT, 0), "patch": (0, COUNT), "delete": None}[change]
+
+
+@pytest.mark.parametrize("late_seconds", [starts.START_SECONDS, starts.RENEWABLE_SECONDS])
+async def test_a_dispatchers_late_lease_is_renewed_or_released_and_needs_no_worker(
+    deployment, db, keys, workspace, receiver, monkeypatch, late_seconds
+):
+    spec = {"types": ["*"], "delivery": {"mode": "webhook", "url": receiver.url}}
+    names = [f"c{number}" for number in range(5)]
+    paused, *hooks = [
+        (await registry.create(db, *keys, workspace, spec | {"customer": name}, 1)).subscription_id
+        for name in names
+    ]
+    now_us = time.time_ns() // 1000
+    events = [
+        Event(id, "a", "t", b"1", now_us, customer=name) for id, name in zip(ids.mint(5), names, strict=True)
+    ]
+    await Store(db).append(workspace, events)
+    lease, leased = many.lease, []
+
+    async def answered_late(db, its_workspace, *arguments):
+        token, rows = await lease(db, its_workspace, *arguments)
+        if its_workspace == workspace:
+            leased.extend(row["id"] for row in rows if row["id"])
+            if rows and len(leased) == len(events):
+                pausing = registry.set_paused(db, workspace, paused, True)
+                await asyncio.gather(pausing, asyncio.sleep(late_seconds))
+        return token, rows
+
+    monkeypatch.setattr(many, "lease", answered_late)
+    async with delivering(deployment, db, paused, *hooks, workspace=workspace) as stage:
+        await receiver.wait_for(len(hooks))
+        assert not stage._supervisor.workers.keys() & hooks
+
+    assert sorted(each.json()["customer"] for each in receiver.requests) == names[1:]
+    assert len(leased) == len(events) + len(hooks) * (late_seconds == starts.RENEWABLE_SECONDS)
+    counts = await db.fetch(
+        "SELECT depth, attempts FROM pombo.queues WHERE workspace = $1 ORDER BY customer", workspace
+    )
+    assert list(map(tuple, counts)) == [(1, 0)] + [(0, 1)] * len(hooks)

@@ -7,7 +7,7 @@ from pombo.postgres.arrays import array_text
 from pombo.postgres.pool import Database
 from pombo.queue.ledger import operate
 from pombo.queue.lost_leases import leasing
-from pombo.queue.messages import Attempt
+from pombo.queue.messages import Attempt, Message
 
 # A pooled subscription allows at least so many requests at once, and has at most this timeout. Both are the defaults.
 MAX_DEPTH = 32
@@ -47,3 +47,14 @@ async def complete(
     return [successes[number - 1] for number in busy or ()], [
         successes[number - 1] for number in others or ()
     ]
+
+
+async def release(db: Database, unstarted: Sequence[tuple[str, Message]]) -> list[tuple[str, Message]]:
+    """Takes messages with their subscriptions, and returns those to try again. Their queues are woken."""
+    locked = await db.value(
+        "SELECT pombo.release_many($1::text::text[], $2::text::text[], $3::text::bigint[])",
+        array_text([subscription for subscription, _ in unstarted]),
+        array_text([each.id for _, each in unstarted]),
+        array_text([each.lease for _, each in unstarted]),
+    )
+    return [each for each in unstarted if each[0] in locked]

@@ -167,3 +167,14 @@ BEGIN
         PERFORM pombo.count_usage(workspace_, NULL, total);
     END IF;
 END $$;
+
+-- Releases deliveries that `lease_many` leased, and that nobody has started. Returns the queues that were locked.
+CREATE OR REPLACE FUNCTION pombo.release_many(subscriptions text[], ids_ text[], leases bigint[]) RETURNS text[] LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    free text[] := ARRAY(SELECT subscription FROM pombo.queues WHERE subscription = ANY (subscriptions) FOR NO KEY UPDATE SKIP LOCKED);
+BEGIN
+    PERFORM pombo.release(subscription, array_agg(id), array_agg(lease))
+    FROM unnest(subscriptions, ids_, leases) AS a (subscription, id, lease) WHERE subscription = ANY (free) GROUP BY subscription;
+    RETURN ARRAY(SELECT subscription FROM pombo.queues WHERE subscription = ANY (subscriptions) AND subscription <> ALL (free));
+END $$;

@@ -13,6 +13,7 @@ from pombo.errors import UnavailableError
 from pombo.postgres.pool import Database
 
 START_SECONDS = 0.5
+RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
 
 
 class Grant(NamedTuple):
@@ -41,6 +42,19 @@ async def renew(db: Database, subscription: str, grant: Grant) -> Grant:
             if await connection.fetchval(sql, subscription, grant.revision):
                 return Grant(grant.revision, asked_at)
     return grant
+
+
+async def renew_many(db: Database, subscriptions: list[str]) -> dict[str, Grant]:
+    """The same for many. It leaves out those that may not be leased now, and all if Postgres does not say."""
+    with contextlib.suppress(UnavailableError):
+        async with db.connection() as connection:
+            asked_at = time.monotonic()
+            sql = """SELECT subscription, revision FROM pombo.queues q
+                     WHERE subscription = ANY ($1) AND pombo.may_lease(q, NULL)"""
+            return {
+                id: Grant(revision, asked_at) for id, revision in await connection.fetch(sql, subscriptions)
+            }
+    return {}
 
 
 async def outwait(db: Database, subscription: str) -> None:

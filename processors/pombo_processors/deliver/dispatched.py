@@ -17,6 +17,7 @@ from pombo_processors.deliver.shared import Shared
 
 _PAUSE_SECONDS = 0.05
 _MAX_UNSETTLED = 3000
+_MAX_RELEASED = 128  # by one statement
 
 
 @dataclass
@@ -25,11 +26,10 @@ class _Exceptional:
 
     delivery: Pushed = field(default_factory=Pushed)
     attempts: list[Attempt] = field(default_factory=list)
-    unstarted: list[Message] = field(default_factory=list)
 
 
 class Dispatched:
-    """Successes are completed many subscriptions at a time. Failures have their own loop, and so hold up none of those."""
+    """Successes and releases go many subscriptions at a time. Failures have their own loop, and so hold up none of those."""
 
     def __init__(self, shared: Shared, workspace: str, wake_later: Callable[[str, str, float], None]) -> None:
         self._shared = shared
@@ -37,7 +37,9 @@ class Dispatched:
         self._wake_later = wake_later
         self._successes: defaultdict[str, list[Attempt]] = defaultdict(list)
         self._exceptional: defaultdict[str, _Exceptional] = defaultdict(_Exceptional)
+        self._unstarted: list[tuple[str, Message]] = []
         self._any_success, self._any_exceptional = asyncio.Event(), asyncio.Event()
+        self._any_unstarted = asyncio.Event()
         self._count = 0
 
     def __len__(self) -> int:
@@ -48,7 +50,7 @@ class Dispatched:
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         """They wait out any outage."""
-        return [self._complete_successes(), self._settle_exceptional()]
+        return [self._complete_successes(), self._release_unstarted(), self._settle_exceptional()]
 
     def settle(self, subscription: str, delivery: Pushed, attempt: Attempt) -> None:
         self._count += 1
@@ -64,7 +66,8 @@ class Dispatched:
 
     def release(self, subscription: str, message: Message) -> None:
         self._count += 1
-        self._exceptional_of(subscription).unstarted.append(message)
+        self._unstarted.append((subscription, message))
+        self._any_unstarted.set()
 
     def _exceptional_of(self, subscription: str) -> _Exceptional:
         self._any_exceptional.set()
@@ -89,6 +92,19 @@ class Dispatched:
             metrics.TIMINGS.observe([attempt for _, attempt in successes if id(attempt) not in left])
             self._count -= len(successes) - len(left)
 
+    async def _release_unstarted(self) -> None:
+        while True:
+            await self._any_unstarted.wait()
+            first = self._unstarted[:_MAX_RELEASED]
+            busy = await retry_forever(partial(many.release, self._shared.db, first))
+            self._unstarted = self._unstarted[len(first) :] + busy
+            self._count -= len(first) - len(busy)
+            metrics.RELEASED.inc(len(first) - len(busy))
+            if not self._unstarted:
+                self._any_unstarted.clear()
+            elif busy:
+                await asyncio.sleep(_PAUSE_SECONDS)
+
     async def _settle_exceptional(self) -> None:
         while True:
             await self._any_exceptional.wait()
@@ -97,17 +113,10 @@ class Dispatched:
             for subscription in list(self._exceptional):
                 its = self._exceptional.pop(subscription)
                 await self._settle(subscription, its)
-                self._count -= len(its.attempts) + len(its.unstarted)
+                self._count -= len(its.attempts)
 
     async def _settle(self, subscription: str, its: _Exceptional) -> None:
-        db = self._shared.db
-        if its.unstarted:
-            await retry_forever(partial(ledger.release_unstarted, db, subscription, its.unstarted))
-            metrics.RELEASED.inc(len(its.unstarted))
-        if its.attempts:
-            metrics.TIMINGS.observe(its.attempts)
-            delays = delays_of(its.delivery, its.attempts)
-            await retry_forever(
-                partial(ledger.settle, db, subscription, its.attempts, delays, probe_delays(its.delivery))
-            )
-            self._wake_later(subscription, self._workspace, 0)  # to learn when it is next due
+        metrics.TIMINGS.observe(its.attempts)
+        delays = delays_of(its.delivery, its.attempts), probe_delays(its.delivery)
+        await retry_forever(partial(ledger.settle, self._shared.db, subscription, its.attempts, *delays))
+        self._wake_later(subscription, self._workspace, 0)  # to learn when it is next due

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 from pombo.destinations.interface import Endpoint
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
-from pombo.queue import many
+from pombo.queue import many, starts
 from pombo.queue.messages import Message
-from pombo.queue.starts import START_SECONDS
+from pombo.queue.starts import START_SECONDS, Grant
 from pombo.runtime import turns
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, wait_until_set
@@ -45,6 +45,7 @@ class Dispatcher:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._results = Dispatched(shared, workspace, others.wake_later)
         self._changed = asyncio.Event()
+        self._lease_size = _LEASE_SIZE
         self.closing = False
 
     def wake(self, subscription: str) -> None:
@@ -64,7 +65,7 @@ class Dispatcher:
         turns.workspace.set(self._workspace)
         async with background(*self._results.loops()):
             while await self._wait_for_work():
-                room = min(_LEASE_SIZE, self._shared.sockets.free_in(self._workspace))
+                room = min(self._lease_size, self._shared.sockets.free_in(self._workspace))
                 if not (room and not self._results.is_full() and await self._take_turn(room)):
                     await asyncio.sleep(_BLOCKED_SECONDS)
             while self._in_flight or self._results:
@@ -85,7 +86,7 @@ class Dispatcher:
             del self._waiting[subscription]
         try:
             self._shared.cipher.check()  # without the master key nothing is leased, so no attempt is used up
-            lapses_at = time.monotonic() + START_SECONDS
+            asked_at = time.monotonic()
             token, rows = await many.lease(self._shared.db, self._workspace, subscriptions, room)
         except PomboError as error:
             warn_throttled(
@@ -94,17 +95,34 @@ class Dispatcher:
             self._waiting |= dict.fromkeys(subscriptions)
             await asyncio.sleep(0.5)
             return False
-        may_start = time.monotonic() < lapses_at and not self.closing
+        await self._start_all([row for row in rows if row["id"]], token, asked_at)
         for row in rows:
-            if row["id"]:
-                message = Message(
-                    row["id"], row["count"], token, row["waited_seconds"], row["envelope"], row["type"]
-                )
-                if not (may_start and self._start(row, message)):
-                    self._results.release(row["subscription"], message)
-                    self._others.give_worker(row["subscription"], self._workspace, has_failed=False)
             self._follow_up(row)
         return sum(row["needs"] == "later" for row in rows) < len(subscriptions)
+
+    async def _start_all(self, leased: list[Any], token: int, asked_at: float) -> None:
+        """A late answer means that cores are short, so it must not lead to a worker for each: they would need more."""
+        seconds = time.monotonic() - asked_at
+        is_lost = seconds >= starts.RENEWABLE_SECONDS
+        self._lease_size = (
+            max(self._lease_size // 4, 1) if is_lost else min(self._lease_size * 2, _LEASE_SIZE)
+        )
+        if seconds >= START_SECONDS and not is_lost:
+            grants = await starts.renew_many(self._shared.db, [row["subscription"] for row in leased])
+        else:
+            grants = {row["subscription"]: Grant(row["revision"], asked_at) for row in leased}
+        now = time.monotonic()
+        for row in leased:
+            subscription = row["subscription"]
+            message = Message(
+                row["id"], row["count"], token, row["waited_seconds"], row["envelope"], row["type"]
+            )
+            grant = grants.get(subscription)
+            if self.closing or not (grant and starts.may_start(grant, row["revision"], now)):
+                self._results.release(subscription, message)
+            elif not self._start(row, message):
+                self._results.release(subscription, message)
+                self._others.give_worker(subscription, self._workspace, has_failed=False)
 
     def _follow_up(self, row: Any) -> None:
         subscription, needs = row["subscription"], row["needs"]

@@ -33,7 +33,6 @@ from pombo_processors.deliver.shared import Shared
 from pombo_processors.deliver.sockets import Owner
 
 _LEASE_MARGIN_SECONDS = 3
-_RENEWABLE_SECONDS = 2  # a lease that is answered later than this might not outlast its attempts
 IDLE_SECONDS = 30
 _PEEK_SECONDS = 0.1  # between looks at a batch that is still filling
 
@@ -250,7 +249,7 @@ class Worker:
             leased = await ledger.lease(db, self._subscription, most, seconds, target.revision, ahead)
             if leased.messages and not self._may_start(grant):
                 renewed = await starts.renew(db, self._subscription, grant)
-                grant = renewed if renewed.asked_at < grant.asked_at + _RENEWABLE_SECONDS else grant
+                grant = renewed if renewed.asked_at < grant.asked_at + starts.RENEWABLE_SECONDS else grant
         finally:
             self._shared.sockets.give_back(self._owner, slots)
             self._is_leasing = False
