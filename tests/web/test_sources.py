@@ -61,6 +61,8 @@ async def test_a_wrong_secret_is_obvious_and_is_mended(page, pombo, tenant):
         return await state(page).text_content() == "Receiving"
 
     await eventually(is_receiving, interval=0.5)
+    await page.reload()
+    await expect(state(page)).to_have_text("Receiving")
 
     await button(page, "Stop now…").click()
     await button(dialog, "Stop it").click()

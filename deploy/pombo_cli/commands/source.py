@@ -76,7 +76,7 @@ def _explain_refusal(source: "Source") -> None:
     )
     text = f"{source.name} last refused {what} at {time_text(last.at)}: {last.cause}: {last.message}"
     click.echo(visible(text), err=True)
-    if last.cause == "wrong_secret":
+    if last.cause == "wrong_secret" and (source.last_accepted_at or last.at) <= last.at:
         click.echo(_MENDED_BY_SECRET.format(source.name), err=True)
 
 

@@ -227,6 +227,7 @@ class Source(msgspec.Struct, kw_only=True, omit_defaults=True):
     accepted: int
     duplicate: int
     refused: int
+    last_accepted_at: datetime | None
     last_refusal: Refusal | None
     warnings: list[InputWarning] = []
 

@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS pombo.source_counts (
     accepted bigint NOT NULL DEFAULT 0,
     duplicate bigint NOT NULL DEFAULT 0,
     refused bigint NOT NULL DEFAULT 0,
+    accepted_at timestamptz, -- of the last that was not refused
     refused_at timestamptz, -- this and the next four are of the last refusal
     refusal_cause text,
     refusal_message text,

@@ -10,6 +10,7 @@ _MAX_MESSAGE_CHARACTERS = 500
 _ADD = """
     UPDATE pombo.source_counts
     SET accepted = accepted + $2, duplicate = duplicate + $3, refused = refused + $4,
+        accepted_at = CASE WHEN $2 + $3 > 0 THEN now() ELSE accepted_at END,
         (refused_at, refusal_cause, refusal_message, refusal_partition, refusal_offset) = (
             SELECT * FROM (VALUES ($5::timestamptz, $6::text, $7::text, $8::integer, $9::bigint),
                                   (refused_at, refusal_cause, refusal_message, refusal_partition, refusal_offset)) known

@@ -22,8 +22,9 @@ BEGIN
         INSERT INTO pombo.large_events (workspace, id, bytes)
         SELECT workspace_, id, bytes FROM judged WHERE bytes IS NOT NULL AND NOT is_resend ON CONFLICT DO NOTHING
     ), counted AS (
-        UPDATE pombo.source_counts c SET (accepted, duplicate, counted_offset, counted_ms) = (
+        UPDATE pombo.source_counts c SET (accepted, duplicate, accepted_at, counted_offset, counted_ms) = (
             SELECT c.accepted + count(*) FILTER (WHERE NOT is_resend), c.duplicate + count(*) FILTER (WHERE is_resend),
+                   greatest(to_timestamp(max(time_ms) / 1000.0), c.accepted_at),
                    coalesce(max(at), c.counted_offset), greatest(max(time_ms), c.counted_ms)
             FROM judged WHERE judged.source = c.source AND (at > c.counted_offset OR time_ms > c.counted_ms))
         WHERE c.source = ANY (sources)

@@ -30,7 +30,8 @@ _OF_WEBHOOKS = ("secret", "overlap_seconds", "verifier")
 _SELECT = """
     SELECT id, workspace, name, kind, type_prefix, customer, verifier, token, created_at,
            CASE WHEN previous_secret_until > now() THEN previous_secret_until END AS overlap_until,
-           accepted, duplicate, refused, refused_at, refusal_cause, refusal_message, refusal_partition, refusal_offset
+           accepted, duplicate, refused, accepted_at,
+           refused_at, refusal_cause, refusal_message, refusal_partition, refusal_offset
     FROM pombo.sources JOIN pombo.source_counts ON source = id WHERE workspace = $1"""
 
 _Secret = Annotated[
@@ -91,6 +92,7 @@ class Source(msgspec.Struct, kw_only=True, omit_defaults=True):
     accepted: int
     duplicate: int
     refused: int
+    last_accepted_at: validation.Time | None
     last_refusal: Refusal | None
     warnings: list[InputWarning] = []
 
@@ -111,6 +113,7 @@ def _source(settings: Settings, row: Any) -> Source:
         accepted=row["accepted"],
         duplicate=row["duplicate"],
         refused=row["refused"],
+        last_accepted_at=row["accepted_at"] and format_time(row["accepted_at"]),
         last_refusal=row["refused_at"] and Refusal(format_time(row["refused_at"]), *refusal),
     )
 

@@ -24,15 +24,7 @@ const OF_THE_SECRET = ["wrong_secret", "missing_signature"];
 
 const causeText = ({ cause }) => CAUSES[cause] ?? sentence(cause.replaceAll("_", " ")).slice(0, -1);
 const taken = ({ accepted, duplicate }) => accepted + duplicate;
-
-// The API does not say when a source last accepted something. By source, its count when its refusal was first seen.
-const sightings = new Map();
-
-function hasAcceptedSince(source) {
-  const { name, last_refusal: { at } } = source;
-  if (sightings.get(name)?.at !== at) sightings.set(name, { at, count: taken(source) });
-  return taken(source) > sightings.get(name).count;
-}
+const hasAcceptedSince = (source) => new Date(source.last_accepted_at ?? 0) > new Date(source.last_refusal.at);
 
 /** Whether its last refusal may still be the way things are. */
 function isRefusing(source) {
