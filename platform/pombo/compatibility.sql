@@ -39,8 +39,31 @@ CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTAB
 
 CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.events) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT pombo.envelope(ROW(e.seq, e.occurred_at, e.account_number, e.id, e.account_id, e.type, e.seat_id, e.source,
-                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, e.customer)::pombo.event_rows)
+                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, e.customer)::pombo.stored_events)
 $$;
+
+CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.event_rows) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT pombo.envelope(ROW(e.seq, e.occurred_at, e.account_number, e.id, e.account_id, e.type, e.seat_id, e.source,
+                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, NULL)::pombo.stored_events)
+$$;
+
+CREATE OR REPLACE FUNCTION pombo.events_by_id(workspace_ text, ids text[]) RETURNS SETOF pombo.event_rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
+           payload, head
+    FROM pombo.events_with_ids(workspace_, ids);
+END $$;
+
+CREATE OR REPLACE FUNCTION pombo.events_after(workspace_ text, after_seq bigint, most integer) RETURNS SETOF pombo.event_rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
+           payload, head
+    FROM pombo.events_following(workspace_, after_seq, most);
+END $$;
 
 CREATE OR REPLACE FUNCTION pombo.lines(bytea) RETURNS text[] LANGUAGE sql STABLE AS $$ SELECT pombo.text_column($1) $$;
 

@@ -122,7 +122,7 @@ async def test_events_flow_and_prometheus_sees_every_process(project, shop, rece
         "pairing.paired",
     }
     made = await shop.http.post("/sources", json={"name": "code", "kind": "github", "secret": SECRET})
-    assert expect(made, 201)["url"].startswith("http://127.0.0.1:3002/sources/")
+    assert expect(made, 201)["url"].startswith(f"http://{project.published('gateway', 3002)}/sources/")
     assert "warnings" not in made.json()
     source = Source(shop, made.json(), f"http://{project.published('gateway', 3002)}")
 

@@ -35,8 +35,11 @@ async def test_a_gateway_needs_only_kafka_and_the_master_key(new_deployment):
     assert made["url"].startswith("https://in.example/pombo/sources/") and "warnings" not in made
     source = Source(tenant, {**made, "url": made["url"].replace("/pombo/", "/")}, gateway.url)
 
+    statuses = []
+
     async def answers(wanted):
-        return await status(source) == wanted
+        statuses.append(await status(source))
+        return statuses[-1] == wanted
 
     await eventually(lambda: answers(200))
     assert SECRET.encode() not in b"".join(
@@ -60,7 +63,7 @@ async def test_a_gateway_needs_only_kafka_and_the_master_key(new_deployment):
     await source.send(b"{}")
 
     await asyncio.gather(api.start(), deployment.start("process"))
-    await source.counts_reach(accepted=2, duplicate=2)
+    await source.counts_reach(accepted=2, duplicate=statuses.count(200) - 1)
     assert "POMBO_MASTER_KEY" in (await source.refusal("signing_unavailable"))["message"]
     await tenant.stats_reach(published=2)
 

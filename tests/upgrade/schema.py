@@ -69,3 +69,12 @@ async def function_rows(deployment):
         deployment,
         "SELECT oid::regprocedure || ' ' || xmin FROM pg_proc WHERE pronamespace = 'pombo'::regnamespace ORDER BY 1",
     )
+
+
+async def view_columns(deployment):
+    """Each view, with the names of its columns. The views are the row types that functions return."""
+    return await query(
+        deployment,
+        """SELECT relname || ': ' || string_agg(attname, ' ' ORDER BY attnum) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+           WHERE relnamespace = 'pombo'::regnamespace AND relkind = 'v' GROUP BY relname""",
+    )

@@ -265,7 +265,9 @@ async def write_kafka_cursor(site, tenant):
 async def find_kafka_cursor(site, tenant, shown):
     source = KafkaSource(site.deployment, tenant, shown["name"], shown["topic"])
     await _produce(source, event_json("3"))
-    assert await source.counts_reach(4, refused=1) == shown | {"accepted": 4}
+    found = await source.counts_reach(4, refused=1)
+    assert found["last_accepted_at"] > shown["last_accepted_at"]
+    assert found == shown | {"accepted": 4, "last_accepted_at": found["last_accepted_at"]}
     assert [json.loads(each)["data"] for each in await _events(tenant, 4)] == [0, 1, 2, 3]
 
 

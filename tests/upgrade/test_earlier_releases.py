@@ -48,7 +48,7 @@ async def test_its_processes_keep_serving_during_the_migration_and_beside_todays
 ):
     deployment = site.deployment
     await site.start(release)
-    processor = site.processor
+    processor, row_types = site.processor, await schema.view_columns(deployment)
 
     async with Traffic.running(site) as traffic:
         monkeypatch.setattr(functions, "install", amid_statements(deployment, traffic, functions.install))
@@ -62,6 +62,7 @@ async def test_its_processes_keep_serving_during_the_migration_and_beside_todays
             await traffic.goes_on()
             assert not migration.done()
         await migration
+        assert set(row_types) <= set(await schema.view_columns(deployment)), "a running read would fail"
         rows = await schema.function_rows(deployment)
         await release.command(deployment, "migrate")
         assert await schema.function_rows(deployment) == rows

@@ -12,6 +12,13 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The row type of the functions that return events. `event_rows` is that of schema version 2, and stays as it is:
+-- a statement fails if a function's row type gains a column while it runs.
+CREATE OR REPLACE VIEW pombo.stored_events AS
+SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
+       payload, head, customer
+FROM pombo.events;
+
 -- A Bloom filter of the keys and customers in a workspace's day, so that a search by one visits few days. It counts
 -- only while `last_seq` is still that of `event_days`.
 CREATE TABLE IF NOT EXISTS pombo.event_key_days (

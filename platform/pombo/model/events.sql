@@ -7,7 +7,7 @@ END $$;
 
 -- The same bytes as `envelope` in events.py. Only rows of schema version 1 have their start in `head`.
 -- It has no subquery, so that Postgres inlines it. A type has no character that JSON escapes.
-CREATE OR REPLACE FUNCTION pombo.envelope_with(e pombo.event_rows, tenant_text text) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION pombo.envelope_with(e pombo.stored_events, tenant_text text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN e.head <> '' THEN e.head || e.payload::text || '}' ELSE concat(
         '{"event_id":"evt_', e.id, '","type":"', e.type, '","source":', to_json(e.source),
         to_char(e.occurred_at AT TIME ZONE INTERVAL '0', ',"\"time\":\""YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'),
@@ -20,7 +20,7 @@ CREATE OR REPLACE FUNCTION pombo.envelope_with(e pombo.event_rows, tenant_text t
         e.payload, '}') END
 $$;
 
-CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.event_rows) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.stored_events) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT pombo.envelope_with(e, pombo.tenant_text(e.account_id))
 $$;
 

@@ -1,7 +1,7 @@
 -- Reading `pombo.events` at a cost that does not grow with its partitions.
 --
 -- A plan that is kept holds and locks every partition that constants do not rule out. So nothing names the table in
--- such a plan but `recent_events`, and any other day is read with a plan made for that day alone.
+-- such a plan but `events_of_recent_days`, and any other day is read with a plan made for that day alone.
 
 -- The bounds of the recent days. They are not immutable, but saying so makes them constants of a plan, and the
 -- next day's new partition ends that plan. Bounds that are out of date cost time, and change no result.
@@ -15,17 +15,17 @@ BEGIN
     RETURN pombo.day_floor((now() AT TIME ZONE 'UTC' + interval '25 hours')::date);
 END $$;
 
--- Use it in the statement that reads `recent_events`: another statement's plan may have other bounds.
+-- Use it in the statement that reads `events_of_recent_days`: another statement's plan may have other bounds.
 CREATE OR REPLACE FUNCTION pombo.are_recent(ids text[]) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT pombo.recent_from() COLLATE "C" <= ALL (ids) AND pombo.recent_before() COLLATE "C" > ALL (ids)
 $$;
 
-CREATE OR REPLACE FUNCTION pombo.recent_events() RETURNS SETOF pombo.event_rows LANGUAGE sql STABLE AS $$
-    SELECT * FROM pombo.event_rows WHERE id >= pombo.recent_from() AND id < pombo.recent_before()
+CREATE OR REPLACE FUNCTION pombo.events_of_recent_days() RETURNS SETOF pombo.stored_events LANGUAGE sql STABLE AS $$
+    SELECT * FROM pombo.stored_events WHERE id >= pombo.recent_from() AND id < pombo.recent_before()
 $$;
 
-CREATE OR REPLACE FUNCTION pombo.events_in_any_day(workspace_ text, lowests text[], highests text[])
-RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION pombo.events_of_any_day(workspace_ text, lowests text[], highests text[])
+RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_custom_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     from_id text COLLATE "C" := '';
@@ -42,7 +42,7 @@ BEGIN
         before_id := pombo.day_floor(pombo.day_of(from_id) + 1);
         RETURN QUERY
         SELECT e.* FROM unnest(lowests, highests) AS wanted (lowest, highest), LATERAL (
-            SELECT * FROM pombo.event_rows
+            SELECT * FROM pombo.stored_events
             WHERE account_id = workspace_ AND id BETWEEN lowest AND highest AND id >= from_id AND id < before_id OFFSET 0) e
         WHERE lowest >= from_id AND lowest < before_id;
         from_id := before_id;
@@ -51,18 +51,18 @@ END $$;
 
 -- The events in these ranges of ids, each of which lies within a day. For single ids, give them twice.
 -- The arguments must be variables, or Postgres does not inline it.
-CREATE OR REPLACE FUNCTION pombo.events_in(workspace_ text, lowests text[], highests text[])
-RETURNS SETOF pombo.event_rows LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION pombo.events_between(workspace_ text, lowests text[], highests text[])
+RETURNS SETOF pombo.stored_events LANGUAGE sql STABLE AS $$
     SELECT e.* FROM unnest(lowests, highests) AS wanted (lowest, highest), LATERAL (
-        SELECT * FROM pombo.recent_events() WHERE account_id = workspace_ AND id BETWEEN lowest AND highest OFFSET 0) e
+        SELECT * FROM pombo.events_of_recent_days() WHERE account_id = workspace_ AND id BETWEEN lowest AND highest OFFSET 0) e
     WHERE pombo.are_recent(lowests)
     UNION ALL
-    SELECT * FROM pombo.events_in_any_day(workspace_, lowests, highests) WHERE NOT pombo.are_recent(lowests)
+    SELECT * FROM pombo.events_of_any_day(workspace_, lowests, highests) WHERE NOT pombo.are_recent(lowests)
 $$;
 
 -- The events with these ids, for a caller that sets no planner options of its own.
-CREATE OR REPLACE FUNCTION pombo.events_by_id(workspace_ text, ids text[]) RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION pombo.events_with_ids(workspace_ text, ids text[]) RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM pombo.events_in(workspace_, ids, ids);
+    RETURN QUERY SELECT * FROM pombo.events_between(workspace_, ids, ids);
 END $$;

@@ -51,17 +51,6 @@ FILES = (
 )
 RETIRED = "postgres/retired.sql"
 
-# The row type of the functions that return events. Their kept plans and their bodies depend on its columns, so it
-# changes in one transaction with them.
-_EVENT_ROWS = """
-    CREATE OR REPLACE VIEW pombo.event_rows AS
-    SELECT seq, occurred_at, account_number, id, account_id, type, seat_id, source, idempotency_key, ordering_key, deliver_at,
-           payload, head, customer
-    FROM pombo.events"""
-_HAS_EVENT_ROWS = (
-    "SELECT true FROM pg_attribute WHERE attrelid = 'pombo.event_rows'::regclass AND attname = 'customer'"
-)
-
 # Those of Pombo's statements that began before a time. Another `migrate` may be waiting for this one's lock.
 _OLDER_STATEMENTS = """
     SELECT count(*) FROM pg_stat_activity
@@ -109,12 +98,8 @@ def _read(name: str) -> str:
 async def install(connection: Connection) -> None:
     """All in one transaction, so that no statement meets half of them."""
     async with connection.transaction():
-        if not (has_event_rows := await connection.fetchval(_HAS_EVENT_ROWS)):
-            await connection.execute("SET LOCAL check_function_bodies = off")
         for name in FILES:
             await connection.execute(_read(name))
-        if not has_event_rows:  # last, because every reader of events waits from here to the commit
-            await connection.execute(_EVENT_ROWS)
         await connection.execute(
             """INSERT INTO pombo.schema_version AS known (version, oldest_code_version) VALUES ($1, $2)
                ON CONFLICT (only_row) DO UPDATE

@@ -6,7 +6,7 @@ from itertools import accumulate
 LARGE_BYTES = 4096  # a source's event with more data is noted
 READ_BYTES = 4 * 1024 * 1024
 
-# Of a row of `event_rows`. A small value is never looked up, and a large one is not unpacked.
+# Of a row of `stored_events`. A small value is never looked up, and a large one is not unpacked.
 BYTES_OF_ROW = f"""CASE WHEN pg_column_size(payload) > {LARGE_BYTES} OR pg_column_compression(payload) IS NOT NULL
                         THEN pombo.large_bytes(account_id, id) ELSE 0 END"""
 

@@ -46,6 +46,6 @@ BEGIN
         WHERE held.event_id <> claim.id
     )
     SELECT key, event_id::text COLLATE "default", is_sure OR event_id IN (
-        SELECT id FROM pombo.events_by_id(workspace_, ARRAY(SELECT event_id FROM taken WHERE NOT is_sure)))
+        SELECT id FROM pombo.events_with_ids(workspace_, ARRAY(SELECT event_id FROM taken WHERE NOT is_sure)))
     FROM taken;
 END $$;

@@ -25,7 +25,7 @@ BEGIN
                coalesce(chunk.ordering_key, e.ordering_key),
                coalesce(chunk.envelope, CASE WHEN e.id IS NOT NULL THEN pombo.envelope_with(e, tenant) END)
         -- A full join is never a nested loop, which would compare every pair.
-        FROM members chunk FULL JOIN pombo.events_by_id(q.workspace, ARRAY(SELECT member FROM members)) e ON e.id = member
+        FROM members chunk FULL JOIN pombo.events_with_ids(q.workspace, ARRAY(SELECT member FROM members)) e ON e.id = member
         ORDER BY chunk.position, member
         RETURNING *
     ), announced AS (

@@ -163,7 +163,7 @@ BEGIN
         SELECT string_agg(id, ' '), convert_to(string_agg(type, ' ') FILTER (WHERE q.webhook), 'UTF8'),
                convert_to(string_agg(envelope, E'\n'), 'UTF8')
         INTO event_ids, types, envelopes
-        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope FROM pombo.events_in(q.workspace, lowests, highests) e
+        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope FROM pombo.events_between(q.workspace, lowests, highests) e
               UNION ALL
               -- A replay's own envelope may have outlived its event. The JSON functions refuse some valid data.
               SELECT first_id, substring(envelope FROM '"type":"([^"]*)'), envelope FROM unnest(chunks) WHERE envelope IS NOT NULL

@@ -103,7 +103,7 @@ BEGIN
                   CASE WHEN scheduled > 0 OR next_due_at < deadline THEN pombo.seconds_until_due(q) END AS due_seconds
     ), events AS (
         SELECT DISTINCT ON (e.id) e.id, e.type, pombo.envelope_with(e, tenant) AS envelope
-        FROM pombo.events_in(workspace_, ids_, ids_) e
+        FROM pombo.events_between(workspace_, ids_, ids_) e
     )
     -- A full join is never a nested loop, which would compare every pair.
     SELECT q.subscription::text COLLATE "default", NULL::text, q.due_seconds,

@@ -7,7 +7,7 @@ from pombo.postgres.pool import Database
 _PEEK = """
     SELECT q.revision, coalesce(front.count, 0), coalesce(front.waited, 0), front.again IS TRUE,
            (SELECT avg(bytes) FROM (
-                SELECT octet_length(pombo.envelope(e)) FROM pombo.events_by_id(q.workspace, front.first_ids[:16]) e
+                SELECT octet_length(pombo.envelope(e)) FROM pombo.events_with_ids(q.workspace, front.first_ids[:16]) e
                 UNION ALL SELECT unnest(front.own_bytes[:16])) AS sample (bytes))::float8,
            date_part('epoch', q.next_due_at - now())
     FROM pombo.queues q, LATERAL (

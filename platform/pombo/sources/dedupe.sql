@@ -24,7 +24,7 @@ BEGIN
     ORDER BY digest = digest_ DESC, message_unsent DESC LIMIT 1;
 
     IF receipt.digest = shared AND NOT shared_is_exact THEN
-        IF EXISTS (SELECT FROM pombo.events_by_id(receipt.workspace, ARRAY[receipt.event_id]) e
+        IF EXISTS (SELECT FROM pombo.events_with_ids(receipt.workspace, ARRAY[receipt.event_id]) e
                    WHERE e.payload::jsonb @@ shared_unless) THEN
             receipt := NULL;
         ELSE

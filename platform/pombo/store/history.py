@@ -12,7 +12,7 @@ from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 from pombo.queue.health import PROBE_AT
 
-_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer FROM pombo.events_by_id($1, ARRAY[$2]) e
+_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer FROM pombo.events_with_ids($1, ARRAY[$2]) e
             WHERE id >= (SELECT horizon FROM pombo.policy)"""
 
 # Only the workspace's own subscriptions, and those of the event's customer, can have had it.

@@ -21,7 +21,7 @@ _PAGE_END = """SELECT pombo.id_bucket(id) || '~' FROM (
                    WHERE subscription = $1 AND first_id >= $2 ORDER BY first_id) held OFFSET $3 LIMIT 1"""
 
 _ENVELOPES = """
-    SELECT id, convert_to(pombo.envelope(e), 'UTF8') AS envelope FROM pombo.events_by_id($1, ARRAY(
+    SELECT id, convert_to(pombo.envelope(e), 'UTF8') AS envelope FROM pombo.events_with_ids($1, ARRAY(
         SELECT unnest(ids) FROM pombo.backlog
         WHERE subscription = $2 AND first_id BETWEEN pombo.id_bucket($3) AND coalesce($4, '~')
           AND attempts = 0 AND envelope IS NULL)) e

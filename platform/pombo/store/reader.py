@@ -9,11 +9,11 @@ COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch
 
 # Only one of the two parts runs.
 _AFTER = f"""
-    (SELECT seq, {COLUMNS} FROM pombo.events_after($1, $2, $3) WHERE NOT pombo.has_large_events($1) ORDER BY seq LIMIT $3)
+    (SELECT seq, {COLUMNS} FROM pombo.events_following($1, $2, $3) WHERE NOT pombo.has_large_events($1) ORDER BY seq LIMIT $3)
     UNION ALL
     (SELECT seq, {COLUMNS} FROM (
         SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-        FROM (SELECT *, {BYTES_OF_ROW} AS bytes FROM pombo.events_after($1, $2, $3) WHERE pombo.has_large_events($1)
+        FROM (SELECT *, {BYTES_OF_ROW} AS bytes FROM pombo.events_following($1, $2, $3) WHERE pombo.has_large_events($1)
               ORDER BY seq LIMIT $3) page) counted
      WHERE bytes_before < pombo.read_bytes() ORDER BY seq)"""
 
@@ -26,7 +26,7 @@ async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list
 
 async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
     seq: int | None = await db.value(
-        "SELECT seq FROM pombo.events_by_id($1, ARRAY[$2]) WHERE id >= (SELECT horizon FROM pombo.policy)",
+        "SELECT seq FROM pombo.events_with_ids($1, ARRAY[$2]) WHERE id >= (SELECT horizon FROM pombo.policy)",
         workspace,
         ulid,
     )

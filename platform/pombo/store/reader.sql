@@ -1,27 +1,27 @@
 -- Searches by sequence, type and seat. Each asks the tables of days.sql which days to read.
 
-CREATE OR REPLACE FUNCTION pombo.events_after_within(account integer, after_seq bigint, most integer, from_id text, before_id text)
-RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+CREATE OR REPLACE FUNCTION pombo.events_following_within(account integer, after_seq bigint, most integer, from_id text, before_id text)
+RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
-    SELECT * FROM pombo.event_rows WHERE account_number = account AND seq > after_seq AND id >= from_id AND id < before_id
+    SELECT * FROM pombo.stored_events WHERE account_number = account AND seq > after_seq AND id >= from_id AND id < before_id
     ORDER BY seq LIMIT most;
 END $$;
 
 -- The next `most` events that are kept, and perhaps some later ones, in no order.
-CREATE OR REPLACE FUNCTION pombo.events_after(workspace_ text, after_seq bigint, most integer)
-RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION pombo.events_following(workspace_ text, after_seq bigint, most integer)
+RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
     listed record;
     from_id text;
-    e pombo.event_rows;
+    e pombo.stored_events;
     seqs bigint[] := '{}';
 BEGIN
     IF EXISTS (SELECT FROM pombo.unlisted_days) THEN
-        RETURN QUERY SELECT * FROM pombo.events_after_within(account, after_seq, most, '', '~');
+        RETURN QUERY SELECT * FROM pombo.events_following_within(account, after_seq, most, '', '~');
         RETURN;
     END IF;
     FOR listed IN
@@ -34,12 +34,12 @@ BEGIN
         from_id := pombo.day_floor(listed.day);
         FOR e IN
             -- `|| ''` keeps the planner from the index of ids, which does not give the order.
-            (SELECT * FROM pombo.recent_events()
+            (SELECT * FROM pombo.events_of_recent_days()
              WHERE pombo.are_recent(ARRAY[from_id]) AND account_number = account AND seq > after_seq
                AND id || '' >= from_id AND id || '' < (SELECT pombo.day_floor(listed.day + 1))
              ORDER BY seq LIMIT most)
             UNION ALL
-            SELECT * FROM pombo.events_after_within(account, after_seq, most, from_id, pombo.day_floor(listed.day + 1))
+            SELECT * FROM pombo.events_following_within(account, after_seq, most, from_id, pombo.day_floor(listed.day + 1))
             WHERE NOT pombo.are_recent(ARRAY[from_id])
         LOOP
             seqs := seqs || e.seq;
@@ -50,19 +50,19 @@ END $$;
 
 -- The newest events between two ids. The only type '' stands for all. A filter reads the newest of each type from an
 -- index, so its cost depends on the number of types, and not on how many events there are or how rare the matches.
-CREATE OR REPLACE FUNCTION pombo.newest_within(
+CREATE OR REPLACE FUNCTION pombo.latest_within(
     workspace_ text, account integer, types text[], seat text, from_id text, before_id text, most integer
-) RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+) RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     IF types = '{""}' THEN
         RETURN QUERY
-        SELECT * FROM pombo.event_rows WHERE account_id = workspace_ AND id >= from_id AND id < before_id
+        SELECT * FROM pombo.stored_events WHERE account_id = workspace_ AND id >= from_id AND id < before_id
         ORDER BY id DESC LIMIT most;
         RETURN;
     ELSIF cardinality(types) = 1 AND seat IS NULL THEN
         -- Far quicker to plan, which counts when a page spans many days.
         RETURN QUERY
-        SELECT * FROM pombo.event_rows WHERE type = types[1] AND account_number = account AND id >= from_id AND id < before_id
+        SELECT * FROM pombo.stored_events WHERE type = types[1] AND account_number = account AND id >= from_id AND id < before_id
         ORDER BY id DESC LIMIT most;
         RETURN;
     END IF;
@@ -79,7 +79,7 @@ BEGIN
              ORDER BY id DESC LIMIT most)) newest
         ORDER BY id DESC LIMIT most
     ) page, LATERAL (
-        SELECT * FROM pombo.event_rows WHERE account_id = workspace_ AND id = page.id AND id >= from_id AND id < before_id OFFSET 0) e
+        SELECT * FROM pombo.stored_events WHERE account_id = workspace_ AND id = page.id AND id >= from_id AND id < before_id OFFSET 0) e
     ORDER BY page.id DESC;
 END $$;
 
@@ -131,7 +131,7 @@ BEGIN
             SELECT type FROM pombo.event_types WHERE workspace = workspace_ AND type BETWEEN first_type AND last_type
         ) ELSE '{""}' END;
         RETURN QUERY SELECT e.id::text COLLATE "default", convert_to(pombo.envelope_with(e, tenant), 'UTF8')
-        FROM pombo.newest_within(workspace_, account, types, seat, lowest, before_id, most) e;
+        FROM pombo.latest_within(workspace_, account, types, seat, lowest, before_id, most) e;
         RETURN;
     END IF;
     LOOP
@@ -139,7 +139,7 @@ BEGIN
         EXIT WHEN (day_ >= first_day) IS NOT TRUE;
         its_types := ARRAY(SELECT types[n] FROM unnest(array_positions(days, day_)) n);
         RETURN QUERY SELECT e.id::text COLLATE "default", convert_to(pombo.envelope_with(e, tenant), 'UTF8')
-        FROM pombo.newest_within(workspace_, account, its_types, seat, greatest(lowest, pombo.day_floor(day_)),
+        FROM pombo.latest_within(workspace_, account, its_types, seat, greatest(lowest, pombo.day_floor(day_)),
                                  least(before_id COLLATE "C", pombo.day_floor(day_ + 1)), most) e;
         GET DIAGNOSTICS found_count = ROW_COUNT;
         most := most - found_count;

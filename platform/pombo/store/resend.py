@@ -36,7 +36,7 @@ async def resend(db: Database, workspace: str, subscription: str, request: Resen
         raise subscription_not_found()
     customer = next(iter(table.customers), None)
     rows = await db.fetch(
-        f"""SELECT {matching.columns(table)} FROM pombo.events_by_id($1, $2)
+        f"""SELECT {matching.columns(table)} FROM pombo.events_with_ids($1, $2)
             WHERE $3::text IS NULL OR customer = $3 ORDER BY seq""",
         workspace,
         ulids,

@@ -108,7 +108,7 @@ async def _page(db: Database, rewind: Any, columns: str) -> tuple[list[Any], int
     """The next events, each after its sequence number, and the number up to which they are all there are."""
     to_seq = min(rewind["after_seq"] + _PAGE, rewind["last_seq"])
     rows = await db.fetch(
-        f"""SELECT seq, {columns} FROM pombo.events_after($1, $2, ($3::bigint - $2::bigint)::integer)
+        f"""SELECT seq, {columns} FROM pombo.events_following($1, $2, ($3::bigint - $2::bigint)::integer)
             WHERE seq <= $3 ORDER BY seq""",
         rewind["workspace"],
         rewind["after_seq"],

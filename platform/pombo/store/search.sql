@@ -87,7 +87,7 @@ DECLARE
     day_ date;
     day_from text COLLATE "C";
     day_before text COLLATE "C";
-    e pombo.event_rows;
+    e pombo.stored_events;
     last_read text;
 BEGIN
     FOR day_ IN SELECT day FROM pombo.days_with_key(account, hash, pombo.day_of(lowest), pombo.day_of(before_id)) ORDER BY day DESC
@@ -95,7 +95,7 @@ BEGIN
         day_from := greatest(lowest, pombo.day_floor(day_));
         day_before := least(before_id COLLATE "C", pombo.day_floor(day_ + 1));
         FOR e IN
-            SELECT * FROM pombo.event_rows
+            SELECT * FROM pombo.stored_events
             WHERE id >= day_from AND id < day_before AND CASE
                 WHEN idempotency_key_ IS NOT NULL THEN
                     idempotency_key IS NOT NULL AND hashtextextended(idempotency_key, account_number) = hash
@@ -131,7 +131,7 @@ END $$;
 -- A customer's next `most` events between two ids, by sequence, and perhaps some later ones, in no order.
 CREATE OR REPLACE FUNCTION pombo.customer_events_after(
     workspace_ text, customer_ text, after_seq bigint, most integer, from_id text, before_id text
-) RETURNS SETOF pombo.event_rows LANGUAGE plpgsql STABLE
+) RETURNS SETOF pombo.stored_events LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_custom_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
@@ -140,7 +140,7 @@ DECLARE
     listed record;
     day_from text COLLATE "C";
     day_before text COLLATE "C";
-    e pombo.event_rows;
+    e pombo.stored_events;
     seqs bigint[] := '{}';
 BEGIN
     FOR listed IN
@@ -154,7 +154,7 @@ BEGIN
         day_before := least(before_id COLLATE "C", pombo.day_floor(listed.day + 1));
         FOR e IN
             -- `+ 0` keeps the planner from the index of the whole workspace's sequence.
-            SELECT * FROM pombo.event_rows
+            SELECT * FROM pombo.stored_events
             WHERE hashtextextended(customer, account_number) = hash AND seq > after_seq AND id >= day_from AND id < day_before
               AND customer = customer_ AND account_number + 0 = account
             ORDER BY seq LIMIT most

@@ -38,7 +38,7 @@ async def _judge_page(db: Database, workspace: str, customer: str, subscription:
         return False
     ids = [row["id"] for row in front]
     rows = await db.fetch(
-        f"SELECT {matching.columns(table)} FROM pombo.events_by_id($1, $2) ORDER BY seq", workspace, ids
+        f"SELECT {matching.columns(table)} FROM pombo.events_with_ids($1, $2) ORDER BY seq", workspace, ids
     )
     events = [Event(*row) for row in rows]
     verdicts: routing.Verdicts = {}

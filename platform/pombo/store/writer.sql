@@ -43,7 +43,7 @@ BEGIN
         SELECT array_agg(r.lowest), array_agg(r.highest) INTO lowests, highests
         FROM (SELECT ARRAY(SELECT id FROM unnest(ids_) id WHERE id <= head.highest_id ORDER BY id COLLATE "C") OFFSET 0) AS late (ids),
              pombo.id_ranges(late.ids) r;
-        SELECT array_agg(id) INTO existing FROM pombo.events_in(workspace_, lowests, highests);
+        SELECT array_agg(id) INTO existing FROM pombo.events_between(workspace_, lowests, highests);
     END IF;
     IF stale OR changed IS NOT NULL OR existing IS NOT NULL OR lowest IS NULL THEN
         RETURN;
