@@ -1,6 +1,7 @@
 """`python -m tests.bench.outages`: what many failing receivers cost, and what they do to a healthy one."""
 
 import asyncio
+import itertools
 import socket
 
 from pombo.runtime.tasks import background
@@ -9,7 +10,9 @@ from tests.support.receiver import Receiver, hang
 from tests.support.stack import eventually
 
 FAILING = 1000
-_SECONDS = 60
+_SECONDS = 30
+_AGE_THE_OUTAGE = """UPDATE pombo.queues SET failed_probes = 10, probe_at = now() + random() * interval '630 seconds'
+                     WHERE failures >= 3"""
 
 
 async def _waiting(seconds):
@@ -24,17 +27,24 @@ async def _count_failing(pombo):
 async def failing_breakers(pombo):
     """1,000 subscriptions with breakers and default retries, half refused and half answered with 503.
 
-    They are measured from their second minute, while each gets an event every 10 s.
+    Each gets an event every 10 s. They are measured as they begin to fail, in their second minute, and as they are from
+    the tenth on, when probes have their longest delay. To save that wait, the probes' times are moved.
     """
 
     async def trickle():
-        while True:
-            await asyncio.gather(*(tenant.publish("down") for tenant in tenants), asyncio.sleep(10))
+        for tenant in itertools.cycle(tenants):
+            await asyncio.gather(tenant.publish("down"), asyncio.sleep(10 / len(tenants)))
 
-    async def quiet_p99(name):
-        return (await isolation.beside(pombo, await pombo.new_tenant(name), _waiting(30)))["p99_ms"]
+    async def quiet_p99():
+        return (await isolation.beside(pombo, await pombo.new_tenant(), _waiting(_SECONDS)))["p99_ms"]
 
-    figures = {"usual_p99_ms": await quiet_p99("before"), "usual_percent": await rig.cpu_percent(pombo, 10)}
+    async def measure():
+        assert await _count_failing(pombo) == FAILING
+        before, percent = len(down.requests), await rig.cpu_percent(pombo, _SECONDS)
+        probes = round(2 * (len(down.requests) - before) / _SECONDS, 1)
+        return {"percent": percent, "probes_a_second": probes, "p99_ms": await quiet_p99()}
+
+    figures = {"usual": {"percent": await rig.cpu_percent(pombo, 10), "p99_ms": await quiet_p99()}}
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         async with Receiver(answer=503) as down:
@@ -45,13 +55,13 @@ async def failing_breakers(pombo):
                     await tenant.subscribe("down", url=urls[number % 2], breaker={})
             await asyncio.gather(*(each.publish_all([{"type": "down", "data": 0}] * 5) for each in tenants))
             async with background(trickle()):
-                figures["first_p99_ms"] = await quiet_p99("first")
-                await asyncio.sleep(_SECONDS - 30)
-                assert await _count_failing(pombo) == FAILING
-                before = len(down.requests)
-                figures["percent"] = await rig.cpu_percent(pombo, _SECONDS)
-                figures["probes_a_second"] = round(2 * (len(down.requests) - before) / _SECONDS, 1)
-                figures["p99_ms"] = await quiet_p99("later")
+                figures["first_p99_ms"] = await quiet_p99()
+                await asyncio.sleep(60 - _SECONDS)
+                figures["second_minute"] = await measure()
+                await (await pombo.db()).fetch(_AGE_THE_OUTAGE)
+                await asyncio.sleep(65)  # until the workers that knew the earlier times have gone
+                figures["later"] = await measure()
+            figures["later_without_events"] = await rig.cpu_percent(pombo, _SECONDS)
     return figures
 
 
@@ -67,7 +77,7 @@ async def hanging_customers(pombo):
             return await _count_failing(pombo) == 2 * len(names)
 
         await eventually(are_failing, timeout=300, interval=1)
-        return {"most_sockets": stuck.max_in_flight}
+        return {}
 
     tenant, names = await pombo.new_tenant("quiet"), [f"c{number}" for number in range(300)]
     async with Receiver(answer=hang) as stuck:

@@ -127,6 +127,9 @@ async def _longest_ms(call):
 
 async def filter_searches(pombo):
     """The longest wait for the API's loop, and for others' filtered searches, alone and beside the costliest searches."""
+    await pombo.role("api").stop()
+    pombo.roles.remove(pombo.role("api"))
+    await pombo.start("api", POMBO_RATE_PER_MINUTE=0)  # a customer's limit would end the load
     heavy, quiet = await pombo.new_tenant(), await pombo.new_tenant()
     await heavy.publish_all([{"type": "t", "data": NUMBERS, "customer": "greedy"}] * 300)
     for tenant, count in ((heavy, 301), (quiet, 1)):

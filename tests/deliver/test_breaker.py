@@ -43,6 +43,19 @@ async def test_health_shows_from_the_third_failure_until_a_success(tenant, new_r
     assert fresh["since"] < failing["since"] < recovered["since"] == recovered["last_success_at"]
 
 
+async def test_between_probes_nothing_is_due_but_the_pause(tenant, db, new_receiver):
+    receiver = await new_receiver(answer=503)
+    hook = await tenant.subscribe(url=receiver.url, breaker={}, retry=SLOW | {"initial_seconds": 0.1})
+    await tenant.publish_all(THREE)
+    resting = """SELECT next_due_at = pause_at FROM pombo.queues q
+                 WHERE subscription = $1 AND failed_probes > 1 AND probe_until IS NULL"""
+
+    async def has_probed():
+        return await db.fetch(resting, hook["subscription_id"])
+
+    assert (await eventually(has_probed))[0][0]
+
+
 @pytest.mark.parametrize(
     ("delivery", "named"),
     [

@@ -6,7 +6,7 @@ times every lease. All raise `UnavailableError`, and all but `lease` are safe to
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -157,14 +157,14 @@ async def settle(
     attempts: list[Attempt],
     delays: list[float | None],
     probe_delays: tuple[float, float] | None = None,
-) -> None:
+) -> float | None:
     """Log attempts, in the order in which they ended; record the receiver's health; and complete, delay or dead-letter.
 
-    `probe_delays` are a breaker's first and longest wait.
+    `probe_delays` are a breaker's first and longest wait. If that now rests, returns the seconds until there is more to do.
     """
     errors = [each.error for each in attempts]
     any_failed = any(errors)
-    await operate(
+    (rest_seconds,) = await operate(
         db,
         """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
                                $7::text::integer[], $8::text::smallint[], $9, $10, $11, $12)""",
@@ -181,6 +181,7 @@ async def settle(
         [each.retry_after_seconds for each in attempts] if any_failed else None,
         probe_delays,
     )
+    return cast(float | None, rest_seconds)
 
 
 async def promote_due(db: Database, subscription: str) -> None:

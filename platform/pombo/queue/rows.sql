@@ -36,6 +36,12 @@ CREATE OR REPLACE FUNCTION pombo.wake(q pombo.queues) RETURNS void LANGUAGE sql 
                 ELSE pg_notify('pombo_customer_webhooks', q.subscription || ' ' || q.workspace) END
 $$;
 
+CREATE OR REPLACE FUNCTION pombo.first_due_at(q pombo.queues) RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT due_at FROM pombo.backlog WHERE subscription = q.subscription AND due_at >= q.next_due_at
+            ORDER BY due_at LIMIT 1);
+END $$;
+
 -- Ids as chunks, each with the place of its first member among them.
 CREATE OR REPLACE FUNCTION pombo.chunks_of(ids_ text[]) RETURNS TABLE (chunk text[], place bigint) LANGUAGE sql IMMUTABLE AS $$
     SELECT array_agg(id ORDER BY id COLLATE "C"), min(n)

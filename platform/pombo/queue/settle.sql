@@ -147,12 +147,13 @@ END $$;
 
 -- Logs the attempts of pushed deliveries, given in the order in which they ended, and applies their results.
 -- A result whose lease has been superseded changes no delivery. Safe to repeat.
+-- Returns the seconds until there is more to do, if the breaker then rests.
 -- If all have succeeded, `errors` is null, and so are the arrays that only a failure needs.
 CREATE OR REPLACE FUNCTION pombo.settle(
     subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
     times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[],
     request_leads boolean[], retry_afters_seconds float8[], retry float8[]
-) RETURNS void LANGUAGE plpgsql
+) RETURNS float8 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
@@ -170,7 +171,7 @@ BEGIN
         WHERE a.tick = pombo.id_bucket(settle.ids[1]) AND a.subscription = subscription_
           AND a.error IS NOT DISTINCT FROM errors[1] AND logged.id = settle.ids[1] AND logged.ms = settle.times_ms[1]
     )) THEN
-        RETURN;
+        RETURN NULL;
     END IF;
 
     IF errors IS NULL THEN
@@ -198,6 +199,10 @@ BEGIN
                       WHEN result.is_free THEN pombo.retry_for_free(q, chunks)
                       ELSE pombo.retry_or_dead_letter(q, chunks, NULL, result.error, result.delays) END;
         END LOOP;
+        IF pombo.breaker_is_open(q) AND q.unnoticed_dead = 0 THEN
+            -- Or it would be visited when the probe's lease would have ended.
+            q.next_due_at := least(pombo.first_due_at(q), q.pause_at);
+        END IF;
     END IF;
     PERFORM pombo.save_queue(q);
 
@@ -206,4 +211,5 @@ BEGIN
            array_agg(duration)
     FROM unnest(ids, errors, times_ms, durations_ms, statuses, responses) AS a (id, error, ms, duration, status, response)
     GROUP BY 1, status, error, response;
+    RETURN CASE WHEN pombo.rests_until(q) IS NOT NULL THEN pombo.seconds_until_due(q) END;
 END $$;

@@ -40,8 +40,7 @@ BEGIN
         q.scheduled := q.scheduled - cardinality(ids_);
         q := pombo.enqueue_now(q, ids_, keys, NULL, since, true);
     END IF;
-    q.next_due_at := (SELECT due_at FROM pombo.backlog WHERE subscription = q.subscription AND due_at >= q.next_due_at
-                      ORDER BY due_at LIMIT 1);
+    q.next_due_at := pombo.first_due_at(q);
     IF q.pause_at <= now() THEN
         q := pombo.trip(q, 'failing');
     END IF;

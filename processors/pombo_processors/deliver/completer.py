@@ -112,10 +112,13 @@ class Completer:
     async def _settle(self, attempts: list[Attempt]) -> None:
         metrics.TIMINGS.observe(attempts)
         delays = delays_of(self.delivery, attempts)
-        await retry_forever(partial(self._write, attempts, delays))
+        rest_seconds = await retry_forever(partial(self._write, attempts, delays))
         del self._attempts[: len(attempts)]
         if len(self._attempts) < _ENOUGH_TO_SETTLE:
             self._enough.clear()
+        if rest_seconds is not None:
+            self._wake(time.monotonic() + rest_seconds)
+            return
         soonest = min(filter(None, delays), default=math.inf)
         if soonest < math.inf:
             workspace = self.owner.workspace if self.owner.customer else None
@@ -125,8 +128,8 @@ class Completer:
         at_once = self.delivery.ordered or (self._health.has_breaker and not is_steady)
         self._wake(0 if at_once else time.monotonic() + soonest)
 
-    async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> None:
+    async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> float | None:
         async with contextlib.nullcontext() if self._health.is_healthy else self._shared.settling:
-            await ledger.settle(
+            return await ledger.settle(
                 self._shared.db, self._subscription, attempts, delays, probe_delays(self.delivery)
             )

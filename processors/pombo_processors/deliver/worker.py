@@ -257,9 +257,10 @@ class Worker:
         if leased.revision != target.revision:
             self._drop_target()
         self._is_behind = len(leased.messages) >= most
-        if self._target is None or self._is_behind:
+        is_probe = self._health.is_open and bool(leased.messages)  # its result says when to lease again
+        if self._target is None or (self._is_behind and not is_probe):
             self.wake()
-        elif leased.next_due_seconds is not None:
+        elif leased.next_due_seconds is not None and not is_probe:
             self.wake(time.monotonic() + leased.next_due_seconds)
         if not self._may_start(grant):
             self._completer.release(leased.messages)
@@ -301,6 +302,8 @@ class Worker:
                 attempts = await target.destination.send(batch)
                 now = time.monotonic()
                 if target.packer.end(batch, attempts):
+                    if self._health.is_open and not attempts[0].error:
+                        self.wake()
                     self._health.record(attempts[0], now)
                     self._completer.settle(attempts)
                 else:
