@@ -42,6 +42,13 @@ class Pages:
         self._after = last or ""
         return rows
 
+    async def next_if_pending(self, db: Database, sql: str, *args: object) -> list[Any]:
+        """The same, for a query that finds only queues with deliveries. It reads no page while no customer has any."""
+        if await db.value("SELECT sum(depth + scheduled) > 0 FROM pombo.customer_totals"):
+            return await self.next(db, sql, *args)
+        self._after = ""
+        return []
+
 
 _IN_PAGE = "q.subscription > $1 AND q.subscription <= $2 AND q.customer IS NOT NULL"
 
@@ -72,7 +79,7 @@ async def promote_overdue(db: Database, pages: Pages | None = None) -> bool:
 
 async def note_oldest(db: Database, pages: Pages) -> None:
     """Note which of its customers' queues has a workspace's oldest pending delivery, if the next page has that."""
-    await pages.next(db, _NOTE_OLDEST)
+    await pages.next_if_pending(db, _NOTE_OLDEST)
 
 
 async def ready_to_push(db: Database) -> dict[str, int]:
@@ -89,7 +96,7 @@ async def ready_to_push(db: Database) -> dict[str, int]:
 
 async def customers_due(db: Database, pages: Pages, within_seconds: float) -> list[Due]:
     """The pushed subscriptions of the next page that may have something to send now, or that soon."""
-    rows = await pages.next(
+    rows = await pages.next_if_pending(
         db,
         f"""SELECT * FROM (
                 SELECT workspace, subscription, revision,
