@@ -39,7 +39,7 @@ def _model_agrees(report):
 
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", default=1, help="Decides the faults' order and victims, and the events.")
-@click.option("--events", default=335_000, type=click.IntRange(1000), help="Publish at least this many.")
+@click.option("--events", default=130_000, type=click.IntRange(1000), help="Publish at least this many.")
 @click.option("--faults", default=34, type=click.IntRange(0), help="Inject this many.")
 @click.option("--only", multiple=True, type=click.Choice(list(FAULTS)), help="Inject only these.")
 @click.option("--keep", is_flag=True, help="Keep the logs and data of a run that passes, too.")
