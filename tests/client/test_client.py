@@ -16,6 +16,7 @@ import pytest
 
 from pombo import AsyncClient, Client, PomboError, verify_webhook
 from pombo.client.blocking import _loop, _run
+from tests.support.receiver import Reply
 from tests.support.relay import Relay, address, refuse
 from tests.support.stack import clean_env, eventually, run
 from tests.support.tenant import expect
@@ -248,6 +249,29 @@ async def test_subscriptions_dead_letters_and_stats(new_client, new_receiver, te
     assert client.list_subscriptions() == []
 
 
+@pytest.mark.parametrize(
+    ("arguments", "mode"),
+    [
+        ({}, "pull"),
+        ({"url": "https://example.com"}, "webhook"),
+        ({"delivery": {"topic": "orders"}}, "kafka"),
+        ({"delivery": {"topic": "orders", "brokers": ["b:9092"], "sasl": {"username": "u"}}}, "kafka"),
+        ({"delivery": {"queue_url": "https://example.com/q", "region": "r"}}, "sqs"),
+        ({"url": "amqps://example.com", "delivery": {"exchange": ""}}, "rabbitmq"),
+        ({"delivery": {"mode": "later", "topic": "orders"}}, "later"),
+    ],
+)
+async def test_the_fields_of_a_delivery_imply_its_mode_and_pass_through(
+    new_client, new_receiver, tenant, inbox, arguments, mode
+):
+    shown = expect(await tenant.http.get(tenant.path(inbox)), 200)
+    echo = await new_receiver(answer=lambda request: Reply(body=msgspec.json.encode(shown | request.json())))
+    client, given = new_client(address(echo)), arguments.get("delivery", {})
+    url = {"url": arguments["url"]} if "url" in arguments else {}
+    assert (await client.create_subscription("*", **arguments)).delivery == {**url, **given, "mode": mode}
+    assert (await client.update_subscription(inbox, {"delivery": given})).delivery == given
+
+
 async def test_verify_webhook(client, receiver, monkeypatch):
     made = await client.create_subscription("*", url=receiver.url)
     old, new = made.signing_secret, await client.rotate_secret(made.subscription_id)
@@ -286,7 +310,7 @@ def test_both_clients_offer_the_same_calls():
 async def test_the_client_loads_no_server_code_and_survives_a_fork(tenant):
     script = """
 import os, sys, pombo
-assert "httpx" not in sys.modules and "msgspec" not in sys.modules
+assert "h11" not in sys.modules and "msgspec" not in sys.modules
 with pombo.Client() as client:
     client.stats()
     if not os.fork():
@@ -297,7 +321,7 @@ with pombo.Client() as client:
 print(*sorted(name for name in sys.modules if name.startswith("pombo") and not name.startswith("pombo.client")))
 """
     done = await run(sys.executable, "-c", script, env=clean_env(**tenant.env))
-    assert (done.stdout, done.returncode) == ("pombo pombo.errors\n", 0), done.stderr
+    assert (done.stdout, done.returncode) == ("pombo\n", 0), done.stderr
     await tenant.stats_reach(published=2)
 
 

@@ -18,13 +18,15 @@ from tests.support.terminal import Terminal
 
 async def test_the_python_examples_print_what_their_comments_say(tenant, receiver):
     hook = await tenant.subscribe("order.paid", url=receiver.url)
-    script = "\n".join(examples("client.md"))
+    # tests/client/test_package.py runs them as they are, with the client installed alone.
+    blocks = [each.replace("pombo_client", "pombo") for each in examples("client.md", language="python")]
+    script = "\n".join(blocks)
     done = await run(sys.executable, "-c", script, env=clean_env(**tenant.env))
     assert (done.stdout.splitlines(), done.stderr) == (re.findall(r"^# (.*)", script, re.M), "")
 
     names = {}
     exec(
-        "from pombo import PomboError\n" + next(each for each in examples("client.md") if "receive" in each),
+        "from pombo import PomboError\n" + next(each for each in blocks if "receive" in each),
         names,
     )
     request = (await receiver.wait_for())[0]

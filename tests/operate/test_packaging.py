@@ -88,6 +88,7 @@ def test_the_wheel_declares_what_it_imports(wheel):
     sources = [file.read_text() for file in distribution.files if file.suffix == ".py"]
     imported = {module for source in sources for module in modules_imported_by(source)}
     third_party = imported - sys.stdlib_module_names - {Path(package).name for package in PACKAGES}
+    third_party.remove("async_timeout")  # only for `pombo-client` on Python 3.10
     providers = metadata.packages_distributions()
     assert "faust" in third_party
     for module in third_party:

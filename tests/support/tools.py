@@ -22,6 +22,12 @@ async def docker_compose():
     return _CACHE / "docker-compose/bin/docker-compose"
 
 
+async def oldest_python():
+    """The oldest that `pombo-client` runs on."""
+    await programs._fetch("Python 3.10", "conda", "python=3.10", _CACHE / "python-3.10")
+    return _CACHE / "python-3.10/bin/python"
+
+
 async def kafka_program(main_class):
     """The command that runs a class of the broker, or of the tools behind Kafka's `bin/*.sh`."""
     tools = _CACHE / f"kafka-tools-{programs.KAFKA_VERSION}"
@@ -48,6 +54,7 @@ async def _fetch_all():
     await programs.kafka_jars()
     await programs.postgres()
     await docker_compose()
+    await oldest_python()
     await kafka_program("")
 
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-import httpx
 import msgspec
 
 from pombo.client.connection import Connection, is_passing
 from pombo.client.records import Receipt
+from pombo.client.transport import TransportError
 from pombo.errors import PomboError, SetupError
 from pombo.publish.validation import MAX_EVENTS
 from pombo_cli.relay.pace import Pace
@@ -70,8 +70,10 @@ class Sender:
     async def is_api_up(self) -> bool:
         """It counts against no key. A proxy that hides `/health` is taken for a sign of life."""
         try:
-            return (await self._api.http.get("/health", timeout=CALL_SECONDS)).status_code < 500
-        except httpx.RequestError:
+            async with self._api.request("GET", "/health", CALL_SECONDS) as answer:
+                await answer.read()
+                return answer.status < 500
+        except TransportError:
             return False
 
     async def send(self, rows: list[Row]) -> Outcome:

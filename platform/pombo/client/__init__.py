@@ -1,33 +1,18 @@
-"""The types that `pombo.Client`, `pombo.AsyncClient` and `pombo.verify_webhook` return."""
+"""The Python client of Pombo, and the types that it returns.
 
-from pombo.client.records import (
-    Accepted,
-    Attempt,
-    Customer,
-    CustomerToken,
-    DeadLetter,
-    Delivery,
-    Event,
-    EventHistory,
-    EventType,
-    Health,
-    InputWarning,
-    Message,
-    Outcome,
-    Receipt,
-    Refusal,
-    Rejected,
-    Settings,
-    Source,
-    Stats,
-    Subscription,
-    TypeVersion,
-    Violation,
-)
+This folder is both `pombo.client` and, installed alone, `pombo_client`. So it imports itself only by relative names,
+and runs on Python 3.10 and on any system. Each name loads on first use, since a server needs only `errors`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __all__ = [
     "Accepted",
+    "AsyncClient",
+    "AsyncPublisher",
     "Attempt",
+    "Client",
     "Customer",
     "CustomerToken",
     "DeadLetter",
@@ -39,6 +24,9 @@ __all__ = [
     "InputWarning",
     "Message",
     "Outcome",
+    "PomboError",
+    "PublishResult",
+    "Publisher",
     "Receipt",
     "Refusal",
     "Rejected",
@@ -48,4 +36,58 @@ __all__ = [
     "Subscription",
     "TypeVersion",
     "Violation",
+    "verify_webhook",
+    "verify_webhook_batch",
 ]
+
+_MODULES = dict.fromkeys(__all__, "records") | {
+    "AsyncClient": "asynchronous",
+    "AsyncPublisher": "publisher",
+    "Client": "blocking",
+    "PomboError": "errors",
+    "PublishResult": "buffer",
+    "Publisher": "publisher",
+    "verify_webhook": "webhooks",
+    "verify_webhook_batch": "webhooks",
+}
+
+if TYPE_CHECKING:
+    from .asynchronous import AsyncClient
+    from .blocking import Client
+    from .buffer import PublishResult
+    from .errors import PomboError
+    from .publisher import AsyncPublisher, Publisher
+    from .records import (
+        Accepted,
+        Attempt,
+        Customer,
+        CustomerToken,
+        DeadLetter,
+        Delivery,
+        Event,
+        EventHistory,
+        EventType,
+        Health,
+        InputWarning,
+        Message,
+        Outcome,
+        Receipt,
+        Refusal,
+        Rejected,
+        Settings,
+        Source,
+        Stats,
+        Subscription,
+        TypeVersion,
+        Violation,
+    )
+    from .webhooks import verify_webhook, verify_webhook_batch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

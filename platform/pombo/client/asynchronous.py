@@ -3,19 +3,21 @@
 import asyncio
 import inspect
 from collections.abc import Callable
-from typing import Self, Unpack
 
-from pombo.client import consuming
-from pombo.client.calls.catalog import CatalogCalls
-from pombo.client.calls.customers import CustomerCalls
-from pombo.client.calls.dead_letters import DeadLetterCalls
-from pombo.client.calls.events import EventCalls
-from pombo.client.calls.leases import LeaseCalls
-from pombo.client.calls.sources import SourceCalls
-from pombo.client.calls.subscriptions import SubscriptionCalls
-from pombo.client.calls.workspace import WorkspaceCalls
-from pombo.client.connection import Connection
-from pombo.client.records import Message
+from typing_extensions import Self, Unpack
+
+from . import buffer, consuming
+from .calls.catalog import CatalogCalls
+from .calls.customers import CustomerCalls
+from .calls.dead_letters import DeadLetterCalls
+from .calls.events import EventCalls
+from .calls.leases import LeaseCalls
+from .calls.sources import SourceCalls
+from .calls.subscriptions import SubscriptionCalls
+from .calls.workspace import WorkspaceCalls
+from .connection import Connection
+from .publisher import AsyncPublisher
+from .records import Message
 
 
 async def _work(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
@@ -33,11 +35,12 @@ async def _work(consumer: consuming.Consumer, handler: Callable[[Message], objec
 async def _work_in_tasks(consumer: consuming.Consumer, handler: Callable[[Message], object]) -> None:
     workers = [asyncio.create_task(_work(consumer, handler)) for _ in range(consumer.concurrency)]
     try:
-        await asyncio.gather(*workers)
+        # `gather` would cancel them too, and a second cancellation cuts a handler's cleaning up short.
+        for ended in asyncio.as_completed(workers):
+            await ended
     finally:
         for worker in workers:
-            if not worker.cancelling():  # a second time would cut a handler's cleaning up short
-                worker.cancel()
+            worker.cancel()
         await asyncio.wait(workers)
 
 
@@ -81,6 +84,15 @@ class AsyncClient(
     async def aclose(self) -> None:
         """Close the connections."""
         await self._connection.aclose()
+
+    def publisher(self, **options: Unpack[buffer.Options]) -> AsyncPublisher:
+        """A publisher that gathers single events into batches, and sends them in order from a thread of its own.
+
+        It holds up to `max_events` (10,000) and `max_bytes` (16 MiB). An event waits up to `max_wait_seconds` (0.1)
+        for others to fill its call. A caller stops waiting once Pombo has taken no call for `timeout_seconds` (120).
+        Close it apart from the client.
+        """
+        return AsyncPublisher(self._connection, self._add_keys, buffer.Limits(**options))
 
     async def consume(
         self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]

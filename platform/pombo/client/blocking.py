@@ -10,11 +10,14 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterat
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager
 from queue import SimpleQueue
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from pombo.client import consuming
-from pombo.client.asynchronous import AsyncClient
-from pombo.client.records import Event, Message, Receipt
+from typing_extensions import Self, Unpack
+
+from . import buffer, consuming
+from .asynchronous import AsyncClient
+from .publisher import Publisher
+from .records import Event, Message, Receipt
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -204,6 +207,10 @@ class Client:
         """See `AsyncClient.publish_many`."""
         # Read on the caller's thread: a generator may block, or use this client.
         return _run(self._async.publish_many, list(events))
+
+    def publisher(self, **options: Unpack[buffer.Options]) -> Publisher:
+        """See `AsyncClient.publisher`."""
+        return Publisher(self._async._connection, self._async._add_keys, buffer.Limits(**options))
 
     def consume(
         self, subscription_id: str, handler: Callable[[Message], object], **options: Unpack[consuming.Options]

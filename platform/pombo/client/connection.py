@@ -6,20 +6,19 @@ import logging
 import os
 import random
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import httpx
 import msgspec
 
-from pombo.client import jsontext
-from pombo.errors import PomboError
+from . import jsontext
+from .errors import PomboError
+from .transport import Answer, NotSentError, Origin, Pool, TransportError
 
 log = logging.getLogger("pombo.client")
 
 _MAX_RETRY_AFTER_SECONDS = 120
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 class _Detail(msgspec.Struct):
@@ -68,8 +67,8 @@ def refusal(status: int, body: bytes, retry_after: str = "") -> PomboError:
     )
 
 
-def refusal_of(response: httpx.Response) -> PomboError:
-    return refusal(response.status_code, response.content, response.headers.get("retry-after", ""))
+def refusal_of(answer: Answer, body: bytes) -> PomboError:
+    return refusal(answer.status, body, answer.header(b"retry-after"))
 
 
 def _header_value(key: str) -> str:
@@ -100,34 +99,37 @@ class Connection:
         timeout_seconds: float,
         retries: int,
     ) -> None:
-        try:
-            self.url = httpx.URL(_setting(url, "url").rstrip("/"))
-        except httpx.InvalidURL as error:
-            raise ValueError(f"POMBO_URL is not a URL: {error}") from None
-        if self.url.scheme not in ("http", "https") or not self.url.host:
-            raise ValueError("POMBO_URL must start with http:// or https://")
+        self._origin = Origin.parse(_setting(url, "url"), "POMBO_URL")
         self.workspace = segment(_setting(workspace, "workspace"))
         self.authorization = f"Bearer {_setting(api_key, 'api_key')}"
         self._timeout_seconds = timeout_seconds
         self._retries = retries
-        self._pools: dict[int, httpx.AsyncClient] = {}
+        self._pools: dict[tuple[int, asyncio.AbstractEventLoop], Pool] = {}
 
-    @property
-    def http(self) -> httpx.AsyncClient:
-        """One for each process, since a forked one must not use or close its parent's sockets."""
-        if (pid := os.getpid()) not in self._pools:
-            self._pools[pid] = httpx.AsyncClient(base_url=self.url, trust_env=self.url.host not in _LOOPBACK)
-        return self._pools[pid]
+    def request(
+        self,
+        method: str,
+        target: str,
+        timeout_seconds: float,
+        headers: Mapping[str, str] | None = None,
+        body: bytes = b"",
+    ) -> AbstractAsyncContextManager[Answer]:
+        """One try, which may raise `TransportError`. `target` is a path and query below the URL."""
+        # A socket belongs to one loop, and a forked process must not use or close its parent's.
+        if (user := (os.getpid(), asyncio.get_running_loop())) not in self._pools:
+            for ended in [each for each in list(self._pools) if each[1].is_closed()]:
+                self._pools.pop(ended, None)
+            self._pools[user] = Pool(self._origin)
+        return self._pools[user].request(method, target, headers or {}, body, timeout_seconds)
 
     async def aclose(self) -> None:
-        if pool := self._pools.pop(os.getpid(), None):
+        """Close the running loop's sockets."""
+        if pool := self._pools.pop((os.getpid(), asyncio.get_running_loop()), None):
             await pool.aclose()
 
     def unreachable(self, error: Exception) -> PomboError:
         cause = str(error) or type(error).__name__
-        return PomboError(
-            "connection_failed", f"no answer from {self.url.netloc.decode()}: {cause}", status=503
-        )
+        return PomboError("connection_failed", f"no answer from {self._origin.netloc}: {cause}", status=503)
 
     async def call(
         self,
@@ -138,33 +140,30 @@ class Connection:
         repeatable: bool = True,
         idempotency_key: str | None = None,
         wait_seconds: float = 0,
+        patient: bool = False,
     ) -> bytes:
-        """The answer's body. A call that is not `repeatable`, and has no key, is sent again only if it surely did nothing."""
+        """The answer's body. A call that is not `repeatable`, and has no key, is sent again only if it surely did nothing.
+
+        One that is `patient` has no limit on its retries.
+        """
         headers = {"authorization": self.authorization, "content-type": "application/json"}
         if idempotency_key is not None:
             headers["idempotency-key"], repeatable = _header_value(idempotency_key), True
-        request = self.http.build_request(
-            method,
-            f"/v1/workspaces/{self.workspace}{path}",
-            content=body if body is None or isinstance(body, bytes) else jsontext.encode(body),
-            headers=headers,
-            timeout=self._timeout_seconds + wait_seconds,
-        )
+        target, seconds = f"/v1/workspaces/{self.workspace}{path}", self._timeout_seconds + wait_seconds
+        text = b"" if body is None else body if isinstance(body, bytes) else jsontext.encode(body)
         for failures in itertools.count():
             try:
-                response = await self.http.send(request)
-            except httpx.RequestError as cause:
-                error, did_nothing = self.unreachable(cause), isinstance(cause, _NEVER_SENT)
+                async with self.request(method, target, seconds, headers, text) as answer:
+                    content = await answer.read()
+            except TransportError as cause:
+                error, did_nothing = self.unreachable(cause), isinstance(cause, NotSentError)
             else:
-                if response.status_code == 204 or (response.is_success and response.content[:1] == b"{"):
-                    return response.content
-                error, did_nothing = refusal_of(response), response.status_code == 429
-            if (
-                failures >= self._retries
-                or not (is_passing(error) and (repeatable or did_nothing))
-                or error.code == "events_disabled"
-                or (error.retry_after_seconds or 0) > _MAX_RETRY_AFTER_SECONDS
-            ):
+                if answer.status == 204 or (200 <= answer.status < 300 and content[:1] == b"{"):
+                    return content
+                error, did_nothing = refusal_of(answer, content), answer.status == 429
+            may_repeat = is_passing(error) and (repeatable or did_nothing) and error.code != "events_disabled"
+            is_late = failures >= self._retries or (error.retry_after_seconds or 0) > _MAX_RETRY_AFTER_SECONDS
+            if not may_repeat or (is_late and not patient):
                 break
             pause = pause_seconds(error, failures)
             log.log(

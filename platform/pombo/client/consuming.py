@@ -7,12 +7,15 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Iterable
-from typing import Protocol, Self, TypedDict
+from typing import Protocol, TypedDict
 
-from pombo.client.connection import is_passing, log, pause_seconds
-from pombo.client.prefetch import SOON_SECONDS, Prefetch, is_last_attempt
-from pombo.client.records import Message
-from pombo.errors import PomboError
+from typing_extensions import Self
+
+from .compat import timeout
+from .connection import is_passing, log, pause_seconds
+from .errors import PomboError
+from .prefetch import SOON_SECONDS, Prefetch, is_last_attempt
+from .records import Message
 
 _TICK_SECONDS = 1
 _LONG_POLL_SECONDS = 20
@@ -151,10 +154,10 @@ class Consumer:
                 interrupted.append(job.message)
         self._let_go()
         try:
-            async with asyncio.timeout(_PARTING_SECONDS):
+            async with timeout(_PARTING_SECONDS):
                 await self._report()
                 await self._client.nack(self._id, interrupted, delay_seconds=0)
-        except (PomboError, TimeoutError) as failure:
+        except (PomboError, asyncio.TimeoutError) as failure:
             log.warning("some messages will come again when their leases end: %r", failure)
 
     async def _end_pull(self) -> None:
@@ -292,8 +295,8 @@ class Consumer:
 
     async def _keep(self) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_SECONDS):
+            with contextlib.suppress(asyncio.TimeoutError):
+                async with timeout(_TICK_SECONDS):
                     await self._has_news.wait()
             self._has_news.clear()
             if self._waiting and (self._is_over() or self._is_stuck()):

@@ -3,7 +3,6 @@
 import json
 import re
 import secrets
-import sys
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -49,8 +48,10 @@ def join(members: Mapping[str, bytes]) -> bytes:
 
 
 def _integer(digits: str) -> int | Decimal:
-    # Python can neither read nor print a longer `int`.
-    return Decimal(digits) if 0 < sys.get_int_max_str_digits() < len(digits) else int(digits)
+    try:
+        return int(digits)
+    except ValueError:  # Python can neither read nor print so long an `int`
+        return Decimal(digits)
 
 
 def _plain(value: object) -> object:

@@ -1,6 +1,6 @@
 """How many messages a consume loop asks for: as many as its handlers can start soon."""
 
-from pombo.client.records import Message
+from .records import Message
 
 SOON_SECONDS = 1  # also keeps a busy loop to a few calls a second, whatever its handler's pace
 _MAX_PULL = 100

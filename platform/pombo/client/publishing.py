@@ -1,22 +1,23 @@
 """Publishing any number of events, in order, in calls that the API takes."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from pombo.client import jsontext
-from pombo.client.connection import Connection
-from pombo.client.records import Receipt, Rejected
-from pombo.errors import PomboError
+from . import jsontext
+from .connection import Connection, log
+from .errors import PomboError
+from .records import Accepted, Receipt, Rejected
 
-_MAX_EVENTS = 100
+MAX_EVENTS = 100
 MAX_EVENT_BYTES = 50_000  # above every tier's limit, and a hundred of them fit in a body
 
 
-class _Draft(NamedTuple):
-    place: int
+class Draft(NamedTuple):
+    """An event as it will be sent, which a later change to its data does not reach."""
+
     text: bytes
     has_own_key: bool
 
@@ -37,21 +38,46 @@ def _encode(event: Mapping[str, Any], add_key: bool) -> bytes:
     return text
 
 
+def draft(event: Mapping[str, Any], add_keys: bool) -> Draft:
+    """Raises `PomboError`."""
+    if not isinstance(event, Mapping):
+        raise PomboError("invalid_event", "an event must be a mapping, with type and data")
+    has_own_key = event.get("idempotency_key") not in (None, b"null")
+    return Draft(_encode(event, add_keys and not has_own_key), has_own_key)
+
+
+async def send(
+    connection: Connection, drafts: Sequence[Draft], add_keys: bool, *, patient: bool = False
+) -> Receipt:
+    """One call, with its retries."""
+    body = b'{"events":[%b]}' % b",".join([each.text for each in drafts])
+    keyed = add_keys or all(each.has_own_key for each in drafts)
+    answer = await connection.call("POST", "/events", body, repeatable=keyed, patient=patient)
+    receipt = msgspec.json.decode(answer, type=Receipt)
+    for accepted in receipt.accepted:
+        # A repeat of a key that was added here is this call's own retry.
+        accepted.duplicate &= drafts[accepted.index].has_own_key
+    return receipt
+
+
+def log_warnings(accepted: Accepted) -> None:
+    for warning in accepted.warnings:
+        log.warning("%s was accepted with %s: %r", accepted.event_id, warning.code, warning.message)
+
+
 def _batches(
     events: Iterable[Mapping[str, Any]], add_keys: bool, rejected: list[Rejected]
-) -> Iterator[list[_Draft]]:
-    batch = []
+) -> Iterator[dict[int, Draft]]:
+    """By each event's place among all."""
+    batch = {}
     for place, event in enumerate(events):
         try:
-            if not isinstance(event, Mapping):
-                raise PomboError("invalid_event", "an event must be a mapping, with type and data")
-            has_own_key = event.get("idempotency_key") not in (None, b"null")
-            batch.append(_Draft(place, _encode(event, add_keys and not has_own_key), has_own_key))
+            batch[place] = draft(event, add_keys)
         except PomboError as error:
             rejected.append(Rejected(place, error.code, error.message))
-        if len(batch) == _MAX_EVENTS:
+        if len(batch) == MAX_EVENTS:
             yield batch
-            batch = []
+            batch = {}
     if batch:
         yield batch
 
@@ -59,21 +85,17 @@ def _batches(
 async def publish(connection: Connection, events: Iterable[Mapping[str, Any]], add_keys: bool) -> Receipt:
     whole = Receipt([], [])
     for batch in _batches(events, add_keys, whole.rejected):
-        body = b'{"events":[%b]}' % b",".join([new.text for new in batch])
-        keyed = add_keys or all(new.has_own_key for new in batch)
+        places = list(batch)
         try:
-            answer = await connection.call("POST", "/events", body, repeatable=keyed)
+            receipt = await send(connection, list(batch.values()), add_keys)
         except PomboError as error:
             if whole.accepted:
-                error.add_note(f"Events before index {batch[0].place} were already accepted or rejected.")
+                error.add_note(f"Events before index {places[0]} were already accepted or rejected.")
             raise
-        receipt = msgspec.json.decode(answer, type=Receipt)
         for accepted in receipt.accepted:
-            # A repeat of a key that was added here is this call's own retry.
-            accepted.duplicate &= batch[accepted.index].has_own_key
-            accepted.index = batch[accepted.index].place
+            accepted.index = places[accepted.index]
         for rejected in receipt.rejected:
-            rejected.index = batch[rejected.index].place
+            rejected.index = places[rejected.index]
         whole.accepted += receipt.accepted
         whole.rejected += receipt.rejected
     whole.rejected.sort(key=lambda rejected: rejected.index)

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+from typing_extensions import Self
 
-from pombo.client import jsontext
+from . import jsontext
 
 
 class Event(msgspec.Struct, kw_only=True, dict=True):
@@ -144,7 +145,7 @@ class Health(msgspec.Struct):
 
 
 class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """`paused_reason` is None, `user`, `gone` or `failing`. Only a webhook has `health`."""
+    """`paused_reason` is None, `user`, `gone` or `failing`. Only one that is pushed has `health`."""
 
     subscription_id: str
     name: str | None

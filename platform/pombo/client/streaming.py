@@ -3,23 +3,24 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Any
 
-import httpx
+from typing_extensions import Self
 
-from pombo.client import jsontext
-from pombo.client.connection import Connection, is_passing, log, pause_seconds, query_string, refusal_of
-from pombo.client.records import Event
-from pombo.errors import PomboError
+from . import jsontext
+from .connection import Connection, is_passing, log, pause_seconds, query_string, refusal_of
+from .errors import PomboError
+from .records import Event
+from .transport import Answer, TransportError
 
 _SILENCE_SECONDS = 45  # three missed keep-alives
 _ENVELOPE_NAMES = {"id": "event_id", "seatUid": "seat", "payload": "data", "occurredAt": "time"}
 
 
-async def _blocks(response: httpx.Response) -> AsyncGenerator[dict[bytes, bytes], None]:
-    """Split as bytes: `aiter_lines` would also end a line at U+2028."""
+async def _blocks(answer: Answer) -> AsyncGenerator[dict[bytes, bytes], None]:
+    """Split as bytes: as text, a line would also end at U+2028."""
     rest = b""
-    async for chunk in response.aiter_bytes():
+    while chunk := await answer.read_some():
         *blocks, rest = (rest + chunk).split(b"\n\n")
         for block in blocks:
             yield dict(line.partition(b": ")[::2] for line in block.split(b"\n"))
@@ -66,7 +67,7 @@ class Stream:
                     async for event in events:
                         self._has_opened, failures = True, 0
                         yield event
-            except httpx.RequestError as error:
+            except TransportError as error:
                 failure = self._connection.unreachable(error)
             except PomboError as error:
                 failure = error
@@ -87,11 +88,10 @@ class Stream:
             ]
         query = query_string(ticket=self._ticket, last_event_id=self._position or "")
         path = f"/accounts/{connection.workspace}/events{query}"
-        async with connection.http.stream("GET", path, timeout=_SILENCE_SECONDS) as response:
-            if response.status_code != 200:
-                await response.aread()
-                raise refusal_of(response)
-            async with aclosing(_blocks(response)) as blocks:
+        async with connection.request("GET", path, _SILENCE_SECONDS) as answer:
+            if answer.status != 200:
+                raise refusal_of(answer, await answer.read())
+            async with aclosing(_blocks(answer)) as blocks:
                 async for block in blocks:
                     if block.get(b"event") == b"reset":
                         message = f"{self._position!a} is not kept in this workspace: start from the present"

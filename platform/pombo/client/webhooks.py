@@ -1,14 +1,14 @@
 """Checking that a webhook request came from Pombo."""
 
+import base64
 import hmac
 import time
 from collections.abc import Iterable
 from typing import Protocol
 
-from pombo.client import jsontext
-from pombo.client.records import Event
-from pombo.errors import PomboError
-from pombo.model.signing import Signer
+from . import jsontext
+from .errors import PomboError
+from .records import Event
 
 _BATCH_START = b'{"events":'
 
@@ -46,20 +46,24 @@ def verify_webhook_batch(
     return [Event.parse(text) for text in jsontext.items(jsontext.members(bytes(body))["events"])]
 
 
+def _is_signing_secret(secret: str) -> bool:
+    encoded = secret.removeprefix("whsec_").rstrip("=")
+    try:
+        return bool(base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True))
+    except ValueError:
+        return False
+
+
 def _check_signature(body: bytes, headers: Headers, secret: str, tolerance_seconds: float) -> None:
     if not isinstance(body, bytes | bytearray):
         raise TypeError("give the body as the bytes that came, not decoded or parsed")
-    try:
-        signer = Signer(secret) if secret.removeprefix("whsec_") else None
-    except ValueError:
-        signer = None
-    if signer is None:
+    if not _is_signing_secret(secret):
         raise ValueError("secret must be the subscription's signing_secret, which starts with whsec_")
     given = {name.lower(): value.strip().encode(errors="replace") for name, value in headers.items()}
     timestamp = given.get("x-event-timestamp", b"")
     if not (timestamp.isdigit() and len(timestamp) < 20):
         raise _refusal("the header x-event-timestamp is missing or malformed")
-    expected = signer.own(timestamp, body)
+    expected = b"v1=" + hmac.digest(secret.encode(), b"%b.%b" % (timestamp, body), "sha256").hex().encode()
     names = ("x-event-signature", "x-event-signature-previous")
     if not any(hmac.compare_digest(expected, given.get(name, b"")) for name in names):
         raise _refusal("the signature does not match: check the secret, and pass the body unchanged")

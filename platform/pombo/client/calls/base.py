@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from pombo.client import jsontext
-from pombo.client.connection import Connection, query_string, segment
+from .. import jsontext
+from ..connection import Connection, query_string, segment
 
 T = TypeVar("T")
 Time = datetime | str  # with a zone; as text, RFC 3339

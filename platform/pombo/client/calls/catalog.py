@@ -4,11 +4,11 @@ import codecs
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import Any, Literal
 
-from pombo.client import jsontext
-from pombo.client.calls.base import Calls, given
-from pombo.client.connection import query_string, segment
-from pombo.client.records import EventType
-from pombo.errors import PomboError
+from .. import jsontext
+from ..connection import query_string, segment
+from ..errors import PomboError
+from ..records import EventType
+from .base import Calls, given
 
 
 def _json(name: str, value: object) -> bytes:

@@ -6,9 +6,9 @@ from typing import Literal
 
 import msgspec
 
-from pombo.client.calls.base import Calls, given
-from pombo.client.connection import segment
-from pombo.client.records import Customer, CustomerToken
+from ..connection import segment
+from ..records import Customer, CustomerToken
+from .base import Calls, given
 
 
 class CustomerCalls(Calls):

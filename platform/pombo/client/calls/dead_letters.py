@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncGenerator, Sequence
 
-from pombo.client import jsontext
-from pombo.client.calls.base import Calls, Time, as_list, given
-from pombo.client.connection import segment
-from pombo.client.records import DeadLetter
+from .. import jsontext
+from ..connection import segment
+from ..records import DeadLetter
+from .base import Calls, Time, as_list, given
 
 
 class DeadLetterCalls(Calls):

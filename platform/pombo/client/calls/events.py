@@ -3,12 +3,12 @@
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from pombo.client import publishing
-from pombo.client.calls.base import Calls, Time, as_list, given
-from pombo.client.connection import log, segment
-from pombo.client.records import Event, EventHistory, Receipt
-from pombo.client.streaming import Stream
-from pombo.errors import PomboError
+from .. import publishing
+from ..connection import segment
+from ..errors import PomboError
+from ..records import Event, EventHistory, Receipt
+from ..streaming import Stream
+from .base import Calls, Time, as_list, given
 
 
 class EventCalls(Calls):
@@ -42,8 +42,7 @@ class EventCalls(Calls):
         if receipt.rejected:
             raise PomboError(receipt.rejected[0].code, receipt.rejected[0].message)
         [accepted] = receipt.accepted
-        for warning in accepted.warnings:
-            log.warning("%s was accepted with %s: %r", accepted.event_id, warning.code, warning.message)
+        publishing.log_warnings(accepted)
         return accepted.event_id
 
     async def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from pombo.client import jsontext
-from pombo.client.calls.base import Calls, given, subscription_path
-from pombo.client.records import Message
-from pombo.errors import PomboError
+from .. import jsontext
+from ..errors import PomboError
+from ..records import Message
+from .base import Calls, given, subscription_path
 
 _MAX_RECEIPTS = 1000
 _MAX_REASON_BYTES = 1024

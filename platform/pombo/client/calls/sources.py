@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from pombo.client import jsontext
-from pombo.client.calls.base import Calls, given
-from pombo.client.connection import segment
-from pombo.client.records import Source
+from .. import jsontext
+from ..connection import segment
+from ..records import Source
+from .base import Calls, given
 
 
 def _check_secret(secret: object) -> None:

@@ -6,13 +6,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from pombo.client import jsontext
-from pombo.client.calls.base import Calls, Time, as_list, given, subscription_path
-from pombo.client.connection import query_string
-from pombo.client.records import Attempt, Outcome, Subscription
+from .. import jsontext
+from ..connection import query_string
+from ..records import Attempt, Outcome, Subscription
+from .base import Calls, Time, as_list, given, subscription_path
 
 _MAX_RESENT_IDS = 100
 _LONGEST_WEBHOOK_SECONDS = 30
+# The first that is given decides. RabbitMQ has a `url` too.
+_MODE_OF_FIELD = (("topic", "kafka"), ("queue_url", "sqs"), ("exchange", "rabbitmq"), ("url", "webhook"))
 
 
 def _subscription(answer: bytes) -> Subscription:
@@ -31,13 +33,14 @@ class SubscriptionCalls(Calls):
         customer: str | None = None,
         idempotency_key: str | None = None,
     ) -> Subscription:
-        """A webhook if there is a `url`, and otherwise pull. `delivery` takes the API's other fields.
+        """`delivery` takes the API's fields. Without a `mode`, a `topic` there means Kafka, a `queue_url` SQS and an
+        `exchange` RabbitMQ; otherwise a `url` means a webhook, and none of them pull.
 
         For a day, the same arguments and `idempotency_key` give the same subscription. With one, the call is
         therefore sent again after a lost answer.
         """
         fields = {**given(url=url), **(delivery or {})}
-        fields.setdefault("mode", "webhook" if "url" in fields else "pull")
+        fields.setdefault("mode", next((mode for field, mode in _MODE_OF_FIELD if field in fields), "pull"))
         body = given(types=as_list(types), name=name, filter=filter, delivery=fields, customer=customer)
         return _subscription(
             await self._call(

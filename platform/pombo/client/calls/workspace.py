@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from pombo.client.calls.base import Calls, given
-from pombo.client.connection import query_string
-from pombo.client.records import Settings, Stats
+from ..connection import query_string
+from ..records import Settings, Stats
+from .base import Calls, given
 
 
 class WorkspaceCalls(Calls):
