@@ -25,6 +25,7 @@ from tests.bench import (
     outages,
     outpost,
     peers,
+    publisher,
     relay,
     rig,
     search,
@@ -32,7 +33,7 @@ from tests.bench import (
 )
 from tests.support.up import Up
 
-_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, catalog
+_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, catalog
 _SCENARIOS = {
     each.__name__: each for each in (growth.keys, *(each for module in _MODULES for each in module.SCENARIOS))
 }
