@@ -53,7 +53,12 @@ class Project:
 
     def env(self, service, replica=0):
         settings = self.services[service].get("environment", {})
-        return {name: self._localize(value, service, replica) for name, value in settings.items()}
+        env = {name: self._localize(value, service, replica) for name, value in settings.items()}
+        if url := settings.get("POMBO_GATEWAY_URL"):  # the one address that is seen from the host
+            env["POMBO_GATEWAY_URL"] = re.sub(
+                rf"{HOST}:(\d+)", lambda m: self.published("gateway", m[1]), url
+            )
+        return env
 
     def _localize(self, text, service, replica):
         def port(number, host=None):
