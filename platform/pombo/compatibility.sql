@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION pombo.refuse_if_too_old() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF (SELECT oldest_code_version FROM pombo.schema_version) > 2 THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'customers have subscriptions: upgrade this processor';
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'subscriptions have customers or brokers: upgrade this processor';
     END IF;
 END $$;
 
@@ -32,7 +32,16 @@ CREATE OR REPLACE FUNCTION pombo.settle(
     times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[]
 ) RETURNS void LANGUAGE sql AS $$
     SELECT pombo.settle(subscription_, ids, leases, errors, delays_seconds, times_ms, durations_ms, statuses, responses,
-                        NULL, NULL, '{10, 600}')
+                        NULL, ARRAY(SELECT unnest(statuses) IN (400, 413, 415, 422)), NULL, '{10, 600}')
+$$;
+
+CREATE OR REPLACE FUNCTION pombo.lease(
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
+    OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea, OUT envelopes bytea,
+    OUT next_due_seconds float8
+) LANGUAGE sql AS $$
+    SELECT current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
+    FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token, false)
 $$;
 
 CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT pombo.id_bucket(id) $$;

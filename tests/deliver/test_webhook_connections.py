@@ -10,7 +10,7 @@ import psutil
 import pytest
 import trustme
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.guard import Guard
 from tests.support.receiver import Reply, hang
 from tests.support.webhooks import LOOPBACK, new_message, new_sender, resolver, server_tls
 

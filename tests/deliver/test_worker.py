@@ -7,7 +7,9 @@ import time
 import pytest
 from prometheus_client import REGISTRY
 
+from pombo.destinations.batch import Batch
 from pombo.destinations.registry import Destinations
+from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.model import ids
 from pombo.model.events import Event
 from pombo.queue import ledger
@@ -27,8 +29,6 @@ SOCKETS = 100
 
 class Recorder:
     """Stands for `Destinations`, and for the destination that it opens."""
-
-    max_batch = 1
 
     def __init__(self):
         self.batches, self.is_open, self.gate = [], False, asyncio.Event()
@@ -114,8 +114,9 @@ async def test_a_quick_receivers_deliveries_are_prefetched(bench):
     assert bench.counted("prefetched") > 0
 
 
-async def test_a_destination_gets_batches_of_up_to_its_size(bench):
-    bench.destination.max_batch = 7
+async def test_a_destination_gets_batches_of_up_to_its_size(bench, monkeypatch):
+    monkeypatch.setattr(ListedWebhook, "batching", lambda _: Batch(max_events=7))
+    monkeypatch.setattr(ListedWebhook, "SHARES_OUTCOME", False)
     await bench.store(50)
     async with bench.running():
         await bench.reaches(0, 50, 50)

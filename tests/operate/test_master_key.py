@@ -132,7 +132,7 @@ async def test_reseal_moves_all_that_it_can_read_and_names_the_rest(new_deployme
     )
     for made in (lost, *readable):
         endpoint = await webhook_secrets.endpoint(db, cipher(NEW), made.subscription_id)
-        assert (endpoint.secret, endpoint.headers) == (made.signing_secret, HEADERS)
+        assert (endpoint.secret, endpoint.credentials) == (made.signing_secret, HEADERS)
 
     for keys in ((), ("short",), ("", NEW)):
         with pytest.raises(PomboError, match="32 or more random characters"):

@@ -26,7 +26,7 @@ LOCKED_DAYS = """SELECT count(DISTINCT relation) FROM pg_locks
                  WHERE pid = pg_backend_pid() AND relation::regclass::text ~ '^pombo.events_[0-9]{8}$'"""
 EVENTS_READ = """SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables
                  WHERE relname ~ '^events_[0-9]{8}$'"""
-LEASE = "SELECT event_ids FROM pombo.lease($1, NULL, 100, 0, 30, 1)"
+LEASE = "SELECT event_ids FROM pombo.lease($1, NULL, 100, 0, 30, 1, false)"
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ async def test_an_operation_locks_only_the_days_that_it_needs(db, workspace, sub
     await db.fetch("SELECT pombo.claim_keys($1, '{k}', ARRAY[$2], '1 day')", workspace, event.id)
     again = f"'{event.id}', '', '', '', '', '', '', '', ''"
     for call in (
-        f"lease('{subscription}', NULL, 100, 0, 30, 1) WHERE event_ids IS NOT NULL",
+        f"lease('{subscription}', NULL, 100, 0, 30, 1, false) WHERE event_ids IS NOT NULL",
         f"nack('{subscription}', '{{{event.id}}}', NULL, 0) n WHERE n = 1",
         f"enqueue_again(pombo.open_queue('{subscription}'), '{{{event.id}}}', NULL, NULL) queued WHERE queued",
         f"store('{workspace}', 0, 0, '[]', '{{}}', 1, {again}) WHERE existing IS NOT NULL",

@@ -62,7 +62,7 @@ async def test_plans_made_for_an_empty_queue_read_little_of_a_long_one(db, works
                 "ack($1, $2, NULL)",
             ):
                 leased = await connection.fetchval(
-                    "SELECT event_ids FROM pombo.lease($1, NULL, 1, 0, 30, 1)", subscription
+                    "SELECT event_ids FROM pombo.lease($1, NULL, 1, 0, 30, 1, false)", subscription
                 )
                 await connection.execute(f"SELECT pombo.{operation}", subscription, leased.split())
             return await connection.fetchval(ROWS_READ) - before

@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 
 from pombo import stats
 from pombo.accounts import workspaces
+from pombo.destinations.batch import REFUSALS
 from pombo.destinations.registry import Destinations
 from pombo.errors import PomboError
 from pombo.model import ids, times
@@ -351,6 +352,7 @@ class GuardedLedger(Ledger):
                 next(self.clock_ms),
                 status=status,
                 error=None if status == 200 else f"status_{status}",
+                blames_event=status in REFUSALS,
             )
             for message, status in zip(messages, statuses, strict=False)
         ]

@@ -3,8 +3,8 @@
 import ssl
 from ipaddress import ip_address, ip_network
 
+from pombo.destinations.guard import Guard
 from pombo.destinations.interface import Endpoint
-from pombo.destinations.webhook.guard import Guard
 from pombo.destinations.webhook.sender import Sender
 from pombo.destinations.webhook.spec import ListedWebhook
 from pombo.destinations.webhook.transport import WebhookTransport

@@ -4,7 +4,7 @@ from ipaddress import IPv6Address, ip_address, ip_network
 
 import pytest
 
-from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
+from pombo.destinations.guard import BlockedError, Guard, parse_url
 from pombo.errors import PomboError
 from tests.support.webhooks import LOOPBACK, resolver
 

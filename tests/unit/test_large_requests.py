@@ -22,7 +22,7 @@ def test_a_prefetch_has_room_for_fewer_large_events():
 
 
 def test_hanging_receivers_share_the_bytes_and_leave_every_other_a_request():
-    free_before, packers, held = Packer.free_large_bytes, [Packer(1) for _ in range(12)], []
+    free_before, packers, held = Packer.free_large_bytes, [Packer() for _ in range(12)], []
     for packer in packers:
         while packer.slots(1):
             held.append((packer, request(LARGE)))

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from pombo.destinations.batch import REFUSALS
 from pombo.queue.messages import Attempt, Message
 from pombo.queue.starts import START_SECONDS, Grant, may_start
 from pombo_processors.deliver.health import Health
@@ -41,7 +42,9 @@ def test_a_worker_takes_at_most_half_of_the_sockets_that_are_left():
 
 
 def answered(status):
-    return Attempt(None, 0, status=status, error=None if status == 200 else "failed")
+    return Attempt(
+        None, 0, status=status, error=None if status == 200 else "failed", blames_event=status in REFUSALS
+    )
 
 
 def test_health_lasts_from_a_success_to_the_third_failure_in_a_row():

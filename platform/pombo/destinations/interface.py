@@ -1,25 +1,14 @@
 """What a kind of destination must offer, so that a worker can push a subscription's events to it."""
 
-from typing import Any, Protocol
+from collections.abc import Collection
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from pombo.destinations.batch import Batch
-from pombo.destinations.breaker import Breaker
-from pombo.destinations.retry import Backoff
+from pombo.destinations.spec import Credentials, Pushed
+from pombo.model.validation import InputWarning
+from pombo.postgres.pool import Database
 from pombo.queue.messages import Attempt, Message
-
-
-class Pushed(msgspec.Struct, kw_only=True, tag_field="mode"):
-    """The stored settings that a worker obeys. Each kind's spec type adds its own, and its mode as the tag."""
-
-    ordered: bool = False
-    timeout_seconds: float = 10.0
-    max_in_flight: int = 32
-    rate_per_second: float | None = None
-    retry: Backoff = msgspec.field(default_factory=Backoff)
-    batch: Batch | msgspec.UnsetType = msgspec.UNSET
-    breaker: Breaker | msgspec.UnsetType = msgspec.UNSET
 
 
 class Endpoint(msgspec.Struct):
@@ -27,20 +16,27 @@ class Endpoint(msgspec.Struct):
 
     revision: int
     delivery: Pushed
-    headers: dict[str, str]
-    secret: str
-    previous_secret: str | None
-    previous_until: float
+    credentials: Credentials
+    secret: str | None = None  # that signs, for a kind that does
+    previous_secret: str | None = None
+    previous_until: float = 0
     workspace: str = ""
     customer: str | None = None
     failures_in_a_row: int = 0
     has_succeeded: bool = False
 
 
+class Change(NamedTuple):
+    """A subscription that is about to be created or patched."""
+
+    db: Database
+    workspace: str
+    customer: str | None
+    fields: Collection[str]  # of its `delivery`: those that the caller has sent
+
+
 class Destination(Protocol):
     """Sends to one endpoint. A worker calls `send` up to `max_in_flight` times at once."""
-
-    max_batch: int  # messages of one `send`, unless the subscription has a `batch`
 
     async def send(self, messages: list[Message]) -> list[Attempt]:
         """One attempt for each message, within the timeout. Never raises for what a receiver or the network does."""
@@ -53,16 +49,10 @@ class Destination(Protocol):
 
 
 class DestinationKind(Protocol):
-    spec: type[Pushed]
+    """Is made in every process, so it imports its client library only when it first sends."""
 
-    async def check(self, fields: dict[str, Any], customer: str | None) -> None:
-        """Apply the rules that need the network to a `delivery`, or to a patch of one. Raises `PomboError`."""
+    async def prepare(self, delivery: Any, change: Change) -> list[InputWarning]:
+        """Apply the rules that need settings or the network to the kind's `NewPushed`. Raises `PomboError`."""
 
     def open(self, endpoint: Endpoint) -> Destination:
         """Does no I/O."""
-
-    async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
-        """As `send`, for an endpoint that is seldom used: on connections that many endpoints share."""
-
-    def close_idle(self) -> None:
-        """Called every second, for those connections."""

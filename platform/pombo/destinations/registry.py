@@ -1,32 +1,26 @@
-"""The kinds of destination that a process can push to."""
+"""The kinds of destination that a process can push to. A new kind is its folder, and its names here."""
 
-from typing import Any
-
-from pombo.destinations.interface import Destination, DestinationKind, Endpoint
+from pombo.destinations.interface import Change, Destination, DestinationKind, Endpoint
+from pombo.destinations.spec import NewPushed
 from pombo.destinations.webhook.sender import Webhooks
-from pombo.queue.messages import Attempt, Message
+from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
+from pombo.model.validation import InputWarning
 from pombo.settings import Settings
+
+AnyNew = NewWebhook
+AnyListed = ListedWebhook
 
 
 class Destinations:
     def __init__(self, settings: Settings) -> None:
-        kinds: list[DestinationKind] = [Webhooks(settings)]
-        self._by_mode = {kind.spec.__struct_config__.tag: kind for kind in kinds}
+        self.webhooks = Webhooks(settings)
+        self._by_mode: dict[object, DestinationKind] = {
+            "webhook": self.webhooks,
+        }
 
-    async def check(self, mode: str, fields: dict[str, Any], customer: str | None = None) -> None:
-        """May wait for the network, so call it before any lock is held. A mode that is not pushed passes."""
-        if kind := self._by_mode.get(mode):
-            await kind.check(fields, customer)
-
-    def _kind(self, endpoint: Endpoint) -> DestinationKind:
-        return self._by_mode[endpoint.delivery.__struct_config__.tag]
+    async def prepare(self, delivery: NewPushed, change: Change) -> list[InputWarning]:
+        """May wait for the network, so call it before any lock is held."""
+        return await self._by_mode[delivery.__struct_config__.tag].prepare(delivery, change)
 
     def open(self, endpoint: Endpoint) -> Destination:
-        return self._kind(endpoint).open(endpoint)
-
-    async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
-        return await self._kind(endpoint).send_one(endpoint, message)
-
-    def close_idle(self) -> None:
-        for kind in self._by_mode.values():
-            kind.close_idle()
+        return self._by_mode[endpoint.delivery.__struct_config__.tag].open(endpoint)

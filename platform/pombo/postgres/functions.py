@@ -15,6 +15,8 @@ VERSION = 3
 OLDEST_CODE_VERSION = 1
 # The same once any subscription has a customer, which older code would ignore.
 OLDEST_WITH_CUSTOMERS = 3
+# And once any is pushed to a broker: older code would not deliver it, nor re-encrypt its credentials.
+OLDEST_WITH_BROKERS = 3
 
 # In the order of the layers: a file calls only its own folder's functions, and those of the files before it.
 FILES = (

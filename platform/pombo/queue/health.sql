@@ -36,21 +36,17 @@ BEGIN
     RETURN q;
 END $$;
 
--- The answers that a breaker takes as the event's fault.
-CREATE OR REPLACE FUNCTION pombo.blames_event(q pombo.queues, status smallint) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT q.pause_after IS NOT NULL AND (status IN (400, 413, 415, 422)) IS TRUE
-$$;
-
 -- One request, which held the delivery `id`, has failed. `retry` has the subscription's first and longest delay.
+-- `is_blamed` says that a breaker takes the answer as the event's fault.
 CREATE OR REPLACE FUNCTION pombo.record_failure(
-    q pombo.queues, id text, error text, status smallint, retry float8[], retry_after_seconds float8
+    q pombo.queues, id text, error text, status smallint, is_blamed boolean, retry float8[], retry_after_seconds float8
 ) RETURNS pombo.queues LANGUAGE plpgsql AS $$
 DECLARE
-    begins boolean := q.failures = 2 AND NOT pombo.blames_event(q, status);
+    begins boolean := q.failures = 2 AND NOT is_blamed;
     was_probe boolean := pombo.breaker_is_open(q) AND q.probe_until IS NOT NULL AND q.probed_id = id;
 BEGIN
     q.last_error := error;
-    q.failures := least(q.failures + (NOT pombo.blames_event(q, status))::integer, 3);
+    q.failures := least(q.failures + (NOT is_blamed)::integer, 3);
     IF begins THEN
         q.health_since := now();
         q.pause_at := now() + q.pause_after;

@@ -61,11 +61,12 @@ $$;
 -- While the breaker is open it leases one delivery, the probe, and only when that is due.
 -- If large events cut a lease short, `next_due_seconds` is exactly 0.
 -- Each chunk comes back as its ids, their count of attempts, and how long they have waited.
--- The events come as columns: ids and types joined by spaces, and envelopes by line breaks.
+-- The events come as columns: ids, types and, if asked for, sequences joined by spaces, and envelopes by line breaks.
 CREATE OR REPLACE FUNCTION pombo.lease(
     subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
+    with_sequences boolean,
     OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea, OUT envelopes bytea,
-    OUT next_due_seconds float8
+    OUT next_due_seconds float8, OUT sequences text
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -161,12 +162,15 @@ BEGIN
         SELECT coalesce(array_agg(lowest), '{}'), coalesce(array_agg(highest), '{}') INTO lowests, highests
         FROM unnest(chunks) chunk, pombo.id_ranges(chunk.ids) WHERE chunk.envelope IS NULL;
         SELECT string_agg(id, ' '), convert_to(string_agg(type, ' ') FILTER (WHERE q.webhook), 'UTF8'),
-               convert_to(string_agg(envelope, E'\n'), 'UTF8')
-        INTO event_ids, types, envelopes
-        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope FROM pombo.events_between(q.workspace, lowests, highests) e
+               convert_to(string_agg(envelope, E'\n'), 'UTF8'), string_agg(seq::text, ' ') FILTER (WHERE with_sequences)
+        INTO event_ids, types, envelopes, sequences
+        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope, e.seq
+              FROM pombo.events_between(q.workspace, lowests, highests) e
               UNION ALL
               -- A replay's own envelope may have outlived its event. The JSON functions refuse some valid data.
-              SELECT first_id, substring(envelope FROM '"type":"([^"]*)'), envelope FROM unnest(chunks) WHERE envelope IS NOT NULL
+              SELECT first_id, substring(envelope FROM '"type":"([^"]*)'), envelope, coalesce(
+                  CASE WHEN with_sequences THEN (SELECT seq FROM pombo.events_with_ids(q.workspace, ARRAY[first_id])) END, 0)
+              FROM unnest(chunks) WHERE envelope IS NOT NULL
              ) leased;
     END IF;
     IF q IS DISTINCT FROM opened THEN

@@ -1,4 +1,4 @@
-"""The ledger of pending deliveries, shared by pull, WebSocket and webhooks.
+"""The ledger of pending deliveries, shared by pull, WebSocket and pushed deliveries.
 
 Each operation is one call of the SQL function of its name, under the subscription's lock; the database's clock
 times every lease. All raise `UnavailableError`, and all but `lease` are safe to repeat.
@@ -22,7 +22,7 @@ T = TypeVar("T")
 OLDEST_PENDING_AGE = "CASE WHEN q.depth > 0 THEN pombo.oldest_pending_seconds(q.subscription) ELSE 0 END"
 
 _LEASED = "current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds"
-_LEASE = f"SELECT {_LEASED} FROM pombo.lease($1, $2, $3, $4, $5, $6)"
+_LEASE = f"SELECT {_LEASED}, sequences FROM pombo.lease($1, $2, $3, $4, $5, $6, $7)"
 _ACK_AND_LEASE = f"""SELECT acked_chunks, {_LEASED}
                      FROM pombo.ack_and_lease($1, $2, $3, 0, $4, $5, $6::text::text[], $7::text::bigint[])"""
 
@@ -53,13 +53,15 @@ async def lease(
     seconds: float,
     revision: int | None = None,
     ahead: int = 0,
+    *,
+    with_sequences: bool = False,
 ) -> Leased:
     """Counts an attempt for each message. Leases nothing while paused, disabled or held, or for a stale `revision`.
 
     `ahead` makes room for that many more, but only for first attempts.
     """
     with leasing(db, [subscription]) as token:
-        row = await operate(db, _LEASE, subscription, revision, most, ahead, seconds, token)
+        row = await operate(db, _LEASE, subscription, revision, most, ahead, seconds, token, with_sequences)
     return _leased(token, *row)
 
 
@@ -72,13 +74,17 @@ async def ack_and_lease(
         row = await operate(
             db, _ACK_AND_LEASE, subscription, revision, most, seconds, token, *map(array_text, acked)
         )
-    return _count_acked(calls, row[0]), _leased(token, *row[1:])
+    return _count_acked(calls, row[0]), _leased(token, *row[1:], None)
 
 
 def _leased(token: int, *row: Any) -> Leased:
-    current, chunks_json, ids, types, envelopes, next_due_seconds = row
+    current, chunks_json, ids, types, envelopes, next_due_seconds, sequences = row
     chunks = msgspec.json.decode(chunks_json or "[]")
-    columns = (envelopes or b"").split(b"\n"), types.split() if types else repeat(b"")
+    columns = (
+        (envelopes or b"").split(b"\n"),
+        types.split() if types else repeat(b""),
+        map(int, sequences.split()) if sequences else repeat(0),
+    )
     events = dict(zip((ids or "").split(), zip(*columns, strict=False), strict=False))
     # An event is missing only while retention weighs its partition; the delivery returns with its lease's end.
     messages = [
@@ -167,7 +173,7 @@ async def settle(
     (rest_seconds,) = await operate(
         db,
         """SELECT pombo.settle($1, $2::text::text[], $3::text::bigint[], $4, $5, $6::text::bigint[],
-                               $7::text::integer[], $8::text::smallint[], $9, $10, $11, $12)""",
+                               $7::text::integer[], $8::text::smallint[], $9, $10, $11, $12, $13)""",
         subscription,
         array_text([each.message.id for each in attempts]),
         array_text([each.message.lease for each in attempts]),
@@ -178,6 +184,7 @@ async def settle(
         array_text([each.status or "null" for each in attempts]),
         [each.response for each in attempts],
         [each.leads_request for each in attempts] if any_failed else None,
+        [each.blames_event for each in attempts] if any_failed else None,
         [each.retry_after_seconds for each in attempts] if any_failed else None,
         probe_delays,
     )

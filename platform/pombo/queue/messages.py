@@ -9,6 +9,8 @@ import msgspec
 from pombo.errors import PomboError
 from pombo.model.ids import ULID_PATTERN, are_ulids, parse_event_id
 
+LOGGED_REPLY_BYTES = 1024
+
 _RECEIPT = re.compile(rf"rcp_({ULID_PATTERN})([0-9a-f]{{14}})")
 
 
@@ -19,6 +21,7 @@ class Message(msgspec.Struct, gc=False):
     waited_seconds: float  # since it was accepted, or came due, or was queued again
     envelope: bytes
     type: bytes = b""  # of the event; known only for a pushed delivery
+    sequence: int = 0  # known only to a lease that asks for it, and while the event is kept
 
     @property
     def receipt(self) -> str:
@@ -34,6 +37,7 @@ class Attempt(msgspec.Struct, gc=False):
     response: str | None = None
     retry_after_seconds: float = 0
     leads_request: bool = True  # false for the other members of a batch: health counts requests
+    blames_event: bool = False  # the receiver works, and has refused this event
 
 
 class Handles(NamedTuple):

@@ -123,7 +123,7 @@ BEGIN
     acked_chunks := pombo.ack(subscription_, acked_ids, acked_leases);
     SELECT l.current_revision, l.leased_chunks, l.event_ids, l.types, l.envelopes, l.next_due_seconds
     INTO current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
-    FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token) l;
+    FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token, false) l;
     -- A lease alone does not wait for the disk, but an ack must.
     durability := set_config('synchronous_commit', durability, true);
 END $$;
@@ -152,7 +152,7 @@ END $$;
 CREATE OR REPLACE FUNCTION pombo.settle(
     subscription_ text, ids text[], leases bigint[], errors text[], delays_seconds float8[],
     times_ms bigint[], durations_ms integer[], statuses smallint[], responses text[],
-    request_leads boolean[], retry_afters_seconds float8[], retry float8[]
+    request_leads boolean[], blames boolean[], retry_afters_seconds float8[], retry float8[]
 ) RETURNS float8 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -178,15 +178,17 @@ BEGIN
         q := pombo.mark_delivered(pombo.record_success(q), chunks);
     ELSE
         FOR result IN
-            SELECT * FROM unnest(ids, errors, statuses, request_leads, retry_afters_seconds) AS a (id, error, status, leads, wait)
+            SELECT *, q.pause_after IS NOT NULL AND blames_event IS TRUE AS is_blamed
+            FROM unnest(ids, errors, statuses, request_leads, blames, retry_afters_seconds)
+                AS a (id, error, status, leads, blames_event, wait)
         LOOP
             IF result.error IS NULL THEN
                 q := pombo.record_success(q);
             ELSIF result.leads IS NOT FALSE THEN
-                q := pombo.record_failure(q, result.id, result.error, result.status, retry, result.wait);
+                q := pombo.record_failure(q, result.id, result.error, result.status, result.is_blamed, retry, result.wait);
             END IF;
             are_free := are_free || (result.error IS NOT NULL AND q.pause_after IS NOT NULL
-                AND NOT pombo.blames_event(q, result.status) AND (q.failures >= 3 OR result.status = 410) IS TRUE);
+                AND NOT result.is_blamed AND (q.failures >= 3 OR result.status = 410) IS TRUE);
         END LOOP;
         FOR result IN
             SELECT error, is_free, array_agg(id) AS members, array_agg(lease) AS tokens,

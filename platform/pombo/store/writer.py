@@ -138,12 +138,14 @@ def _queued(
     routes: routing.Routes,
     taken: dict[str, Offer],
     lease: int,
+    last_seq: int,
 ) -> list[Queued]:
-    now, parts = time.time(), {}
+    now, parts, seq = time.time(), {}, last_seq - len(events)
     for run in runs_of(events) if taken else ():
         type = run[0].type.encode()
         for event, text in zip(run, envelopes(run, table.workspace, table.organization), strict=True):
-            parts[event.id] = now - event.accepted_us / 1e6, text, type
+            seq += 1
+            parts[event.id] = now - event.accepted_us / 1e6, text, type, seq
     leased = {
         subscription: [Message(id, 1, lease, *parts[id]) for id in route.ids]
         for route in (routes.shared if taken else ())
@@ -219,7 +221,7 @@ class Store:
                 taken = {subscription: offers[subscription] for subscription in row["leased"] or ()}
                 for subscription in row["resting"] or ():
                     routes.pushed.pop(subscription, None)
-                return stored, _queued(table, part, routes, taken, token)
+                return stored, _queued(table, part, routes, taken, token, stored.last_seq)
 
     async def _write(
         self,

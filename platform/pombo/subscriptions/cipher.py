@@ -1,4 +1,4 @@
-"""Encrypts webhook secrets and headers under `POMBO_MASTER_KEY`."""
+"""Encrypts secrets and credentials under `POMBO_MASTER_KEY`."""
 
 import base64
 import hashlib

@@ -12,7 +12,7 @@ _BATCH = 100
 
 
 class Reencrypted(msgspec.Struct):
-    """Counts webhook subscriptions, and sources that have a secret."""
+    """Counts subscriptions and sources that have a secret."""
 
     resealed: int = 0
     unchanged: int = 0
@@ -25,7 +25,8 @@ async def _reencrypt_batch(
     # The lock keeps out a rotation or a patch, whose new secret this would otherwise overwrite.
     rows = await connection.fetch(
         """SELECT id, secret, previous_secret, headers FROM pombo.subscriptions
-           WHERE id > $1 AND secret IS NOT NULL ORDER BY id LIMIT $2 FOR NO KEY UPDATE""",
+           WHERE id > $1 AND (secret IS NOT NULL OR headers IS NOT NULL)
+           ORDER BY id LIMIT $2 FOR NO KEY UPDATE""",
         after,
         _BATCH,
     )

@@ -8,9 +8,10 @@ import msgspec
 
 from pombo.accounts import tokens
 from pombo.destinations.breaker import Breaker
-from pombo.destinations.interface import Pushed
+from pombo.destinations.interface import Change
 from pombo.destinations.registry import Destinations
-from pombo.destinations.webhook.spec import NewWebhook
+from pombo.destinations.spec import Credentials, NewPushed, Pushed
+from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.errors import PomboError, subscription_not_found
 from pombo.model import signing, times, validation
 from pombo.model.ids import ULID_PATTERN, new_id
@@ -104,16 +105,17 @@ def _is_pooled(spec: Spec) -> bool:
     delivery = spec.delivery
     return (
         isinstance(spec.customer, str)
-        and isinstance(delivery, Pushed)
+        and isinstance(delivery, ListedWebhook)
         and not (delivery.ordered or delivery.rate_per_second or delivery.batch is not msgspec.UNSET)
         and delivery.max_in_flight >= many.MAX_DEPTH
         and delivery.timeout_seconds <= many.MAX_TIMEOUT_SECONDS
     )
 
 
-def _encrypt_headers(cipher: Cipher, spec: NewSpec) -> bytes | None:
-    headers = spec.delivery.headers if isinstance(spec.delivery, NewWebhook) else None
-    return cipher.encrypt(msgspec.json.encode(headers).decode()) if headers else None
+def _encrypt_credentials(cipher: Cipher, spec: NewSpec) -> bytes | None:
+    """For the column `headers`, which has its name from a webhook's credentials."""
+    credentials = spec.delivery.credentials() if isinstance(spec.delivery, NewPushed) else None
+    return cipher.encrypt(msgspec.json.encode(credentials).decode()) if credentials else None
 
 
 async def _save_extensions(connection: Connection, id: str, extensions: str | None) -> None:
@@ -128,7 +130,7 @@ async def _save_extensions(connection: Connection, id: str, extensions: str | No
     )
 
 
-def decrypt_headers(cipher: Cipher, encrypted: bytes | None) -> dict[str, str]:
+def decrypt_credentials(cipher: Cipher, encrypted: bytes | None) -> Credentials:
     return msgspec.json.decode(cipher.decrypt(encrypted), type=dict[str, str]) if encrypted else {}
 
 
@@ -204,12 +206,14 @@ async def create(
     spec = specs.parse_new(fields)
     warnings = await _check_filter(spec.filter, spec.customer)
     listed = specs.listed(spec)
-    if is_pushed := isinstance(listed.delivery, Pushed):
-        await destinations.check(stored.mode_of(listed), fields["delivery"], spec.customer)
     delivery, secret, managed = spec.delivery, None, False
+    if isinstance(delivery, NewPushed):
+        warnings += await destinations.prepare(
+            delivery, Change(db, workspace, spec.customer, fields["delivery"])
+        )
+        warnings += delivery.warnings()
     if isinstance(delivery, NewWebhook):
         secret, managed = delivery.secret or signing.new_secret(), delivery.secret is None
-        warnings += delivery.warnings()
     id = new_id("sub")
     text, extensions = stored.encode(listed)
     async with db.transaction() as connection:
@@ -224,6 +228,8 @@ async def create(
             raise PomboError("too_many_subscriptions", f"{owner} has at most {limit}: delete one first")
         if spec.customer:
             await connection.execute(_REFUSE_OLDER_CODE, functions.OLDEST_WITH_CUSTOMERS)
+        if isinstance(delivery, NewPushed) and not isinstance(delivery, NewWebhook):
+            await connection.execute(_REFUSE_OLDER_CODE, functions.OLDEST_WITH_BROKERS)
         await connection.execute(
             """WITH made AS (INSERT INTO pombo.subscriptions (id, workspace, spec, headers, secret, secret_managed, created_at)
                              VALUES ($1, $2, $3, $4, $5, $6, $7))
@@ -232,13 +238,13 @@ async def create(
             id,
             workspace,
             text,
-            _encrypt_headers(cipher, spec),
+            _encrypt_credentials(cipher, spec),
             secret and cipher.encrypt(secret),
             managed,
             times.now(),  # the clock that also stamps events, to which routing compares it
             delivery.ordered,
             delivery.retry.max_attempts,
-            is_pushed,
+            isinstance(delivery, NewPushed),
             spec.customer,
             _is_pooled(listed),
             _pause_after_seconds(listed),
@@ -253,13 +259,28 @@ async def create(
     return created
 
 
+async def _prepare_patch(
+    cipher: Cipher, destinations: Destinations, id: str, patch: dict[str, Any], change: Change
+) -> list[validation.InputWarning]:
+    """Try it on the subscription as it is now, since the destination's rules may not be applied under a lock."""
+    sql = f"SELECT spec, {stored.EXTENSIONS}, headers FROM pombo.subscriptions s WHERE id = $1"
+    if (row := await change.db.row(sql, id)) is None:
+        raise subscription_not_found()
+    present = stored.decode(row["spec"], row["extensions"])
+    delivery = specs.patched(present, decrypt_credentials(cipher, row["headers"]), patch).delivery
+    if not isinstance(delivery, NewPushed):
+        return []
+    return await destinations.prepare(delivery, change) + delivery.warnings()
+
+
 async def patch(
     db: Database, cipher: Cipher, destinations: Destinations, workspace: str, id: str, change: dict[str, Any]
 ) -> Subscription:
     customer = await customer_of(db, workspace, id)
+    sent, more = set(), []
     if isinstance(delivery := change.get("delivery"), dict):
-        _, present = await revised_spec(db, workspace, id)  # for its mode, which cannot change
-        await destinations.check(stored.mode_of(present), delivery, customer)
+        sent = set(delivery)
+        more = await _prepare_patch(cipher, destinations, id, change, Change(db, workspace, customer, sent))
     warnings = await _check_filter(change.get("filter"), customer)
     async with db.transaction() as connection:
         if change.keys() & {"types", "filter"}:  # nothing else that routing reads can change
@@ -270,7 +291,7 @@ async def patch(
             f"SELECT {stored.EXTENSIONS} FROM pombo.subscriptions s WHERE id = $1", id
         )
         spec = specs.patched(
-            stored.decode(row["spec"], earlier), decrypt_headers(cipher, row["headers"]), change
+            stored.decode(row["spec"], earlier), decrypt_credentials(cipher, row["headers"]), change
         )
         listed = specs.listed(spec)
         text, extensions = stored.encode(listed, row["spec"], earlier)
@@ -282,23 +303,19 @@ async def patch(
                RETURNING pombo.wake(q)""",
             id,
             text,
-            _encrypt_headers(cipher, spec),
+            _encrypt_credentials(cipher, spec),
             spec.delivery.retry.max_attempts,
             _is_pooled(listed),
         )
         await connection.execute("SELECT pombo.set_breaker($1, $2)", id, _pause_after_seconds(listed))
     await starts.outwait(db, id)
     # Only now, or an attempt under the old settings could fail afterwards, and wait again.
-    if (
-        isinstance(listed.delivery, Pushed)
-        and isinstance(delivery, dict)
-        and delivery.keys() & {"url", "retry"}
-    ):
+    if isinstance(listed.delivery, Pushed) and sent & {"retry", *listed.delivery.ADDRESS_FIELDS}:
         await health.retry_now(db, id)
     patched = await get(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end
         patched.warnings = warnings or msgspec.UNSET
-    if "delivery" in change and isinstance(spec.delivery, NewWebhook) and (more := spec.delivery.warnings()):
+    if more:
         patched.warnings = more if patched.warnings is msgspec.UNSET else patched.warnings + more
     return patched
 

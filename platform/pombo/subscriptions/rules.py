@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from cachetools import LRUCache
 
-from pombo.destinations.interface import Pushed
+from pombo.destinations.spec import Pushed
 from pombo.errors import MisconfiguredError
 from pombo.model.events import Event, matches
 from pombo.postgres import functions

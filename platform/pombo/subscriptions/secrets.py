@@ -1,16 +1,17 @@
-"""A webhook's signing secrets: rotating them, and decrypting them to send."""
+"""A webhook's signing secrets: rotating them. And decrypting any pushed subscription's secrets, to send."""
 
 import time
 from typing import Any
 
-from pombo.destinations.interface import Endpoint, Pushed
+from pombo.destinations.interface import Endpoint
+from pombo.destinations.spec import Pushed
 from pombo.errors import PomboError
 from pombo.model import signing
 from pombo.postgres.pool import Database
 from pombo.queue import starts
 from pombo.subscriptions import stored
 from pombo.subscriptions.cipher import Cipher
-from pombo.subscriptions.registry import decrypt_headers, lock
+from pombo.subscriptions.registry import decrypt_credentials, lock
 
 
 async def rotate_secret(db: Database, cipher: Cipher, workspace: str, id: str, overlap_seconds: int) -> str:
@@ -59,8 +60,8 @@ def endpoint_of(cipher: Cipher, workspace: str, row: Any, extensions: str | None
     return Endpoint(
         row["revision"],
         delivery,
-        decrypt_headers(cipher, row["headers"]),
-        cipher.decrypt(row["secret"]),
+        decrypt_credentials(cipher, row["headers"]),
+        row["secret"] and cipher.decrypt(row["secret"]),
         cipher.decrypt(row["previous_secret"]) if overlap > 0 else None,
         time.time() + overlap,
         workspace,

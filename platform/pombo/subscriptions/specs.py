@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Meta
 
 from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
+from pombo.destinations.registry import AnyNew
 from pombo.destinations.retry import MaxAttempts
-from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
+from pombo.destinations.spec import Credentials, NewPushed, Pushed
 from pombo.errors import PomboError
 from pombo.model import validation
 from pombo.model.validation import Part
@@ -44,7 +45,7 @@ class NewSpec(Part, kw_only=True):
     ) = None
     filter: str | None = None
     customer: validation.Customer | None = None
-    delivery: NewWebhook | Pull | WebSocket
+    delivery: AnyNew | Pull | WebSocket
 
 
 def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:
@@ -63,7 +64,7 @@ def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:
 def parse(fields: dict[str, Any]) -> NewSpec:
     """Null counts as absent. The URL and the filter take time to check, and are left to the caller."""
     spec = validation.convert(merge_patch({}, fields), NewSpec, _CODES)
-    if isinstance(spec.delivery, NewWebhook):
+    if isinstance(spec.delivery, NewPushed):
         spec.delivery.check_rules()
     return spec
 
@@ -72,13 +73,12 @@ def parse_new(fields: dict[str, Any]) -> NewSpec:
     """With the defaults that only a new subscription gets."""
     spec = parse(fields)
     delivery = spec.delivery
-    if isinstance(delivery, NewWebhook) and spec.customer and delivery.breaker is None:
+    if isinstance(delivery, NewPushed) and spec.customer and delivery.breaker is None:
         delivery.breaker = delivery.retry.max_attempts >= MIN_ATTEMPTS and NewBreaker()
     return spec
 
 
-def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSpec:
-    """`headers` are the webhook's present ones, with their values."""
+def patched(spec: Spec, credentials: Credentials, patch: dict[str, Any]) -> NewSpec:
     if isinstance(spec.delivery, stored.UnknownDelivery):
         raise stored.needs_newer_release()
     fields = msgspec.to_builtins(spec)
@@ -91,13 +91,8 @@ def patched(spec: Spec, headers: dict[str, str], patch: dict[str, Any]) -> NewSp
             raise PomboError(
                 "invalid_delivery", f"delivery.{name} cannot change: create another subscription"
             )
-    if isinstance(spec.delivery, ListedWebhook):
-        named = (
-            {name.lower() for name in change["headers"]} if isinstance(change.get("headers"), dict) else set()
-        )
-        fields["delivery"]["headers"] = {
-            name: value for name, value in headers.items() if name.lower() not in named
-        }
+    if isinstance(spec.delivery, Pushed):
+        fields["delivery"] = spec.delivery.sent_fields(credentials, change)
     fields = merge_patch(fields, patch)
     if spec.customer and "breaker" not in change and _has_too_few_attempts(change):
         fields["delivery"].pop(
@@ -115,11 +110,6 @@ def listed(spec: NewSpec) -> Spec:
     fields = msgspec.to_builtins(spec)
     if spec.customer is None:
         del fields["customer"]
-    if isinstance(spec.delivery, NewWebhook):
-        if not spec.delivery.breaker:
-            del fields["delivery"]["breaker"]
-        del fields["delivery"]["secret"]
-        if spec.delivery.batch is None:
-            del fields["delivery"]["batch"]
-        fields["delivery"]["headers"] = list(spec.delivery.headers)
+    if isinstance(spec.delivery, NewPushed):
+        fields["delivery"] = spec.delivery.listed_fields()
     return msgspec.convert(fields, Spec)

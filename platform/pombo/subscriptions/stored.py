@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from pombo.destinations.webhook.spec import ListedWebhook
+from pombo.destinations.registry import AnyListed
 from pombo.errors import MisconfiguredError
 
 # For a query that has `subscriptions` as `s`.
@@ -41,7 +41,7 @@ class Spec(msgspec.Struct, kw_only=True):
     name: str | None = None
     filter: str | None = None
     customer: str | msgspec.UnsetType = msgspec.UNSET
-    delivery: ListedWebhook | ListedPull | ListedWebSocket
+    delivery: AnyListed | ListedPull | ListedWebSocket
 
 
 class UnknownDelivery(msgspec.Struct):

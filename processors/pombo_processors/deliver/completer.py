@@ -9,9 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
-from pombo.destinations.batch import Batch
-from pombo.destinations.interface import Pushed
 from pombo.destinations.retry import backoff_seconds
+from pombo.destinations.spec import Pushed
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt, Message
 from pombo.runtime import turns
@@ -33,7 +32,7 @@ def delays_of(delivery: Pushed, attempts: list[Attempt]) -> list[float | None]:
     """The wait after each failure."""
     # The members of a request share their jitter, or they would come back as many small batches.
     jitters: defaultdict[int, float] = defaultdict(random.random)
-    is_batched = isinstance(delivery.batch, Batch)
+    is_batched = delivery.batching() is not None
     return [
         backoff_seconds(delivery.retry, each, jitters[each.at_ms] if is_batched else random.random())
         if each.error
@@ -67,7 +66,7 @@ class Completer:
 
     @property
     def _is_batched(self) -> bool:
-        return isinstance(self.delivery.batch, Batch)
+        return self.delivery.batching() is not None
 
     def is_full(self) -> bool:
         return len(self._attempts) >= (_MAX_UNSETTLED_IN_BATCHES if self._is_batched else _MAX_UNSETTLED)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pombo.destinations.interface import Pushed
+from pombo.destinations.spec import Pushed
 from pombo.queue import ledger, many
 from pombo.queue.messages import Attempt, Message
 from pombo.runtime.tasks import retry_forever

@@ -149,7 +149,7 @@ class Dispatcher:
 
     async def _send(self, owner: Owner, endpoint: Endpoint, message: Message) -> None:
         try:
-            attempt = await self._shared.destinations.send_one(endpoint, message)
+            attempt = await self._shared.destinations.webhooks.send_one(endpoint, message)
             self._results.settle(owner.subscription, endpoint.delivery, attempt)
         finally:
             self._in_flight.discard(asyncio.current_task())

@@ -2,7 +2,6 @@
 
 import math
 
-from pombo.destinations.batch import REFUSALS
 from pombo.queue.health import FAILURES_IN_A_ROW
 from pombo.queue.messages import Attempt
 
@@ -46,7 +45,7 @@ class Health:
             self._successes += 1
         elif self.has_breaker and attempt.status == _GONE:
             self.failures_in_a_row = FAILURES_IN_A_ROW
-        elif not (self.has_breaker and attempt.status in REFUSALS):
+        elif not (self.has_breaker and attempt.blames_event):
             self.failures_in_a_row += 1
 
     def is_steady(self, now: float) -> bool:

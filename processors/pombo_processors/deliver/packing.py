@@ -4,7 +4,8 @@ import math
 from itertools import count, islice
 from typing import ClassVar
 
-from pombo.destinations.batch import REFUSALS, Batch
+from pombo.destinations.batch import Batch
+from pombo.destinations.spec import Pushed
 from pombo.queue.messages import Attempt, Message
 from pombo.queue.peek import Front
 from pombo_processors.deliver.shared import Shared
@@ -20,7 +21,7 @@ _LARGE_BYTES = 64 * 1024  # the limit on sockets is bound enough for smaller env
 
 
 class Packer:
-    """For a subscription without `batch`: requests of the destination's own size."""
+    """For a destination that takes one message in a request."""
 
     may_prefetch = True
     must_peek = False
@@ -28,8 +29,8 @@ class Packer:
         64 * 1024 * 1024
     )  # for the large envelopes of all requests that are under way
 
-    def __init__(self, size: int) -> None:
-        self.size = size  # messages that a request is expected to take
+    def __init__(self) -> None:
+        self.size = 1  # messages that a request is expected to take
         self._held_bytes = 0
 
     def slots(self, free: int) -> int:
@@ -41,7 +42,7 @@ class Packer:
         return slots * self.size
 
     def pack(self, messages: list[Message]) -> list[list[Message]]:
-        return [messages[at : at + self.size] for at in range(0, len(messages), self.size)]
+        return [[message] for message in messages]
 
     def begin(self, batch: list[Message]) -> None:
         """Its request starts, and `end` will follow."""
@@ -61,17 +62,19 @@ class Packer:
 
 
 class BatchPacker(Packer):
-    """For a subscription with `batch`.
+    """For a destination that takes many. Events wait for each other in the ledger, not under a lease.
 
-    Events wait for each other in the ledger, not under a lease. A refused batch is released, and its halves are kept
-    apart when they are leased again. So every request, a half's too, starts under a grant, a slot and the rate.
+    Where one answer stands for all, a refused batch is released, and its halves are kept apart when they are leased
+    again. So every request, a half's too, starts under a grant, a slot and the rate.
     """
 
     may_prefetch = False
 
-    def __init__(self, batch: Batch, max_attempts: int, shared: Shared) -> None:
+    def __init__(self, batch: Batch, delivery: Pushed, shared: Shared) -> None:
         self._batch = batch
-        self._max_attempts = max_attempts
+        self._shares_outcome = delivery.SHARES_OUTCOME
+        # This attempt is made alone, so that no event dies of another's fault.
+        self._lone_attempt = delivery.retry.max_attempts if self._shares_outcome else math.inf
         self._shared = shared
         self._held_bytes = 0
         # By event: the number of its half of a refused batch. One that is forgotten only costs more halving.
@@ -83,7 +86,7 @@ class BatchPacker(Packer):
     def _expect(self, envelope_bytes: float) -> None:
         self._message_bytes = int(envelope_bytes) + _OVERHEAD_BYTES
         fit = int((self._batch.max_bytes - _WRAPPER_BYTES) / (envelope_bytes + 1))
-        self.size = 1 if self._max_attempts == 1 else max(1, min(fit, self._batch.max_events))
+        self.size = 1 if self._lone_attempt == 1 else max(1, min(fit, self._batch.max_events))
         self.must_peek = self._batch.max_wait_seconds > 0
 
     def _room(self) -> int:
@@ -116,14 +119,14 @@ class BatchPacker(Packer):
         sizes = [len(each.envelope) for each in messages]
         self._expect(sum(sizes) / len(sizes))
         most, room = self._batch.max_events, self._batch.max_bytes - _WRAPPER_BYTES
-        is_plain = not self._suspects and max([each.count for each in messages]) < self._max_attempts
+        is_plain = not self._suspects and max([each.count for each in messages]) < self._lone_attempt
         if is_plain and (max(sizes) + 1) * min(most, len(sizes)) <= room:
             return [messages[at : at + most] for at in range(0, len(messages), most)]
 
         batches: list[list[Message]] = []
         filling: dict[int, tuple[list[Message], int]] = {}  # by half, or 0: the open batch and its bytes
         for message, size in zip(messages, sizes, strict=True):
-            if message.count >= self._max_attempts:
+            if message.count >= self._lone_attempt:
                 batches.append([message])
                 continue
             half = self._suspects.get(message.id, 0)
@@ -150,7 +153,7 @@ class BatchPacker(Packer):
         if self._suspects:
             for message in batch:
                 self._suspects.pop(message.id, None)
-        if attempts[0].status not in REFUSALS or batch[0].count >= self._max_attempts:
+        if not (self._shares_outcome and attempts[0].blames_event) or batch[0].count >= self._lone_attempt:
             return True
         # An event that was refused alone is a half too, so that its retries spoil no other batch.
         middle = (len(batch) + 1) // 2
@@ -159,3 +162,8 @@ class BatchPacker(Packer):
         for id in list(islice(self._suspects, max(0, len(self._suspects) - _MAX_SUSPECTS))):
             del self._suspects[id]
         return len(batch) == 1
+
+
+def packer_for(delivery: Pushed, shared: Shared) -> Packer:
+    batch = delivery.batching()
+    return BatchPacker(batch, delivery, shared) if batch else Packer()

@@ -67,7 +67,7 @@ class Supervisor:
 
     def tick(self) -> None:
         """Each second."""
-        self._shared.destinations.close_idle()
+        self._shared.destinations.webhooks.close_idle()
         for worker in self.workers.values():
             worker.tick()
         for group in list(self._without_place):

@@ -9,9 +9,9 @@ import math
 import time
 from typing import NamedTuple
 
-from pombo.destinations.batch import Batch
 from pombo.destinations.breaker import Breaker
-from pombo.destinations.interface import Destination, Pushed
+from pombo.destinations.interface import Destination
+from pombo.destinations.spec import Pushed
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
 from pombo.postgres import pool
 from pombo.queue import ledger, starts
@@ -27,7 +27,7 @@ from pombo_processors.deliver import metrics
 from pombo_processors.deliver.completer import Completer
 from pombo_processors.deliver.health import Health
 from pombo_processors.deliver.limits import RateLimit, free_slots
-from pombo_processors.deliver.packing import MAX_LEASE, BatchPacker, Packer
+from pombo_processors.deliver.packing import MAX_LEASE, BatchPacker, Packer, packer_for
 from pombo_processors.deliver.prefetch import Prefetch
 from pombo_processors.deliver.shared import Shared
 from pombo_processors.deliver.sockets import Owner
@@ -196,10 +196,7 @@ class Worker:
         if endpoint is None:
             return self.close()
         delivery, destination = endpoint.delivery, self._shared.destinations.open(endpoint)
-        packer = Packer(destination.max_batch)
-        if isinstance(delivery.batch, Batch):
-            packer = BatchPacker(delivery.batch, delivery.retry.max_attempts, self._shared)
-        self._target = _Target(endpoint.revision, delivery, destination, packer)
+        self._target = _Target(endpoint.revision, delivery, destination, packer_for(delivery, self._shared))
         if not self._owner.workspace:
             self._owner = self._completer.owner = Owner(
                 endpoint.workspace, endpoint.customer, self._subscription
@@ -246,7 +243,15 @@ class Worker:
         self._shared.sockets.take(self._owner, slots)
         self._is_leasing = True
         try:
-            leased = await ledger.lease(db, self._subscription, most, seconds, target.revision, ahead)
+            leased = await ledger.lease(
+                db,
+                self._subscription,
+                most,
+                seconds,
+                target.revision,
+                ahead,
+                with_sequences=target.delivery.NEEDS_SEQUENCE,
+            )
             if leased.messages and not self._may_start(grant):
                 renewed = await starts.renew(db, self._subscription, grant)
                 grant = renewed if renewed.asked_at < grant.asked_at + starts.RENEWABLE_SECONDS else grant
@@ -304,7 +309,9 @@ class Worker:
                 if target.packer.end(batch, attempts):
                     if self._health.is_open and not attempts[0].error:
                         self.wake()
-                    self._health.record(attempts[0], now)
+                    for attempt in attempts:
+                        if attempt.leads_request:
+                            self._health.record(attempt, now)
                     self._completer.settle(attempts)
                 else:
                     self._completer.release(batch)

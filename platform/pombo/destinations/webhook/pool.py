@@ -4,7 +4,7 @@ import ssl
 
 import httpx
 
-from pombo.destinations.webhook.guard import Guard
+from pombo.destinations.guard import Guard
 from pombo.destinations.webhook.transport import WebhookTransport
 
 _MAX_ORIGINS = 1024

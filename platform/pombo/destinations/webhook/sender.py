@@ -5,24 +5,23 @@ import ssl
 import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from pombo.destinations.batch import Batch
-from pombo.destinations.interface import Endpoint, Pushed
+from pombo.destinations.batch import REFUSALS, Batch
+from pombo.destinations.guard import BlockedError, Guard, Guards, parse_url
+from pombo.destinations.interface import Change, Endpoint
 from pombo.destinations.webhook.answer import retry_after_seconds
-from pombo.destinations.webhook.guard import BlockedError, Guard, parse_url
 from pombo.destinations.webhook.pool import TransportPool
-from pombo.destinations.webhook.spec import ListedWebhook
+from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.destinations.webhook.transport import WebhookTransport, opening
 from pombo.model.signing import Signer, batch_id
-from pombo.queue.messages import Attempt, Message
+from pombo.model.validation import InputWarning
+from pombo.queue.messages import LOGGED_REPLY_BYTES, Attempt, Message
 from pombo.settings import Settings
 
-LOGGED_REPLY_BYTES = 1024
 _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
 _PLAIN_URL = re.compile(r"(https?://[A-Za-z0-9.:-]+)((?:/[A-Za-z0-9_-]+)+/?)")
 _MAX_ORIGINS = 4096
@@ -43,15 +42,13 @@ def _split(text: str) -> tuple[httpx.URL, bytes]:
 class Sender:
     """Everything about a subscription's requests that can be worked out once."""
 
-    max_batch = 1
-
     def __init__(self, endpoint: Endpoint, transport: WebhookTransport | TransportPool) -> None:
-        assert isinstance(endpoint.delivery, ListedWebhook)
+        assert isinstance(endpoint.delivery, ListedWebhook) and endpoint.secret
         self.delivery = endpoint.delivery
         self._transport = transport
         self._is_batched = isinstance(self.delivery.batch, Batch)
         self._url, target = _split(self.delivery.url)
-        custom = {name.lower().encode(): value.encode() for name, value in endpoint.headers.items()}
+        custom = {name.lower().encode(): value.encode() for name, value in endpoint.credentials.items()}
         fixed = {b"host": self._url.netloc, b"user-agent": b"Pombo", b"content-type": b"application/json"}
         self._opening = opening(target, fixed | custom)
         self._signer = Signer(endpoint.secret)
@@ -109,6 +106,7 @@ class Sender:
             attempt.response = reply.decode(errors="replace").replace("\0", "\ufffd")
             if not 200 <= attempt.status < 300:
                 attempt.error = f"webhook_status_{attempt.status}"
+                attempt.blames_event = attempt.status in REFUSALS
             if attempt.status in (429, 503):
                 attempt.retry_after_seconds = retry_after_seconds(response.extensions["head"])
         attempt.duration_ms = int((time.time() - began) * 1000)
@@ -131,33 +129,30 @@ class Sender:
 class Webhooks:
     """The `DestinationKind` of the mode `webhook`."""
 
-    spec: type[Pushed] = ListedWebhook
-
     def __init__(self, settings: Settings) -> None:
-        self._own_guard = Guard(settings.webhook_allow)
-        self._customers_guard = Guard(settings.customer_webhook_allow)
+        self._guards = Guards(settings)
         self._pools: dict[Guard, TransportPool] = {}
-
-    def _guard(self, customer: str | None) -> Guard:
-        return self._own_guard if customer is None else self._customers_guard
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """Loading the authorities is slow, and a process that only checks URLs needs none."""
         return ssl.create_default_context()
 
-    async def check(self, fields: dict[str, Any], customer: str | None) -> None:
-        if isinstance(url := fields.get("url"), str):
-            await self._guard(customer).check(url)
+    async def prepare(self, delivery: NewWebhook, change: Change) -> list[InputWarning]:
+        if "url" in change.fields:
+            await self._guards.of(change.customer).check(delivery.url)
+        return []
 
     def open(self, endpoint: Endpoint) -> Sender:
-        return Sender(endpoint, WebhookTransport(self._guard(endpoint.customer), self._tls))
+        return Sender(endpoint, WebhookTransport(self._guards.of(endpoint.customer), self._tls))
 
     async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
-        if (guard := self._guard(endpoint.customer)) not in self._pools:
+        """For an endpoint that is seldom used: on connections that many share."""
+        if (guard := self._guards.of(endpoint.customer)) not in self._pools:
             self._pools[guard] = TransportPool(guard, self._tls)
         return await Sender(endpoint, self._pools[guard]).attempt(message)
 
     def close_idle(self) -> None:
+        """Called every second, for those connections."""
         for pool in self._pools.values():
             pool.close_idle()

@@ -2,18 +2,15 @@
 
 import re
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
 
-from pombo.destinations.batch import NewBatch
-from pombo.destinations.breaker import MIN_ATTEMPTS, NewBreaker
-from pombo.destinations.interface import Pushed
-from pombo.destinations.retry import WebhookRetry
+from pombo.destinations.batch import Batch, NewBatch
+from pombo.destinations.spec import Credentials, NewPushed, Pushed
 from pombo.errors import PomboError
 from pombo.model import signing, validation
-from pombo.model.validation import Part
 
 _RESERVED_HEADER = re.compile(
     r"x-event-.*|webhook-(id|timestamp|signature)|content-(type|length|encoding)|host|connection|keep-alive"
@@ -26,29 +23,16 @@ _HeaderValue = Annotated[
 ]
 
 
-class NewWebhook(Part, tag_field="mode", tag="webhook"):
+class NewWebhook(NewPushed, kw_only=True, tag="webhook"):
     url: str
-    ordered: bool = False
-    timeout_seconds: Annotated[float, Meta(ge=1, le=30)] = 10
-    max_in_flight: Annotated[int, Meta(ge=1, le=256)] = 32
-    rate_per_second: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
-    retry: WebhookRetry = msgspec.field(default_factory=WebhookRetry)
     secret: str | None = None
     headers: Annotated[dict[_HeaderName, _HeaderValue], Meta(max_length=20)] = {}  # noqa: RUF012 - msgspec copies it
     batch: NewBatch | None = None
-    breaker: NewBreaker | bool | None = None
 
     def check_rules(self) -> None:
-        """Those that the types cannot say, but for the URL's. Raises `invalid_delivery`."""
         if self.secret is not None and not _is_secret(self.secret):
             raise PomboError("invalid_delivery", "secret must be whsec_ and the base64 of 16 to 128 bytes")
-        if self.breaker is True:
-            raise PomboError("invalid_delivery", "to turn the breaker on, send breaker as {}")
-        if self.breaker and self.retry.max_attempts < MIN_ATTEMPTS:
-            raise PomboError(
-                "invalid_delivery",
-                f"a breaker needs retry.max_attempts of {MIN_ATTEMPTS} or more: raise it, or set breaker to false",
-            )
+        super().check_rules()
         names = [name.lower() for name in self.headers]
         if reserved := next(filter(_RESERVED_HEADER.fullmatch, names), None):
             raise PomboError("invalid_delivery", f"leave out the header {reserved}: Pombo or HTTP sets it")
@@ -68,6 +52,15 @@ class NewWebhook(Part, tag_field="mode", tag="webhook"):
             found.append(validation.InputWarning("batch_of_one", message))
         return found
 
+    def credentials(self) -> Credentials:
+        return self.headers
+
+    def listed_fields(self) -> dict[str, Any]:
+        fields = super().listed_fields() | {"headers": list(self.headers)}
+        if self.batch is None:
+            del fields["batch"]
+        return fields
+
 
 def _is_secret(text: str) -> bool:
     with suppress(ValueError):
@@ -76,5 +69,17 @@ def _is_secret(text: str) -> bool:
 
 
 class ListedWebhook(Pushed, kw_only=True, tag="webhook"):
+    ADDRESS_FIELDS: ClassVar[frozenset[str]] = frozenset({"url"})
+    SHARES_OUTCOME: ClassVar[bool] = True
+
     url: str
     headers: list[str] = []  # noqa: RUF012 - msgspec copies it
+    batch: Batch | msgspec.UnsetType = msgspec.UNSET
+
+    def batching(self) -> Batch | None:
+        return self.batch or None
+
+    def sent_fields(self, credentials: Credentials, patch: dict[str, Any]) -> dict[str, Any]:
+        named = {name.lower() for name in patch["headers"]} if isinstance(patch.get("headers"), dict) else ()
+        kept = {name: value for name, value in credentials.items() if name.lower() not in named}
+        return super().sent_fields(credentials, patch) | {"headers": kept}

@@ -4,21 +4,17 @@ It does only what a webhook needs, and so cannot follow a redirect, keep a cooki
 """
 
 import asyncio
-import socket
 import ssl
 import time
-from ipaddress import ip_address
 from typing import cast
 
-import aiohappyeyeballs
 import httpx
 
+from pombo.destinations.guard import Address, Guard, connect
 from pombo.destinations.webhook.answer import AnswerReader
-from pombo.destinations.webhook.guard import Address, Guard
 
 _TIMER_SECONDS = 0.001  # the event loop rounds to this
 _MAX_IDLE_SECONDS = 4  # common servers close an idle connection after 5
-_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305's delay between connection attempts
 _HANDSHAKE_SECONDS = 3  # while another address is left to try
 
 
@@ -149,7 +145,7 @@ class WebhookTransport(httpx.AsyncBaseTransport):
         found = await self._guard.addresses(url)
         untried = sorted(found, key=lambda address: address != self._stand_in)
         while True:
-            address, connected = await _first_to_accept(untried, url.port or (443 if secure else 80))
+            address, connected = await connect(untried, url.port or (443 if secure else 80))
             untried = [other for other in untried if other != address]
             try:
                 async with asyncio.timeout(_HANDSHAKE_SECONDS if untried else None):
@@ -190,23 +186,3 @@ class WebhookTransport(httpx.AsyncBaseTransport):
         """Close the idle connections now, and each of the others when its exchange ends."""
         self._closed = True
         self.close_idle(0)
-
-
-async def _first_to_accept(addresses: list[Address], port: int) -> tuple[Address, socket.socket]:
-    """Race the addresses, each a little after the one before. Raises `OSError`."""
-    families = {4: socket.AF_INET, 6: socket.AF_INET6}
-    targets: dict[socket.socket, Address] = {}
-
-    def new_socket(info: aiohappyeyeballs.AddrInfoType) -> socket.socket:
-        targets[created := socket.socket(*info[:3])] = ip_address(info[4][0])
-        return created
-
-    connected = await aiohappyeyeballs.start_connection(
-        [
-            (families[each.version], socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(each), port))
-            for each in addresses
-        ],
-        happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS,
-        socket_factory=new_socket,
-    )
-    return targets[connected], connected

@@ -1,4 +1,4 @@
-"""Where a webhook may go: the URL rules, and the guard on every address that is connected to."""
+"""Where a delivery may go: the URL rules, and the guard on every address that is connected to."""
 
 import asyncio
 import re
@@ -8,14 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+import aiohappyeyeballs
 import httpx
 
 from pombo.errors import PomboError
+from pombo.settings import Settings
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[list[Address]]]
 
 MAX_URL_CHARACTERS = 2048
+_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305's delay between connection attempts
+_FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
 # From IANA's special-purpose registries. `is_global` is not used, because its answer depends on Python's version.
@@ -52,7 +56,7 @@ _lookups = ThreadPoolExecutor(64, "resolver")
 
 
 class BlockedError(Exception):
-    """The host has an address that webhooks may not reach."""
+    """The host has an address that deliveries may not reach."""
 
 
 async def resolve(host: str) -> list[Address]:
@@ -88,38 +92,90 @@ class Guard:
     def _is_listed(self, address: Address) -> bool:
         return any(address in network for network in self._allowed)
 
-    async def _resolve(self, url: httpx.URL) -> list[Address]:
-        host = url.raw_host.decode()
+    async def _resolve(self, host: str) -> list[Address]:
         literal = _literal(host)
         return await self._resolver(host) if literal is None else [literal]
 
-    async def addresses(self, url: httpx.URL) -> list[Address]:
-        """What the host resolves to now and may be reached. Raises `BlockedError` or `OSError`."""
-        standard = url.scheme == "https" and url.port is None
-        found = await self._resolve(url)
-        if permitted := [each for each in found if self._is_listed(each) or (standard and _is_public(each))]:
+    async def _resolve_briefly(self, host: str) -> list[Address]:
+        with suppress(OSError):
+            async with asyncio.timeout(2):
+                return await self._resolve(host)
+        return []
+
+    async def _permitted(self, host: str, *, or_public: bool) -> list[Address]:
+        found = await self._resolve(host)
+        if permitted := [each for each in found if self._is_listed(each) or (or_public and _is_public(each))]:
             return permitted
         raise BlockedError
 
-    async def check(self, text: str) -> None:
-        """Apply the URL rules, in their order. A name that does not resolve yet passes."""
-        url = parse_url(text)
-        found: list[Address] = []
-        with suppress(OSError):
-            async with asyncio.timeout(2):
-                found = await self._resolve(url)
+    async def addresses(self, url: httpx.URL) -> list[Address]:
+        """What the host resolves to now and may be reached. Raises `BlockedError` or `OSError`."""
+        return await self._permitted(
+            url.raw_host.decode(), or_public=url.scheme == "https" and url.port is None
+        )
+
+    async def dial(self, host: str, port: int) -> socket.socket:
+        """Connect to a broker, which may have any port. Raises `BlockedError` or `OSError`."""
+        if not (_HOST.fullmatch(host) and 0 < port < 65536):  # a cluster can advertise anything
+            raise BlockedError
+        return (await connect(await self._permitted(host, or_public=True), port))[1]
+
+    async def check_host(self, host: str, field: str) -> bool:
+        """For a broker. Returns whether the operator has listed its network. A name that does not resolve yet passes."""
+        found = await self._resolve_briefly(host)
+        listed = any(map(self._is_listed, found))
+        if not listed and not all(map(_is_public, found)):
+            raise PomboError("url_destination_blocked", f"{field} must lead to a public address")
+        return listed
+
+    async def check(self, text: str, field: str = "url") -> None:
+        """Apply the rules for an HTTP URL, in their order. A name that does not resolve yet passes."""
+        url = parse_url(text, field)
+        found = await self._resolve_briefly(url.raw_host.decode())
         listed = any(map(self._is_listed, found))
         if url.scheme != "https" and not (listed and url.scheme == "http"):
-            raise PomboError("url_not_https", "url must start with https://")
+            raise PomboError("url_not_https", f"{field} must start with https://")
         if url.userinfo:
-            raise PomboError("url_has_credentials", "take the credentials out of url; send them in headers")
+            elsewhere = "in headers" if field == "url" else "in their own fields"
+            raise PomboError(
+                "url_has_credentials", f"take the credentials out of {field}; send them {elsewhere}"
+            )
         if url.port is not None and not listed:
-            raise PomboError("url_port_not_allowed", "url must use port 443")
+            raise PomboError("url_port_not_allowed", f"{field} must use port 443")
         if not listed and not all(map(_is_public, found)):
-            raise PomboError("url_destination_blocked", "url must lead to a public address")
+            raise PomboError("url_destination_blocked", f"{field} must lead to a public address")
 
 
-def parse_url(text: str) -> httpx.URL:
+class Guards:
+    """A workspace's own subscriptions and its customers' may each reach other networks."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._own, self._customers = Guard(settings.webhook_allow), Guard(settings.customer_webhook_allow)
+
+    def of(self, customer: str | None) -> Guard:
+        return self._own if customer is None else self._customers
+
+
+async def connect(addresses: list[Address], port: int) -> tuple[Address, socket.socket]:
+    """The first of these addresses to accept, and its socket. Raises `OSError`."""
+    targets: dict[socket.socket, Address] = {}
+
+    def new_socket(info: aiohappyeyeballs.AddrInfoType) -> socket.socket:
+        targets[created := socket.socket(*info[:3])] = ip_address(info[4][0])
+        return created
+
+    connected = await aiohappyeyeballs.start_connection(
+        [
+            (_FAMILIES[each.version], socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(each), port))
+            for each in addresses
+        ],
+        happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS,
+        socket_factory=new_socket,
+    )
+    return targets[connected], connected
+
+
+def parse_url(text: str, field: str = "url") -> httpx.URL:
     """Raises `invalid_url`."""
     if len(text) <= MAX_URL_CHARACTERS and text.isprintable() and " " not in text:
         with suppress(httpx.InvalidURL, ValueError):
@@ -132,5 +188,5 @@ def parse_url(text: str) -> httpx.URL:
                 return url
     raise PomboError(
         "invalid_url",
-        f"url must be an absolute URL of at most {MAX_URL_CHARACTERS} characters, without spaces",
+        f"{field} must be an absolute URL of at most {MAX_URL_CHARACTERS} characters, without spaces",
     )
