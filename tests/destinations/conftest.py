@@ -3,9 +3,10 @@ import contextlib
 
 import pytest
 
+from tests.support.destinations.kafka import KafkaServer
 from tests.support.destinations.webhook import WebhookServer
 
-SERVERS = (WebhookServer,)
+SERVERS = (WebhookServer, KafkaServer)
 
 
 @pytest.fixture(scope="package")

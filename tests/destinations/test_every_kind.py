@@ -180,7 +180,7 @@ async def test_the_guard_refuses_the_address_at_creation_and_at_each_connection(
         assert refusal in ("url_destination_blocked", "url_not_https")
 
     await tenant.publish()
-    await tenant.stats_reach(attempts=len(every_server), depth=0)
+    await tenant.stats_reach(dlq_inflow=len(every_server))
     assert [each["last_error"] for each in await tenant.dead()] == ["url_destination_blocked"] * len(
         every_server
     )

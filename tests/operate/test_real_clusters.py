@@ -14,7 +14,6 @@ from pombo.errors import SetupError
 from pombo.kafka import topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.migrate import migrate
-from tests.support import manual
 from tests.support.pairing import pair
 from tests.support.producers import KafkaSource, event
 from tests.support.prometheus import scrape
@@ -35,12 +34,7 @@ def new_secured(secured, tmp_path, exits):
 
     async def new_secured(*, without=(), **variables):
         deployment = Deployment(secured.for_set_up, tmp_path, **{**secured.variables(), **variables})
-        await secured.allow(
-            (resource, deployment.topic(manual.quoted(names)[0].removeprefix("pombo.")), operation)
-            for resource, names, operations, _ in manual.table("operating.md", "Kafka's ACLs")
-            for operation in manual.quoted(operations)
-            if operation not in without
-        )
+        await secured.allow_as_the_manual_says(deployment, without)
         return await exits.enter_async_context(deployment)
 
     return new_secured

@@ -13,9 +13,11 @@ from pombo_cli.embedded import programs
 from pombo_cli.embedded.kafka import Kafka
 from pombo_cli.embedded.ports import HOST, free_port
 from pombo_cli.embedded.postgres import Postgres
+from tests.support import manual
 from tests.support.stack import Servers, watched_logs
 
 USER = "pombo"
+READER = "reader"  # has the same password, for PLAIN only
 PASSWORD = "kafka-test-password"
 
 _PROTOCOLS = {"TLS": "SSL", "SASL": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
@@ -69,7 +71,7 @@ class SecuredServers:
             "super.users": "User:ANONYMOUS",
         }
         logins = {
-            "PLAIN": _LOGIN.format("plain.Plain", f'user_{USER}="{PASSWORD}"'),
+            "PLAIN": _LOGIN.format("plain.Plain", f'user_{USER}="{PASSWORD}" user_{READER}="{PASSWORD}"'),
             **dict.fromkeys(_SCRAM, _LOGIN.format("scram.Scram", "")),
         }
         for listener in ("sasl", "both"):
@@ -118,13 +120,21 @@ class SecuredServers:
             await client.close()
 
     async def allow(self, grants):
-        """Each grant is a kind of resource, the start of its names, and an operation."""
+        """Each grant is a kind of resource, the start of its names, an operation, and perhaps a user."""
         async with self.admin() as admin:
             for grant in grants:
                 [(code, message)] = (
                     await admin._send_request(CreateAclsRequest(*_acl(*grant)))
                 ).creation_responses
                 assert code == 0, message
+
+    async def allow_as_the_manual_says(self, deployment, without=()):
+        await self.allow(
+            (resource, deployment.topic(manual.quoted(names)[0].removeprefix("pombo.")), operation)
+            for resource, names, operations, _ in manual.table("operating.md", "Kafka's ACLs")
+            for operation in manual.quoted(operations)
+            if operation not in without
+        )
 
     async def take_away(self, grants):
         async with self.admin() as admin:
@@ -134,5 +144,5 @@ class SecuredServers:
                 assert (code, len(deleted)) == (0, 1), message
 
 
-def _acl(resource, prefix, operation):
-    return _RESOURCES[resource], prefix, _PREFIXED, f"User:{USER}", "*", _OPERATIONS[operation], _ALLOW
+def _acl(resource, prefix, operation, user=USER):
+    return _RESOURCES[resource], prefix, _PREFIXED, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW

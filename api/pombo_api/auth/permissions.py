@@ -3,6 +3,7 @@
 from starlette.requests import HTTPConnection
 
 from pombo.errors import PomboError
+from pombo.subscriptions import specs
 from pombo_api.auth.key_cache import Caller
 from pombo_api.auth.token_cache import Token
 from pombo_api.http.wire import header
@@ -70,3 +71,9 @@ def check_customer(
     check_enabled(caller)
     if token.read_only and method != "GET":
         raise PomboError("forbidden", "this token can only read")
+
+
+def check_customers_mode(mode: object) -> None:
+    """A token could otherwise write to the workspace's topics, or with its credentials."""
+    if mode not in ("webhook", "pull") and mode in specs.MODES:
+        raise PomboError("forbidden", "a customer's token manages webhook and pull subscriptions only")

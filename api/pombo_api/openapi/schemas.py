@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from pombo.catalog.declarations import MAX_EXAMPLES
+from pombo.destinations.registry import AnyNew
 from pombo.errors import REJECTION_CODES
 from pombo.model import times, validation
 from pombo.model.events import SEAT_PATTERN, TYPE_PATTERN, Envelope
@@ -85,6 +86,7 @@ _DISCARDED: dict[str, Schema] = {
     "until": _TIME,
 }
 _NO_BREAKER = {"type": "boolean", "enum": [False]}
+_PUSHED = [each.__name__ for each in get_args(AnyNew)]
 _FILTER = {
     "type": "string",
     "maxLength": 1024,
@@ -135,7 +137,6 @@ _FIELDS: dict[str, dict[str, Schema]] = {
     "NewSpec": {"filter": _or_null(_FILTER)},
     "NewWebhook": {
         "url": {"type": "string", "description": "Public HTTPS on port 443, without credentials."},
-        "breaker": {"anyOf": [reference("NewBreaker"), _NO_BREAKER, {"type": "null"}]},
         "secret": _or_null(
             text("whsec_[A-Za-z0-9+/]{22,171}={0,2}", description="By default Pombo makes one.")
         ),
@@ -164,12 +165,14 @@ def _patch_of(*schemas: Schema, leave_out: Iterable[str] = (), **replaced: Schem
 def _subscription_patch(named: dict[str, Schema]) -> Schema:
     headers = named["NewWebhook"]["properties"]["headers"]
     delivery = _patch_of(
-        named["NewWebhook"],
+        *(named[name] for name in _PUSHED),
         named["Pull"],
         leave_out=("mode", "ordered", "secret"),
         retry=_patch_of(named["WebhookRetry"]),
         batch=_patch_of(named["NewBatch"]),
         breaker={"anyOf": [_patch_of(named["NewBreaker"]), _NO_BREAKER, {"type": "null"}]},
+        sasl=_patch_of(named["NewSasl"]),
+        url={"type": "string"},
         headers=headers | {"additionalProperties": _or_null(headers["additionalProperties"])},
     )
     return _patch_of(named["NewSpec"], leave_out=("customer",), delivery=delivery)
@@ -207,6 +210,10 @@ def build(bodies: Sequence[Any], answers: Sequence[Any]) -> tuple[dict[Any, Sche
     schemas, named = _portable(msgspec.json.schema_components(every, ref_template=_REFERENCE))
     for name, fields in _FIELDS.items():
         named[name]["properties"] |= fields
+    for name in _PUSHED:
+        named[name]["properties"]["breaker"] = {
+            "anyOf": [reference("NewBreaker"), _NO_BREAKER, {"type": "null"}]
+        }
     for name, rules in _WHOLES.items():
         named[name] |= rules
     named["SubscriptionPatch"] = _subscription_patch(named)

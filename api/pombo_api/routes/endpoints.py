@@ -36,7 +36,7 @@ class TestEvent(validation.Strict):
 
 
 class TestResult(msgspec.Struct):
-    """`error` is null if the receiver answered with a 2xx."""
+    """`error` is null if the receiver answered with a 2xx, or the broker confirmed the message."""
 
     status: int | None
     error: str | None
@@ -84,15 +84,18 @@ async def _test_event(call: Call) -> events.Event:
     waits=True,
 )
 async def send_test(call: Call) -> TestResult:
-    """Send one signed request now, and answer with its outcome. Nothing is stored, retried or counted."""
+    """Send one signed request, or one message, now, and answer with its outcome. Nothing is stored, retried or counted."""
     services, id = call.services, call.subscription
     customer = await registry.customer_of(call.db, call.workspace, id)
     event = await _test_event(call)
     event.customer = customer
     if (endpoint := await secrets.endpoint(call.db, services.cipher, id)) is None:
         raise PomboError(
-            "wrong_delivery_mode", "only a webhook can be tested: to try this one, publish an event"
+            "wrong_delivery_mode",
+            "only a subscription that Pombo pushes can be tested: to try this one, publish an event",
         )
+    if call.token:
+        permissions.check_customers_mode(endpoint.delivery.__struct_config__.tag)
     with services.trial_limits.admit(call.workspace, call.customer, id):
         envelope = events.envelope(
             event, call.workspace, await workspaces.organization_of(call.db, call.workspace)

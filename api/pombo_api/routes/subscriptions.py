@@ -6,19 +6,21 @@ from typing import Annotated, Any
 import msgspec
 
 from pombo.catalog import listing
-from pombo.errors import PomboError, UnavailableError
+from pombo.destinations.spec import Pushed
+from pombo.errors import UnavailableError
 from pombo.model import times, validation
 from pombo.store import rewinds
-from pombo.subscriptions import customers, registry, secrets, specs
+from pombo.subscriptions import customers, registry, secrets, specs, stored
 from pombo.subscriptions.registry import Subscription
 from pombo.subscriptions.repeats import Repeats
+from pombo_api.auth import permissions
 from pombo_api.operations import SUBSCRIPTION, WORKSPACE, Call, Router
 
 route = Router("subscriptions")
 
 _SPEC_ERRORS = (
     "invalid_subscription invalid_delivery invalid_url url_not_https url_has_credentials url_port_not_allowed "
-    "url_destination_blocked signing_unavailable"
+    "url_destination_blocked signing_unavailable too_many_topics"
 )
 
 
@@ -62,8 +64,8 @@ async def create_subscription(call: Call) -> Subscription:
     services, settings, fields, token = call.services, call.services.settings, await call.fields(), call.token
     if token:
         fields["customer"] = call.customer_to_change(fields.get("customer"))
-        if isinstance(delivery := fields.get("delivery"), dict) and delivery.get("mode") == "websocket":
-            raise PomboError("forbidden", "a customer's token makes webhook and pull subscriptions only")
+        if isinstance(delivery := fields.get("delivery"), dict):
+            permissions.check_customers_mode(delivery.get("mode"))
     repeats = None
     if key := call.request.headers.get("idempotency-key"):
         repeats = Repeats(services.cipher, token.hash.hex() if token else call.caller.key.key_id, key, fields)
@@ -114,6 +116,10 @@ async def get_subscription(call: Call) -> Subscription:
 async def patch_subscription(call: Call) -> Subscription:
     """Change `name`, `types`, `filter` or `delivery` with a JSON Merge Patch."""
     change = await call.fields()
+    if call.token and "delivery" in change:
+        _, spec = await registry.revised_spec(call.db, call.workspace, call.subscription)
+        if isinstance(spec.delivery, Pushed):
+            permissions.check_customers_mode(stored.mode_of(spec))
     patched = await registry.patch(
         call.db,
         call.services.cipher,

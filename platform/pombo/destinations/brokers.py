@@ -61,6 +61,7 @@ class DeliveryError(Exception):
     def __init__(self, cause: Cause, detail: str = "") -> None:
         super().__init__(detail)
         self.cause, self.detail = cause, detail
+        self.blames_event = cause in _FAULTS_OF_THE_EVENT
 
 
 _UNANSWERED = DeliveryError("failed", "the broker's answer left this message out")
@@ -152,7 +153,7 @@ class BrokerDestination(ABC):
             else:
                 attempt.error = f"{self._mode}_{error.cause}"
                 attempt.response = _as_response(error.detail)
-                attempt.blames_event = error.cause in _FAULTS_OF_THE_EVENT
+                attempt.blames_event = error.blames_event
         failed.sort(key=lambda each: each.blames_event)
         for first in confirmed[:1] + failed[:1]:
             first.leads_request = True

@@ -1,14 +1,16 @@
 """The kinds of destination that a process can push to. A new kind is its folder, and its names here."""
 
 from pombo.destinations.interface import Change, Destination, DestinationKind, Endpoint
+from pombo.destinations.kafka.kind import Kafkas
+from pombo.destinations.kafka.spec import ListedKafka, NewKafka
 from pombo.destinations.spec import NewPushed
 from pombo.destinations.webhook.sender import Webhooks
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.model.validation import InputWarning
 from pombo.settings import Settings
 
-AnyNew = NewWebhook
-AnyListed = ListedWebhook
+AnyNew = NewWebhook | NewKafka
+AnyListed = ListedWebhook | ListedKafka
 
 
 class Destinations:
@@ -16,6 +18,7 @@ class Destinations:
         self.webhooks = Webhooks(settings)
         self._by_mode: dict[object, DestinationKind] = {
             "webhook": self.webhooks,
+            "kafka": Kafkas(settings),
         }
 
     async def prepare(self, delivery: NewPushed, change: Change) -> list[InputWarning]:

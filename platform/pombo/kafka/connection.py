@@ -81,6 +81,10 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return options
 
 
+def addresses(servers: list[str]) -> list[tuple[str, int]]:
+    return [(host, port) for host, port, _ in collect_hosts(servers)]
+
+
 async def _diagnose(settings: Settings, failure: Exception) -> str:
     """Why the cluster could not be used. aiokafka only logs why a connection failed, so this makes another."""
     options = client_options(settings)

@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pombo.kafka import topics
+from pombo.kafka import event_records, topics
 from pombo.kafka.producer import Outgoing, Producer
-from pombo.kafka.topics import record_key
-from pombo.model.events import Event, envelopes, runs_of, time_text
-from pombo.model.uris import uri_reference
+from pombo.model.events import Event, envelopes, runs_of
 from pombo.postgres.pool import Database
 from pombo.store import reader, writer
 
 _PAGE = 500
-_FIXED_HEADERS = [("ce_specversion", b"1.0"), ("content-type", b"application/json")]
 
 
 class _Span(NamedTuple):
@@ -28,22 +25,11 @@ def _records(spans: list[_Span]) -> Iterator[Outgoing]:
     for workspace, organization, seqs, events in spans:
         numbers = iter(seqs)
         for run in runs_of(events):
-            shared = [
-                *_FIXED_HEADERS,
-                ("ce_type", run[0].type.encode()),
-                ("ce_source", uri_reference(run[0].source).encode()),
-                ("ce_time", time_text(run[0].id).encode()),
-                ("ce_workspace", workspace.encode()),
-            ]
+            shared = event_records.shared_headers(workspace, run[0].id[:10], run[0].type, run[0].source)
             for event, value, seq in zip(run, envelopes(run, workspace, organization), numbers, strict=False):
-                id = b"evt_" + event.id.encode()
-                key = (
-                    id if event.ordering_key is None else record_key(workspace, event.id, event.ordering_key)
+                yield event_records.record(
+                    shared, workspace, event.id, event.ordering_key, event.customer, seq, value
                 )
-                headers = [*shared, ("ce_id", id), ("ce_sequence", b"%020d" % seq)]
-                if event.customer:
-                    headers.append(("ce_customer", event.customer.encode()))
-                yield key, value, headers
 
 
 class Tap:

@@ -1,6 +1,6 @@
 """What a subscription asks for, and the rules that it must meet."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Meta
@@ -46,6 +46,9 @@ class NewSpec(Part, kw_only=True):
     filter: str | None = None
     customer: validation.Customer | None = None
     delivery: AnyNew | Pull | WebSocket
+
+
+MODES = [each.__struct_config__.tag for each in get_args(NewSpec.__annotations__["delivery"])]
 
 
 def merge_patch(target: Any, patch: Any, depth: int = 4) -> Any:

@@ -63,7 +63,8 @@ class Server:
 class Gate:
     """A TCP proxy on loopback. While it is shut, its port refuses connections."""
 
-    def __init__(self, target_port=None):
+    def __init__(self, target_port=None, host=HOST):
+        self.host = host
         self.target_port = target_port
         self.port = free_port()
         self.connections = 0  # so far
@@ -71,7 +72,7 @@ class Gate:
         self._writers = set()
 
     async def open(self):
-        self._server = await asyncio.start_server(self._serve, HOST, self.port)
+        self._server = await asyncio.start_server(self._serve, self.host, self.port)
         return self
 
     async def shut(self, *error):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import closing
 
-from pombo.kafka import inbound
+from pombo.kafka import tenant_topics
 from pombo.kafka.broker import Broker, by_leader
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
@@ -18,7 +18,7 @@ def name_of(settings: Settings, workspace: str, name: str) -> str:
 
 
 async def create(settings: Settings, workspace: str, name: str) -> None:
-    await inbound.create(settings, name_of(settings, workspace, name))
+    await tenant_topics.create_inbound(settings, name_of(settings, workspace, name))
 
 
 async def _await_reading(settings: Settings, db: Database, workspace: str, topic: str) -> None:
@@ -40,7 +40,7 @@ async def remove(settings: Settings, db: Database, workspace: str, name: str) ->
     """If Kafka keeps the topic, its cursors stay too, and a new source of this name goes on from them."""
     topic = name_of(settings, workspace, name)
     await _await_reading(settings, db, workspace, topic)
-    if await inbound.delete(settings, topic):
+    if await tenant_topics.delete(settings, topic):
         await db.fetch(
             "DELETE FROM pombo.kafka_cursors WHERE workspace = $1 AND source = $2", workspace, name
         )

@@ -1,9 +1,12 @@
-"""Creating and deleting the topics that users write. Names are whole, with the prefix."""
+"""Creating and deleting the topics of one workspace: those that its users write, and those that they read.
+
+Names are whole, with the prefix.
+"""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from aiokafka import errors
@@ -16,9 +19,14 @@ from pombo.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# One reader takes all of a workspace's topics, so more would only cost the brokers.
+# One reader or writer of Pombo's serves such a topic, so more would only cost the brokers.
 _MAX_PARTITIONS = 3
 _MAX_BATCH_BYTES = 1024 * 1024 + 12  # Kafka's own default
+_INBOUND = {
+    "message.timestamp.type": "LogAppendTime",  # events' ids and retention must not go by a producer's clock
+    "max.message.bytes": _MAX_BATCH_BYTES,
+}
+_OUTBOUND = {"max.message.bytes": topics.MAX_RECORD_BYTES}
 _DAY_MS = 86_400_000
 _TIMEOUT_SECONDS = 8
 _KEPT = (
@@ -42,11 +50,10 @@ async def _session(settings: Settings) -> AsyncIterator[tuple[Any, Broker]]:
         await admin.close()
 
 
-def _new_topic(settings: Settings, name: str, replicas: int) -> Any:
+def _new_topic(settings: Settings, name: str, replicas: int, needs: Mapping[str, object]) -> Any:
     config = {
-        "message.timestamp.type": "LogAppendTime",  # events' ids and retention must not go by a producer's clock
+        **needs,
         "cleanup.policy": "delete",
-        "max.message.bytes": _MAX_BATCH_BYTES,
         "retention.ms": int(settings.topic_retention_days * _DAY_MS),
         "segment.ms": _DAY_MS,
         "min.insync.replicas": min(replicas, 2),
@@ -59,8 +66,8 @@ def _new_topic(settings: Settings, name: str, replicas: int) -> Any:
     )
 
 
-async def create(settings: Settings, name: str) -> None:
-    """With as many replicas as `intake`, unless it exists. Raises `UnavailableError`."""
+async def _create(settings: Settings, name: str, needs: Mapping[str, object]) -> None:
+    """With as many replicas as `intake`, unless it exists. The first of `needs` is what an operator must not forget."""
     async with _session(settings) as (admin, broker):
         if name in await broker.describe([name]):
             return
@@ -68,20 +75,36 @@ async def create(settings: Settings, name: str) -> None:
         replicas = settings.topic_replicas or max(
             (len(each["replicas"]) for each in intake["partitions"]), default=1
         )
-        [(_, code, *_)] = (await admin.create_topics([_new_topic(settings, name, replicas)])).topic_errors
+        [(_, code, *_)] = (
+            await admin.create_topics([_new_topic(settings, name, replicas, needs)])
+        ).topic_errors
         if (error := errors.for_code(code)).retriable:
             raise error
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):
             raise MisconfiguredError(
                 f"Kafka would not create the topic {name} ({error.__name__}); have the operator allow that, "
-                "or create it with message.timestamp.type=LogAppendTime, and try again"
+                f"or create it with {'='.join(map(str, next(iter(needs.items()))))}, and try again"
             )
         while name not in await broker.describe([name]):
             await asyncio.sleep(0.02)
 
 
+async def create_inbound(settings: Settings, name: str) -> None:
+    """Raises `UnavailableError`, as all of these do."""
+    await _create(settings, name, _INBOUND)
+
+
+async def create_outbound(settings: Settings, name: str) -> None:
+    await _create(settings, name, _OUTBOUND)
+
+
+async def starting_with(settings: Settings, prefix: str) -> list[str]:
+    async with _session(settings) as (admin, _):
+        return [name for name in await admin.list_topics() if name.startswith(prefix)]
+
+
 async def delete(settings: Settings, name: str) -> bool:
-    """Whether the topic is gone: Kafka may forbid that. Raises `UnavailableError`."""
+    """Whether the topic is gone: Kafka may forbid that."""
     async with _session(settings) as (admin, broker):
         [(_, code)] = (await admin.delete_topics([name])).topic_error_codes
         if code in _KEPT:
