@@ -6,20 +6,20 @@ from typing import Any
 
 import click
 
-from pombo_cli import remote
+from pombo_cli import broker_options, remote
 from pombo_cli.output import json_option
 
 _SETTINGS = (
     remote.types_option,
-    click.option("--url", help="Where webhooks go."),
+    click.option("--url", help="Where webhooks go; or RabbitMQ's amqp(s):// URL, with user and password."),
     click.option("--name", help="For people and dashboards."),
     click.option("--filter", help="A CEL expression, such as 'event.data.amount >= 100'."),
     click.option("--max-attempts", type=int, help="Before a delivery is a dead letter."),
-    click.option("--initial-seconds", type=float, help="A webhook's first wait before a retry."),
-    click.option("--max-seconds", type=float, help="A webhook's longest wait before a retry."),
-    click.option("--timeout-seconds", type=float, help="For a webhook's whole attempt."),
-    click.option("--max-in-flight", type=int, help="Webhook requests under way at once."),
-    click.option("--rate-per-second", type=float, help="Webhook requests started."),
+    click.option("--initial-seconds", type=float, help="The first wait before a retry."),
+    click.option("--max-seconds", type=float, help="The longest wait before a retry."),
+    click.option("--timeout-seconds", type=float, help="For the whole of a pushed attempt."),
+    click.option("--max-in-flight", type=int, help="Requests under way at once."),
+    click.option("--rate-per-second", type=float, help="Requests started, or messages sent to a broker."),
     click.option(
         "--breaker/--no-breaker",
         default=None,
@@ -42,6 +42,7 @@ _SETTINGS = (
         "--header", "headers", multiple=True, help="'Name: value', for each webhook. Repeat for each."
     ),
     click.option("--lease-seconds", type=int, help="How long a pulled message is hidden."),
+    *broker_options.OPTIONS,
     json_option,
 )
 
@@ -71,6 +72,8 @@ def delivery_of(headers: tuple[str, ...], **options: Any) -> dict[str, Any]:
     retry_fields = ("max_attempts", "initial_seconds", "max_seconds")
     if retry := {name: delivery.pop(name) for name in retry_fields if name in delivery}:
         delivery["retry"] = retry
+    broker_options.ask_for_secrets(delivery)
+    _nest(delivery, "sasl", off=None)
     _nest(delivery, "batch", off=None)
     _nest(delivery, "breaker", off=False)  # null would give a customer's webhook its default breaker
     for name, colon, value in (header.partition(":") for header in headers):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pombo.client import Subscription
 
 _COLUMNS = ("subscription_id", "name", "types", "mode", "state", "depth", "url")
+_ADDRESS_FIELDS = ("url", "queue_url", "topic")
 _BREAKERS_REASONS = {"gone": "its receiver answered 410 Gone", "failing": "it failed for too long"}
 
 
@@ -26,6 +27,10 @@ def _state(subscription: "Subscription") -> str:
     if subscription.paused:
         return "paused"
     return "failing" if _is_failing(subscription) else "rewinding" if subscription.rewinding else "active"
+
+
+def _address(subscription: "Subscription") -> str | None:
+    return subscription.topic or next(filter(None, map(subscription.delivery.get, _ADDRESS_FIELDS)), None)
 
 
 def _trouble(subscription: "Subscription") -> str | None:
@@ -50,7 +55,7 @@ def _print_notes(subscriptions: Sequence["Subscription"]) -> None:
 
 def print_rows(subscriptions: Sequence["Subscription"]) -> None:
     rows = [
-        {"url": None, **each.delivery, **msgspec.to_builtins(each), "state": _state(each)}
+        {**each.delivery, **msgspec.to_builtins(each), "state": _state(each), "url": _address(each)}
         for each in subscriptions
     ]
     print_table(rows, _COLUMNS)
@@ -62,5 +67,9 @@ def print_details(subscription: "Subscription") -> None:
     fields.pop("warnings", None)
     fields |= fields.pop("delivery")
     fields |= fields.pop("retry", {})
-    print_fields(fields, nested=("batch", "breaker", "health"))
+    if topic := subscription.topic or fields.pop("topic", None):
+        fields["topic"] = topic
+    if fields.get("ca_certificate"):
+        fields["ca_certificate"] = "set"
+    print_fields(fields, nested=("batch", "breaker", "sasl", "health"))
     _print_notes([subscription])

@@ -153,8 +153,8 @@ async def test_what_cannot_start_before_its_grant_lapses_is_released(bench):
 async def test_a_postgres_that_is_always_slow_to_lease_still_lets_attempts_go(bench, monkeypatch):
     lease = ledger.lease
 
-    async def slow(*arguments):
-        leased = await lease(*arguments)
+    async def slow(*arguments, **options):
+        leased = await lease(*arguments, **options)
         await asyncio.sleep(START_SECONDS)
         return leased
 

@@ -109,7 +109,7 @@ async def test_brokers_do_not_lead_to_pombos_own_topics(pombo, db, tenant):
     made = await tenant.subscribe(mode="kafka", brokers=brokers, topic="free")
     assert "leave brokers out" in refusal(await patch(tenant, made, topic=pombo.topic("intake")))
 
-    sql = "UPDATE pombo.subscriptions SET spec = replace(spec, '\"free\"', $2) WHERE id = $1"
+    sql = "UPDATE pombo.subscriptions SET spec = replace(spec::text, '\"free\"', $2)::json WHERE id = $1"
     await db.fetch(sql, made["subscription_id"], json.dumps(pombo.topic("intake")))
     assert (
         expect(await tenant.http.post(f"{tenant.path(made)}/test"), 200)["error"] == "url_destination_blocked"

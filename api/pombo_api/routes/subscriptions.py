@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from pombo.catalog import listing
+from pombo.destinations.kafka import own_topics
+from pombo.destinations.kafka.spec import ListedKafka
 from pombo.destinations.spec import Pushed
 from pombo.errors import UnavailableError
 from pombo.model import times, validation
@@ -39,6 +41,12 @@ class Rotation(validation.Strict):
 class NewSecret(msgspec.Struct):
     subscription_id: str
     signing_secret: str
+
+
+def _shown(call: Call, subscription: Subscription) -> Subscription:
+    if isinstance(delivery := subscription.delivery, ListedKafka) and not delivery.brokers:
+        subscription.topic = own_topics.name_of(call.services.settings, call.workspace, delivery.topic)
+    return subscription
 
 
 async def _with_type_warnings(call: Call, subscription: Subscription) -> Subscription:
@@ -80,7 +88,7 @@ async def create_subscription(call: Call) -> Subscription:
         repeats,
         token.hash if token else None,
     )
-    return await _with_type_warnings(call, created)
+    return await _with_type_warnings(call, _shown(call, created))
 
 
 @route(
@@ -93,15 +101,14 @@ async def create_subscription(call: Call) -> Subscription:
 )
 async def list_subscriptions(call: Call) -> SubscriptionList:
     """List the workspace's own subscriptions, or one customer's, oldest first."""
-    return SubscriptionList(
-        await registry.list_all(call.db, call.workspace, call.customer_for(call.query.customer))
-    )
+    found = await registry.list_all(call.db, call.workspace, call.customer_for(call.query.customer))
+    return SubscriptionList([_shown(call, each) for each in found])
 
 
 @route("GET", SUBSCRIPTION, "subscription.read", answer=Subscription, for_customers=True)
 async def get_subscription(call: Call) -> Subscription:
     """A subscription, with its depth."""
-    return await registry.get(call.db, call.workspace, call.subscription)
+    return _shown(call, await registry.get(call.db, call.workspace, call.subscription))
 
 
 @route(
@@ -128,6 +135,7 @@ async def patch_subscription(call: Call) -> Subscription:
         call.subscription,
         change,
     )
+    patched = _shown(call, patched)
     return await _with_type_warnings(call, patched) if "types" in change else patched
 
 
@@ -158,13 +166,13 @@ async def rotate_secret(call: Call) -> NewSecret:
 @route("POST", SUBSCRIPTION + "/pause", "subscription.write", answer=Subscription, for_customers=True)
 async def pause(call: Call) -> Subscription:
     """Start no attempt or lease. Events keep queueing."""
-    return await registry.set_paused(call.db, call.workspace, call.subscription, True)
+    return _shown(call, await registry.set_paused(call.db, call.workspace, call.subscription, True))
 
 
 @route("POST", SUBSCRIPTION + "/resume", "subscription.write", answer=Subscription, for_customers=True)
 async def resume(call: Call) -> Subscription:
     """Go on after a pause."""
-    return await registry.set_paused(call.db, call.workspace, call.subscription, False)
+    return _shown(call, await registry.set_paused(call.db, call.workspace, call.subscription, False))
 
 
 @route(
@@ -182,7 +190,7 @@ async def rewind(call: Call) -> Subscription:
     if call.customer:
         await customers.check_room_for_rewind(call.db, call.workspace, call.customer)
     await rewinds.request(call.db, call.workspace, call.subscription, span)
-    subscription = await registry.get(call.db, call.workspace, call.subscription)
+    subscription = _shown(call, await registry.get(call.db, call.workspace, call.subscription))
     if span.bounds()[0] > times.now():
         message = "since is in the future, so no event is queued again: check the time and its zone"
         subscription.warnings = [

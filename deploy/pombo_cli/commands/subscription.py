@@ -32,8 +32,8 @@ def command() -> None:
 @settings
 @click.option(
     "--mode",
-    type=click.Choice(["webhook", "pull", "websocket"]),
-    help="[default: webhook with --url, or pull]",
+    type=click.Choice(["webhook", "pull", "websocket", "kafka", "rabbitmq", "sqs"]),
+    help="[default: kafka with --topic, rabbitmq with --exchange, sqs with --queue-url, webhook with --url, or pull]",
 )
 @click.option("--ordered", is_flag=True, default=None, help="One ordering key's events go one at a time.")
 @click.option("--secret", help="Your own whsec_ secret for a webhook.")
@@ -66,6 +66,8 @@ def create(
     click.echo(made.subscription_id)
     if made.signing_secret:
         click.echo(f"Keep its signing secret, which cannot be shown again: {made.signing_secret}", err=True)
+    if made.topic:
+        click.echo(f"Its events go to the topic {made.topic}", err=True)
     remote.print_warnings(made)
 
 

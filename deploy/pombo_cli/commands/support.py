@@ -45,13 +45,14 @@ def resend(subscription_id: str, event_ids: tuple[str, ...], as_json: bool) -> N
 @click.argument("data", required=False)
 @json_option
 def send_test(subscription_id: str, type: str | None, data: str | None, as_json: bool) -> None:
-    """Send a webhook one signed request now. DATA is JSON. The exit code is 1 unless it succeeds."""
+    """Send one signed request, or one message, now. DATA is JSON. The exit code is 1 unless it succeeds."""
     with remote.connect() as client:
         try:
             outcome = client.send_test(subscription_id, type, None if data is None else os.fsencode(data))
         except ValueError as error:
             raise click.UsageError(f"DATA must be JSON: {error}") from None
-    result = f"Failed with {outcome.error}" if outcome.error else f"Answered {outcome.status}"
+    success = f"Answered {outcome.status}" if outcome.status else "Confirmed"
+    result = f"Failed with {outcome.error}" if outcome.error else success
     response = f": {visible(outcome.response)}" if outcome.response else "."
     print_answer(msgspec.to_builtins(outcome), f"{result} in {outcome.duration_ms} ms{response}", as_json)
     if outcome.error:

@@ -162,6 +162,7 @@ class Subscription(msgspec.Struct, kw_only=True, omit_defaults=True):
     oldest_pending_age_seconds: float
     customer: str | None = None
     health: Health | None = None
+    topic: str | None = None  # the whole name of one on Pombo's own cluster
     signing_secret: str | None = None  # of a webhook, and only when it is created
     warnings: list[InputWarning] = []
 

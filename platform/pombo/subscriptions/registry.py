@@ -48,6 +48,7 @@ class Subscription(Spec, kw_only=True):
     scheduled: int
     oldest_pending_age_seconds: float
     health: Health | msgspec.UnsetType = msgspec.UNSET  # of a pushed subscription
+    topic: str | msgspec.UnsetType = msgspec.UNSET  # the whole name of one on Pombo's own cluster
     signing_secret: str | msgspec.UnsetType = msgspec.UNSET  # shown once, at creation
     warnings: list[validation.InputWarning] | msgspec.UnsetType = msgspec.UNSET  # only if there are any
 

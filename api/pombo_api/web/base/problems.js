@@ -50,7 +50,12 @@ function syntaxError(line, column, complaint) {
 function explain({ code, message }) {
   const syntax = message.match(/filter does not compile: (\d+):(\d+): (?:Syntax error: )?(.*)/s);
   if (syntax) return { text: syntaxError(...syntax.slice(1)), field: "filter" };
-  if (code in URL_RULES) return { text: URL_RULES[code], field: "delivery.url" };
+  const [subject] = message.match(/^(brokers|queue_url|region|exchange|ca_certificate)\b/) ?? [];
+  if (code === "url_destination_blocked") return { text: URL_RULES[code], field: `delivery.${subject ?? "url"}` };
+  if (subject) return { text: message.replace(subject, "This"), field: `delivery.${subject}` };
+  if (code in URL_RULES && !message.includes("amqp")) return { text: URL_RULES[code], field: "delivery.url" };
+  const [, missing, within] = message.match(/^Object missing required field `(\w+)` - at `\$\.(delivery[\w.]*)`$/) ?? [];
+  if (missing) return { text: `The ${missing.replaceAll("_", " ")} is missing`, field: `${within}.${missing}` };
   const [, rule, field] = message.match(/^(.*) - at (?:`key` in )?`\$\.([\w.]+)[^`]*`$/s) ?? [];
   if (field) return { text: plain(rule).replaceAll("`", ""), field };
   return { text: plain(message), field: /^(the )?filter\b/.test(message) ? "filter" : undefined };

@@ -3,16 +3,23 @@
 import { html } from "../base/preact.js";
 
 const ERRORS = {
-  webhook_timeout: "No answer in time",
-  webhook_connection_failed: "Could not connect",
-  webhook_tls_failed: "TLS handshake failed",
+  timeout: "No answer in time",
+  connection_failed: "Could not connect",
+  tls_failed: "TLS handshake failed",
+  credentials_refused: "Credentials refused",
+  forbidden: "Not allowed to write there",
+  not_found: "No such topic, queue or exchange",
+  unroutable: "No queue takes it",
+  message_too_large: "Message too large",
+  message_refused: "Message refused",
+  failed: "The broker failed",
   url_destination_blocked: "Address is not public",
   lease_expired: "Not finished in time",
   expired: "Expired before delivery",
   nacked: "Refused by the consumer",
 };
 
-export const errorText = (error) => ERRORS[error] ?? error.replace(/^webhook_status_/, "HTTP ");
+export const errorText = (error) => ERRORS[error.replace(/^(webhook|kafka|rabbitmq|sqs)_/, "")] ?? error.replace(/^webhook_status_/, "HTTP ");
 
 export function Outcome({ status, error }) {
   const text = error ? errorText(error) : status ? `HTTP ${status}` : "Acknowledged";

@@ -14,18 +14,19 @@ _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))"
 _LOCKED_SECONDS = 6
 
 
+def name_of(settings: Settings, workspace: str, topic: str) -> str:
+    """Neither part has a dot, so no workspace's prefix starts another's."""
+    return f"{settings.topic_prefix}out.{workspace}.{topic}"
+
+
 class OwnTopics:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         # So that a workspace keeps at most one connection to Postgres waiting for Kafka, and a burst of calls one to Kafka.
         self._creating: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def name_of(self, workspace: str, topic: str) -> str:
-        """Neither part has a dot, so no workspace's prefix starts another's."""
-        return f"{self._settings.topic_prefix}out.{workspace}.{topic}"
-
     async def _is_missing(self, workspace: str, topic: str) -> bool:
-        prefix = self.name_of(workspace, "")
+        prefix = name_of(self._settings, workspace, "")
         present = [
             each.removeprefix(prefix) for each in await tenant_topics.starting_with(self._settings, prefix)
         ]
@@ -43,12 +44,12 @@ class OwnTopics:
             if not await self._is_missing(workspace, topic):
                 return
             async with db.transaction(_LOCKED_SECONDS + 4) as connection:
-                await connection.execute(_LOCK, self.name_of(workspace, ""))
+                await connection.execute(_LOCK, name_of(self._settings, workspace, ""))
                 try:
                     async with asyncio.timeout(_LOCKED_SECONDS):
                         if await self._is_missing(workspace, topic):
                             await tenant_topics.create_outbound(
-                                self._settings, self.name_of(workspace, topic)
+                                self._settings, name_of(self._settings, workspace, topic)
                             )
                 except TimeoutError:  # which would pass for Postgres' fault
                     raise UnavailableError("Kafka took too long to create the topic; try again") from None

@@ -8,11 +8,15 @@ import { allOf, ConditionFields, conditionOf, NO_CONDITION } from "../../parts/e
 import { EditSubscription, HeadersField, NewSubscription, UrlField } from "../../parts/subscriptions/editor.js";
 import { TypesField } from "../../parts/subscriptions/types-field.js";
 import { FilterPreview } from "../events/filter-preview.js";
+import { BROKER_FIELDS } from "./broker-fields.js";
 
 const MODES = {
   webhook: "Webhook: events are posted to a URL",
   pull: "Pull: your code asks for events",
   websocket: "WebSocket: events are streamed",
+  kafka: "Kafka: events are written to a topic",
+  rabbitmq: "RabbitMQ: events go to an exchange",
+  sqs: "SQS: events are sent to a queue",
 };
 
 const Amount = ({ name, label, usual }) => html`
@@ -41,7 +45,7 @@ function FilterBuilder({ form }) {
     </details>`;
 }
 
-const WebhookTuning = ({ values, isNew }) => html`
+const PushTuning = ({ values, isNew, isWebhook }) => html`
   <div class="columns">
     <${Amount} name="retry.max_attempts" label="Attempts" usual="5" />
     <${Amount} name="retry.initial_seconds" label="First wait (s)" usual="10" />
@@ -50,12 +54,12 @@ const WebhookTuning = ({ values, isNew }) => html`
   <div class="columns">
     <${Amount} name="timeout_seconds" label="Timeout (s)" usual="10" />
     <${Amount} name="max_in_flight" label="Requests at once" usual="32" />
-    <${Amount} name="rate_per_second" label="Requests a second" usual="No limit" />
+    <${Amount} name="rate_per_second" label="${isWebhook ? "Requests" : "Messages"} a second" usual="No limit" />
   </div>
   ${values["delivery.breaker"] && html`
     <${Amount} name="breaker.pause_after_seconds" label="Pause after failing for (s)" usual="432000, which is five days" />`}
-  <${HeadersField} />
-  ${isNew && html`
+  ${isWebhook && html`<${HeadersField} />`}
+  ${isWebhook && isNew && html`
     <${Field} name="delivery.secret" label="Your own secret" optional code placeholder="whsec_…"
       hint="Leave it empty to have one made. One that you bring cannot be rotated." />`}`;
 
@@ -76,6 +80,8 @@ function Fields({ form, subscription }) {
   const { values } = form;
   const isNew = !subscription;
   const isWebhook = values["delivery.mode"] === "webhook";
+  const BrokerFields = BROKER_FIELDS[values["delivery.mode"]];
+  const isPushed = isWebhook || Boolean(BrokerFields);
   return html`
     <${Card} title="Destination" padded>
       <div class="columns">
@@ -83,6 +89,7 @@ function Fields({ form, subscription }) {
         <${Field} name="delivery.mode" label="Delivery" options=${MODES} disabled=${!isNew} />
       </div>
       ${isWebhook && html`<${UrlField} />`}
+      ${BrokerFields && html`<${BrokerFields} values=${values} stored=${subscription?.delivery} />`}
       ${(isNew || values.customer) && html`
         <${Field} name="customer" label="Customer" optional code disabled=${!isNew}
           hint="With a customer, it gets only that customer's events, and appears in their portal." />`}
@@ -95,7 +102,7 @@ function Fields({ form, subscription }) {
       <${FilterPreview} types=${listed(values.types)} filter=${values.filter} customer=${values.customer} />
     <//>
     <${Card} title="Behaviour" padded>
-      ${isWebhook && html`
+      ${isPushed && html`
         <${Field} name="delivery.breaker" type="checkbox" label="Hold events through an outage (breaker)"
           hint="While the receiver is down, events wait and only a probe is sent. Without this, they use up their attempts and become dead letters." />`}
       <${Field} name="delivery.ordered" type="checkbox" label="Keep each ordering key in order" disabled=${!isNew}
@@ -106,7 +113,9 @@ function Fields({ form, subscription }) {
         ${values["delivery.batch"] && html`<${BatchFields} />`}`}
       <details>
         <summary>Retries and limits</summary>
-        <div class="stack">${isWebhook ? html`<${WebhookTuning} values=${values} isNew=${isNew} />` : html`<${InboxTuning} />`}</div>
+        <div class="stack">
+          ${isPushed ? html`<${PushTuning} values=${values} isNew=${isNew} isWebhook=${isWebhook} />` : html`<${InboxTuning} />`}
+        </div>
       </details>
     <//>`;
 }

@@ -20,14 +20,21 @@ function retryText({ max_attempts, initial_seconds, max_seconds } = {}) {
 function factsOf(subscription) {
   const { subscription_id, types, filter, created_at, delivery } = subscription;
   const { url, retry, breaker, timeout_seconds, lease_seconds, max_in_flight, rate_per_second, headers } = delivery;
+  const { topic, brokers, tls, sasl, exchange, queue_url, region } = delivery;
   return {
     Id: html`<${Copyable} text=${subscription_id} what="id" />`,
     URL: url && html`<${Copyable} text=${url} what="URL" />`,
+    Topic: topic && html`<${Copyable} text=${subscription.topic ?? topic} what="topic" />`,
+    Brokers: brokers && html`<${Chips} items=${brokers} />`,
+    Security: brokers && [tls ? "TLS" : "Not encrypted", sasl && `SASL ${sasl.mechanism}`].filter(Boolean).join(", "),
+    Exchange: exchange && html`<code>${exchange}</code>`,
+    Queue: queue_url && html`<${Copyable} text=${queue_url} what="queue URL" />`,
+    Region: region,
     Delivery: deliveryText(subscription),
     "Event types": html`<${Chips} items=${types} />`,
     Filter: filter && html`<code>${filter}</code>`,
     Retries: retryText(retry),
-    "In an outage": url && (breaker
+    "In an outage": subscription.health && (breaker
       ? `Events wait, and it stops after ${duration(breaker.pause_after_seconds)} of failing`
       : "Events use up their attempts"),
     Timeout: timeout_seconds && duration(timeout_seconds),

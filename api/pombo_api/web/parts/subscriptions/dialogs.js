@@ -13,7 +13,7 @@ import { pastRange, RangeFields } from "../period.js";
 import { OVERLAPS, showSecret } from "../secrets.js";
 import { selects, useCatalogue } from "../types/catalogue.js";
 import { examplesOf, TypeAndExample } from "../types/examples.js";
-import { apiPath, forgetName, nameOf } from "./names.js";
+import { addressOf, apiPath, isWebhook, forgetName, nameOf } from "./names.js";
 
 const HOUR_MS = 3_600_000;
 
@@ -50,7 +50,7 @@ export function TestDialog({ subscription }) {
     <${Dialog} title="Send a test">
       <${Form} form=${form} submit=${submit} done=${setResult} action="Send"
         extra=${html`<button type="button" onClick=${closeDialog}>Close</button>`}>
-        <p>One signed request goes to <code>${subscription.delivery.url}</code> now. It is not kept or retried.</p>
+        <p>One ${isWebhook(subscription) ? "signed request" : "message"} goes to <code>${addressOf(subscription)}</code> now. It is not kept or retried.</p>
         <${TypeAndExample} form=${form} types=${types} label="Event type" />
         <${Field} name="data" label="Data" optional code rows="5" placeholder='{"order": 7}' hint="If it is empty, sample data is sent." />
         <div role="status" class="result">

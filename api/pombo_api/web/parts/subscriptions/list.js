@@ -3,13 +3,14 @@ import { html } from "../../base/preact.js";
 import { useSession } from "../../base/session.js";
 import { Table } from "../../controls/table.js";
 import { Chips } from "../../controls/text.js";
+import { BROKERS } from "./brokers.js";
 import { HealthNote, StateBadge } from "./health.js";
-import { isWebhook, nameOf, viewPath } from "./names.js";
+import { addressOf, nameOf, viewPath } from "./names.js";
 
 const MODES = { webhook: "Webhook", pull: "Pull", websocket: "WebSocket" };
 
 export function deliveryText({ delivery: { mode, ordered, batch } }) {
-  const traits = [MODES[mode] ?? mode, ordered && "ordered", batch && `batches of up to ${batch.max_events}`];
+  const traits = [MODES[mode] ?? BROKERS[mode]?.name ?? mode, ordered && "ordered", batch && `batches of up to ${batch.max_events}`];
   return traits.filter(Boolean).join(", ");
 }
 
@@ -21,7 +22,7 @@ export function SubscriptionTable({ subscriptions, empty }) {
       kind: "main",
       cell: (each) => html`
         <a class="row-link" href="#${viewPath(session, each.subscription_id)}"><bdi>${nameOf(each)}</bdi></a>
-        <small class="clipped">${isWebhook(each) && each.name ? each.delivery.url : deliveryText(each)}</small>`,
+        <small class="clipped">${(each.name && addressOf(each)) || deliveryText(each)}</small>`,
     },
     {
       title: "Events",

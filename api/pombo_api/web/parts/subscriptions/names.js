@@ -2,12 +2,15 @@
 
 import { html, useEffect, useState } from "../../base/preact.js";
 import { useSession } from "../../base/session.js";
+import { BROKERS, isBroker } from "./brokers.js";
 
 const KEPT_MS = 60_000;
 const AFTER_FAILURE_MS = 3000;
 const MAX_KEPT = 1000;
 
-export const nameOf = ({ name, delivery, subscription_id }) => name || delivery.url || subscription_id;
+/** Where it pushes to, if it does. */
+export const addressOf = ({ delivery, topic }) => (isBroker(delivery.mode) ? BROKERS[delivery.mode].address(delivery, topic) : delivery.url);
+export const nameOf = (subscription) => subscription.name || addressOf(subscription) || subscription.subscription_id;
 export const isWebhook = ({ delivery }) => delivery.mode === "webhook";
 
 /** Of its routes in the API. */

@@ -3,21 +3,23 @@
 import { listed } from "../../base/format.js";
 import { difference } from "../../base/patch.js";
 import { Problem } from "../../base/problems.js";
+import { BROKERS, completeKafka, isBroker } from "./brokers.js";
 
-const TEXTS = ["name", "customer", "filter", "delivery.url", "delivery.secret"];
+const COMMON_TEXTS = ["name", "customer", "filter"];
+const WEBHOOK_TEXTS = ["delivery.url", "delivery.secret"];
+const textsOf = (broker) => broker.texts.map((path) => `delivery.${path}`);
+const TEXTS = [...COMMON_TEXTS, ...WEBHOOK_TEXTS, ...Object.values(BROKERS).flatMap(textsOf)];
 const OF_INBOXES = ["delivery.lease_seconds"];
-const OF_WEBHOOKS = [
+const OF_PUSHED = [
   "delivery.timeout_seconds",
   "delivery.max_in_flight",
   "delivery.rate_per_second",
   "delivery.retry.initial_seconds",
   "delivery.retry.max_seconds",
   "delivery.breaker.pause_after_seconds",
-  "delivery.batch.max_events",
-  "delivery.batch.max_bytes",
-  "delivery.batch.max_wait_seconds",
 ];
-const NUMBERS = ["delivery.retry.max_attempts", ...OF_INBOXES, ...OF_WEBHOOKS];
+const OF_BATCHES = ["delivery.batch.max_events", "delivery.batch.max_bytes", "delivery.batch.max_wait_seconds"];
+const NUMBERS = ["delivery.retry.max_attempts", ...OF_INBOXES, ...OF_PUSHED, ...OF_BATCHES];
 const HIDDEN_VALUE = "••••••";
 const MIN_ATTEMPTS_OF_BREAKER = 3;
 
@@ -39,6 +41,7 @@ export function valuesOf(subscription) {
     "delivery.ordered": Boolean(delivery.ordered),
     "delivery.breaker": Boolean(delivery.breaker),
     "delivery.batch": Boolean(delivery.batch),
+    "delivery.tls": delivery.brokers ? delivery.tls : true,
     "delivery.headers": (delivery.headers ?? []).map((name) => `${name}: ${HIDDEN_VALUE}`).join("\n"),
   };
 }
@@ -52,26 +55,33 @@ function headersOf(text) {
   }));
 }
 
+function pathsOf(mode) {
+  if (isBroker(mode)) return [...OF_PUSHED, ...textsOf(BROKERS[mode])];
+  return mode === "webhook" ? [...OF_PUSHED, ...OF_BATCHES, ...WEBHOOK_TEXTS] : OF_INBOXES;
+}
+
 /** The body that creates it. What is left empty takes the API's default. */
 export function specOf(values) {
   const mode = values["delivery.mode"];
   const spec = { types: listed(values.types), delivery: { mode, ordered: values["delivery.ordered"], retry: {} } };
-  const foreign = mode === "webhook" ? OF_INBOXES : [...OF_WEBHOOKS, "delivery.url", "delivery.secret"];
-  for (const path of [...TEXTS, ...NUMBERS]) {
+  for (const path of [...COMMON_TEXTS, "delivery.retry.max_attempts", ...pathsOf(mode)]) {
     const text = values[path].trim();
-    if (text && !foreign.includes(path)) put(spec, path, NUMBERS.includes(path) ? Number(text) : text);
+    if (text) put(spec, path, NUMBERS.includes(path) ? Number(text) : text);
   }
-  if (mode !== "webhook") return spec;
+  if (mode !== "webhook" && !isBroker(mode)) return spec;
 
   const { delivery } = spec;
-  if (!delivery.url) throw new Problem("Enter the address to send events to.", { field: "delivery.url" });
+  if (mode === "webhook" && !delivery.url) throw new Problem("Enter the address to send events to.", { field: "delivery.url" });
   if (values["delivery.breaker"] && delivery.retry.max_attempts < MIN_ATTEMPTS_OF_BREAKER) {
     const message = `Holding events through an outage needs ${MIN_ATTEMPTS_OF_BREAKER} attempts or more.`;
     throw new Problem(message, { field: "delivery.retry.max_attempts" });
   }
-  delivery.headers = headersOf(values["delivery.headers"]);
   // Not just absent: a customer's webhook would then get one.
   delivery.breaker = values["delivery.breaker"] ? (delivery.breaker ?? {}) : false;
+  if (mode === "kafka") completeKafka(delivery, values);
+  if (mode !== "webhook") return spec;
+
+  delivery.headers = headersOf(values["delivery.headers"]);
   delivery.batch = values["delivery.batch"] ? (delivery.batch ?? {}) : undefined;
   return spec;
 }

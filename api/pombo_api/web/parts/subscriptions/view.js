@@ -15,7 +15,7 @@ import { Details } from "./details.js";
 import { TestDialog } from "./dialogs.js";
 import { HealthNotice, isFailing, PauseButton, RetryButton, StateBadge } from "./health.js";
 import { deliveryText } from "./list.js";
-import { isWebhook, nameOf, viewPath } from "./names.js";
+import { addressOf, isWebhook, nameOf, viewPath } from "./names.js";
 
 function Actions({ subscription }) {
   const session = useSession();
@@ -24,7 +24,7 @@ function Actions({ subscription }) {
   // A button that comes and goes stands first, where it moves no other.
   return html`
     ${awaitsRetry && html`<${RetryButton} subscription=${subscription} />`}
-    ${isWebhook(subscription) && html`
+    ${(isWebhook(subscription) || (health && session.seesCustomers)) && html`
       <${DialogButton} dialog=${TestDialog} props=${{ subscription }}><${Icon} name="send" />Send a test<//>`}
     <${PauseButton} subscription=${subscription} class=${paused ? "toggle primary" : "toggle"} />
     <a class="button" href="#${viewPath(session, subscription_id)}/edit">Edit</a>`;
@@ -62,7 +62,7 @@ export function SubscriptionView({ id, tab = "", moreTabs }) {
   const links = Object.entries(tabs).map(([name, [label, , mark]]) => ({ path: name ? `${base}/${name}` : base, label, mark }));
   return html`
     <${Page} title=${nameOf(subscription)} badge=${html`<${StateBadge} subscription=${subscription} />`}
-      about=${[deliveryText(subscription), subscription.name && subscription.delivery.url].filter(Boolean).join(" · ")}
+      about=${[deliveryText(subscription), subscription.name && addressOf(subscription)].filter(Boolean).join(" · ")}
       back=${[`#${words.listOf(subscription)}`, words.listName(subscription)]}
       actions=${!readOnly && html`<${Actions} subscription=${subscription} />`}>
       <${Failure} ...${loaded} stale />
