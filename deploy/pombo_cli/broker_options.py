@@ -7,7 +7,7 @@ import click
 
 def _read(context: click.Context, option: click.Parameter, file: TextIO | None) -> str | None:
     try:
-        return file and file.read()
+        return file.read() if file else None
     except UnicodeDecodeError:
         raise click.BadParameter("it must hold PEM certificates") from None
 

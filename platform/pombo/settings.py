@@ -57,11 +57,12 @@ class Settings(BaseSettings):
 
     master_key: SecretStr | None = Field(
         None,
-        description="Encrypts the secrets of webhooks and sources, and webhooks' headers: 32 or more random characters. "
+        description="Encrypts the secrets of webhooks and sources, webhooks' headers and brokers' credentials: 32 or more random characters. "
         "Of several, comma-separated, the first encrypts and all decrypt.",
     )
     webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
-        [], description="Networks, comma-separated, that webhooks may reach over HTTP and on any port."
+        [],
+        description="Networks, comma-separated, that webhooks may reach over HTTP and on any port, and in which brokers may be.",
     )
     customer_webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
         [], description="The same for customers' webhooks, to which `POMBO_WEBHOOK_ALLOW` does not apply."
