@@ -56,7 +56,7 @@ def modules_imported_by(source):
 async def repository(tmp_path_factory):
     """The working tree as a commit, so that what has not been committed yet is tested too."""
     folder = tmp_path_factory.mktemp("packaging") / "repository"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "node_modules"))
     shutil.copy(ROOT / ".gitignore", folder)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for arguments in (["init"], ["add", "."], ["commit", "--message=snapshot"]):
