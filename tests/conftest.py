@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+from pathlib import Path
 
 import asyncpg
 import hypothesis
@@ -24,6 +25,7 @@ hypothesis.settings.load_profile("seeded")
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 ports._CHOICES = range(10_000 + _WORKER, 20_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 
+_NEEDS_NODE = Path(__file__).with_name("node")
 _LOG_SIZES = pytest.StashKey[dict]()
 _SHOWN_LOG_BYTES = 6000
 
@@ -126,6 +128,15 @@ def new_receiver(exits):
 @pytest.fixture
 async def receiver(new_receiver):
     return await new_receiver()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--with-node", action="store_true", help="also run tests/node, which needs Node.js")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """pytest does not ask about a path that the command line names."""
+    return (collection_path == _NEEDS_NODE and not config.getoption("with_node")) or None
 
 
 def pytest_report_header():

@@ -5,26 +5,13 @@ import json
 
 import jsonschema_rs
 import openapi_spec_validator
-import pytest
 
 from pombo.catalog import declarations
-from tests.support import npm
 from tests.support.manual import examples
-from tests.support.schemas import AN_ORDER, ORDER, TREE, declare, nested
+from tests.support.schemas import AN_ORDER, ORDER, declare, exports, nested
 from tests.support.stack import clean_env, run
 from tests.support.streams import error_of
 from tests.support.tenant import expect
-
-ASYNCAPI = ("@asyncapi/parser@3.6.6",)
-PARSE = """
-import { readFileSync } from "node:fs";
-import { Parser } from "@asyncapi/parser";
-for (const text of JSON.parse(readFileSync(0, "utf8"))) {
-  const { document, diagnostics } = await new Parser().parse(text);
-  const errors = diagnostics.filter((each) => each.severity === 0).map((each) => each.message);
-  console.log(JSON.stringify([document?.allMessages().length ?? null, errors]));
-}
-"""
 
 
 async def get(caller, path, **query):
@@ -186,29 +173,8 @@ async def test_a_test_request_carries_the_types_first_example(tenant, receiver):
     assert [each.json()["data"] for each in receiver.requests] == [AN_ORDER, 1, None, {"test": True}]
 
 
-@pytest.fixture
-async def exports(tenant):
-    """`await exports(format)`: of an empty catalogue, and of one with every kind of schema."""
-
-    async def exports(format):
-        empty = await get(tenant, "/catalog", format=format)
-        await declare(tenant, schema=ORDER, description="<b>Paid</b>", examples=[AN_ORDER], deprecated=True)
-        await declare(tenant, "tree", schema=TREE | {"$id": "urn:tree"}, examples=[{"children": [{}]}])
-        await declare(
-            tenant, "pair", schema={"prefixItems": [True, {"$ref": "#/prefixItems/0"}], "items": False}
-        )
-        old = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
-        await declare(tenant, "old_-.7", schema=old, examples=[["a", 1]])
-        await declare(tenant, "bare")
-        await tenant.publish("undeclared")
-        await tenant.stats_reach(published=1)
-        return empty, await get(tenant, "/catalog", format=format)
-
-    return exports
-
-
-async def test_the_openapi_export_is_valid_and_describes_what_a_webhook_gets(exports, tenant, receiver):
-    empty, full = await exports("openapi")
+async def test_the_openapi_export_is_valid_and_describes_what_a_webhook_gets(tenant, receiver):
+    empty, full = await exports(tenant, "openapi")
     for document in (empty, full):
         openapi_spec_validator.validate(document, cls=openapi_spec_validator.OpenAPIV31SpecValidator)
     assert list(full["webhooks"]) == ["bare", "old_-.7", "order.paid", "pair", "tree"]
@@ -224,14 +190,3 @@ async def test_the_openapi_export_is_valid_and_describes_what_a_webhook_gets(exp
     assert fits(content["examples"]["example-1"]["value"])
     assert set(full["components"]["parameters"]) <= set(requests[0].headers)
     assert error_of(await tenant.http.get("/catalog?format=yaml")) == (400, "invalid_query")
-
-
-async def test_the_asyncapi_export_passes_its_own_parser(exports, tmp_path):
-    empty, full = await exports("asyncapi")
-    broken = json.dumps(full).replace("schemas/order.paid.Def_line", "schemas/missing")
-    (await npm.project(tmp_path, ASYNCAPI) / "parse.js").write_text(PARSE)
-    stdin = json.dumps([json.dumps(empty), json.dumps(full), broken]).encode()
-    ran = await run("node", "parse.js", cwd=tmp_path, stdin=stdin)
-    assert ran.returncode == 0, ran.stderr
-    *good, (_, errors) = map(json.loads, ran.stdout.splitlines())
-    assert good == [[0, []], [5, []]] and errors

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.support import npm
 from tests.support.sources import (
     SECRET,
     Source,
@@ -19,7 +18,7 @@ from tests.support.sources import (
     standard_headers,
     stripe_headers,
 )
-from tests.support.stack import eventually, run
+from tests.support.stack import eventually
 from tests.support.tenant import expect
 
 WRONG = "whsec_YW5vdGhlciBzZWNyZXQ="
@@ -136,23 +135,6 @@ async def test_a_signed_request_is_one_event_and_any_other_is_401(tenant, new_so
     [message] = await tenant.receive(subscription)
     assert (message["type"], message["source"], message["data"]) == (type, f"source:{kind}", json.loads(body))
     assert (await tenant.stats())["published"] == 1
-
-
-async def test_octokit_signs_json_and_forms(tenant, new_source, tmp_path):
-    source, subscription = await new_source(), await tenant.subscribe()
-    data = {"zen": "a+b=c & 100% é", "hook_id": 1}
-    bodies = [json.dumps(data), urlencode({"payload": json.dumps(data, ensure_ascii=False)})]
-    script = """import {sign} from "@octokit/webhooks-methods";
-                for (const body of process.argv.slice(2)) console.log(await sign(process.argv[1], body));"""
-    folder = await npm.project(tmp_path, ("@octokit/webhooks-methods@6.0.0",))
-    signed = await run("node", "--input-type=module", "-e", script, SECRET, *bodies, cwd=folder)
-    for body, signature in zip(bodies, signed.stdout.split(), strict=True):
-        headers = github_headers(body.encode(), event="ping")
-        assert headers["X-Hub-Signature-256"] == signature
-        assert (await source.post(body.encode(), headers)).status_code == 200
-    assert [(each["type"], each["data"]) for each in await tenant.receive(subscription, 2)] == [
-        ("github.ping", data)
-    ] * 2
 
 
 async def test_any_of_several_signatures_will_do(new_source):

@@ -62,3 +62,17 @@ COSTLY = ENDLESS | {
 
 async def declare(tenant, type="order.paid", **fields):
     return expect(await tenant.http.put(f"/types/{type}", json=fields), 200)
+
+
+async def exports(tenant, format):
+    """Of the tenant's empty catalogue, and of one with every kind of schema."""
+    empty = expect(await tenant.http.get("/catalog", params={"format": format}), 200)
+    await declare(tenant, schema=ORDER, description="<b>Paid</b>", examples=[AN_ORDER], deprecated=True)
+    await declare(tenant, "tree", schema=TREE | {"$id": "urn:tree"}, examples=[{"children": [{}]}])
+    await declare(tenant, "pair", schema={"prefixItems": [True, {"$ref": "#/prefixItems/0"}], "items": False})
+    old = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
+    await declare(tenant, "old_-.7", schema=old, examples=[["a", 1]])
+    await declare(tenant, "bare")
+    await tenant.publish("undeclared")
+    await tenant.stats_reach(published=1)
+    return empty, expect(await tenant.http.get("/catalog", params={"format": format}), 200)

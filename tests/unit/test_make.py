@@ -12,9 +12,21 @@ from tests.support.manual import ROOT
 PACKAGES = "chromium curl git jq kcat openssl nats-server prometheus"
 INSTALL = "apt-get install -y -qq --no-install-recommends"
 PIP = "pip install --no-compile --editable .[dev]"
-PYTEST = ["pytest --numprocesses 2 --dist loadfile --ignore tests/faults", "pytest tests/faults"]
+PYTEST = ["pytest --with-node --numprocesses 2 --dist loadfile --ignore tests/faults", "pytest tests/faults"]
+TYPESCRIPT = "api/clients/typescript"
+NPM_INSTALL = "npm install --ignore-scripts --no-update-notifier"
+NPM_LINT = f"npm --prefix {TYPESCRIPT} run --silent lint"
 NODE = "python -m tests.support.tools node .venv/bin"
 DOWNLOADS = "python -m tests.support.tools"
+
+FILES = (
+    "Makefile",
+    "pyproject.toml",
+    "tests/packages.sh",
+    "tests/support/tools.py",
+    ".ci/run",
+    f"{TYPESCRIPT}/package.json",
+)
 
 RECORD = 'echo "${0##*/} $*" >> "$HOME/calls"'
 APT_GET = f"""
@@ -36,18 +48,19 @@ class Machine:
 
     def __init__(self, home):
         self.home, self.clone = home, home / "my clone"
-        for name in ("Makefile", "pyproject.toml", "tests/packages.sh", "tests/support/tools.py", ".ci/run"):
+        for name in FILES:
             (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.clone / name)
-        for name in [*PACKAGES.replace("nats-server", "../sbin/nats-server").split(), "promtool", "npm"]:
+        for name in [*PACKAGES.replace("nats-server", "../sbin/nats-server").split(), "promtool"]:
             self.add(f"usr/bin/{name}")
         for name in ("pip", "python", "pytest", "ruff", "mypy", "lint-imports"):
             self.add(f"venv/bin/{name}", RECORD)
-        for name in ("make", "env", "grep", "touch", "cp", "dirname", "sleep"):
+        for name in ("make", "env", "grep", "touch", "cp", "dirname", "sleep", "mkdir"):
             (home / "usr/bin" / name).symlink_to(shutil.which(name))
         self.add("usr/bin/apt-get", APT_GET)
         self.add("usr/bin/id", "echo 1000")
         self.add("usr/bin/node", "echo v20.0.0")
+        self.add("usr/bin/npm", f'{RECORD}; [ "$1" != install ] || mkdir -p node_modules')
         self.add("usr/bin/python3", PYTHON)
         self.add("usr/bin/python3.ensurepip")
 
@@ -162,8 +175,35 @@ def test_ci_lints_and_tests_and_installs_packages_beside_pip(machine):
     meet = 'touch "$HOME/{}"; until [ -e "$HOME/{}" ]; do sleep 0.01; done'
     machine.add("usr/bin/apt-get", f'[ "$1" = install ] || exit 0; {meet.format("apt", "pip")}')
     machine.add("venv/bin/pip", meet.format("pip", "apt"))
-    linters = ["ruff check .", "ruff format --check .", "mypy ", "lint-imports "]
-    assert machine.run(".ci/run")[1:] == [*linters, *PYTEST]
+    linters = ["ruff check .", "ruff format --check .", "mypy ", "lint-imports ", NPM_LINT]
+    assert machine.run(".ci/run")[1:] == [NPM_INSTALL, *linters, *PYTEST]
+
+
+def test_running_and_the_python_suite_neither_need_nor_fetch_node(machine):
+    machine.remove("node", "npm")
+    machine.add("venv/bin/pombo", RECORD)
+    without_node = [call.replace(" --with-node", "") for call in PYTEST]
+    assert machine.run("make", "test-python") == ["usr/bin/python3 -m venv .venv", PIP, *without_node]
+    assert machine.run("make", "run") == ["pombo up"]
+    assert machine.run("make", "test-node") == [NODE, "pytest tests/node --numprocesses 2 --dist loadfile"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "collected"), [([], False), (["--with-node"], True), (["tests/node"], True)]
+)
+def test_pytest_collects_the_tests_that_need_node_only_when_asked(arguments, collected):
+    others = ["--ignore-glob=tests/*/test_[!o]*.py", "--ignore-glob=tests/[!n]*/*"]
+    command = [sys.executable, "-m", "pytest", "--collect-only", "--quiet", *others, *arguments]
+    listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert listed.returncode == (pytest.ExitCode.OK if collected else pytest.ExitCode.NO_TESTS_COLLECTED)
+    assert ("tests/node/test_other_clients.py::" in listed.stdout) == collected
+
+
+def test_the_typescript_tools_are_installed_again_only_when_their_versions_change(machine):
+    assert NPM_INSTALL in machine.run("make", "lint")
+    assert machine.run("make", "typescript-types") == [NPM_LINT.replace("silent lint", "silent generate")]
+    os.utime(machine.clone / TYPESCRIPT / "node_modules/.installed", (0, 0))
+    assert NPM_INSTALL in machine.run("make", "lint")
 
 
 def test_the_tests_write_bytecode_and_find_the_venvs_node(machine):
@@ -202,14 +242,3 @@ def test_an_old_python_is_named_before_anything_is_installed(machine):
 def test_node_is_fetched_only_if_too_old(machine, version, fetched):
     machine.add("usr/bin/node", f"echo {version}")
     assert (NODE in machine.run("make", "test")) == fetched
-
-
-def test_the_fetched_node_runs_npm_with_nothing_else_on_path(tmp_path):
-    env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    subprocess.run(
-        [sys.executable, "-m", "tests.support.tools", "node", tmp_path], cwd=ROOT, env=env, check=True
-    )
-    versions = subprocess.check_output(
-        ["npm", "version"], cwd=tmp_path, env={"PATH": str(tmp_path)}, text=True
-    )
-    assert "node: '22." in versions

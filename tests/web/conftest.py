@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.support.browser import launched
-
-ZONE = "America/Sao_Paulo"
+from tests.support.browser import launched, watched_page
 
 
 @pytest.fixture(scope="package")
@@ -15,17 +13,5 @@ async def chromium():
 
 @pytest.fixture
 async def page(chromium):
-    """The test fails if a page throws, breaks its policy, loads from another machine or puts a secret in a URL."""
-    async with await chromium.new_context(timezone_id=ZONE) as context:
-        page = await context.new_page()
-        complaints, urls = [], []
-        page.on("pageerror", lambda error: complaints.append(str(error.stack)))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: urls.append(request.url))
-        page.complaints = complaints
+    async with watched_page(chromium) as page:
         yield page
-        await page.unroute_all(behavior="ignoreErrors")
-    assert [text for text in complaints if not text.startswith("Failed to load resource")] == []
-    origins = {url.split("/")[2] for url in urls if "/framing" not in url}
-    assert len(origins) <= 1
-    assert [url for url in urls if "ask_" in url or "act_" in url] == []

@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import npm
+from tests.support.browser import chromium, watched_page  # noqa: F401
 from tests.support.pages import ONE_ATTEMPT, button, open_console, visit
 from tests.support.receiver import Reply
 from tests.support.sources import Source
@@ -16,6 +17,12 @@ VIOLATIONS = """async rules => {
 # A card hides what overflows it, so the page's own width would not tell.
 OVERFLOWING = """[...document.querySelectorAll("html, .card, dialog")]
     .filter(each => each.scrollWidth > each.clientWidth).map(each => each.outerHTML.slice(0, 200))"""
+
+
+@pytest.fixture
+async def page(chromium):  # noqa: F811
+    async with watched_page(chromium) as page:
+        yield page
 
 
 @pytest.fixture(scope="module")
