@@ -6,7 +6,7 @@ import sys
 from tests.bench import rig
 from tests.support.stack import clean_env, run
 
-_EVENTS = 40_000
+_EVENTS = 30_000
 _UNBUFFERED_EVENTS = 1000
 _ROUNDS = 3
 
@@ -21,6 +21,10 @@ def unbuffered():
     with Client() as client:
         for number in range(count):
             client.publish("order.paid", data)
+
+def publish_many():
+    with Client() as client:
+        client.publish_many({"type": "order.paid", "data": data} for number in range(count))
 
 def blocking(**options):
     with Client(**options).publisher() as publisher:
@@ -64,9 +68,12 @@ async def _loop(pombo, kind, count):
 
 
 async def publisher(pombo):
-    """Events of 256 bytes a second from a loop of single publishes, through each client's publisher and through none."""
+    """Events of 256 bytes a second from a loop of single publishes, through each client's publisher and through none.
+
+    `publish_many` makes the same calls as a publisher, so it shows what the round trips allow.
+    """
     await _loop(pombo, "blocking", 5000)
-    runs = {"blocking": [], "asynchronous": [], "blocking_without_keys": []}
+    runs = {"blocking": [], "asynchronous": [], "blocking_without_keys": [], "publish_many": []}
     for _ in range(_ROUNDS):
         for kind in runs:
             runs[kind].append(await _loop(pombo, kind, _EVENTS))

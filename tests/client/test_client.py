@@ -61,6 +61,8 @@ async def test_publish_many_batches_in_order_and_rejects_only_the_bad(client, te
         103: ({"type": "a", "data": "x" * 6_000_000}, "payload_too_large"),
         104: ({"type": "a", "data": object()}, "invalid_event"),
         105: ("a", "invalid_event"),
+        106: ({}, "invalid_type"),
+        107: ({"idempotency_key": None}, "invalid_type"),
         249: ({"type": "a"}, "data_required"),
     }
     receipt = await client.publish_many(

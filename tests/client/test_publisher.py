@@ -19,7 +19,9 @@ from tests.support.stack import clean_env, eventually, run
 def new_publisher(tenant, exits):
     def new_publisher(front=None, kind=AsyncClient, client=None, **options):
         url = address(front) if front else tenant.env["POMBO_URL"]
-        publisher = kind(url, tenant.workspace, tenant.key, **client or {}).publisher(**options)
+        publisher = kind(url, tenant.workspace, tenant.key, **client or {}).publisher(
+            **{"timeout_seconds": 20} | options
+        )
         exits.push_async_callback(AsyncPublisher.aclose, publisher)
         return publisher
 
@@ -147,7 +149,7 @@ async def test_large_events_go_in_calls_that_a_proxy_takes(new_publisher, gate):
     assert [len(each) for each in calls(gate)] == [66, 34]
 
 
-@pytest.mark.parametrize("bound", [{"max_events": 3}, {"max_bytes": 200}])
+@pytest.mark.parametrize("bound", [{"max_events": 3}, {"max_bytes": 70}])
 async def test_a_full_buffer_makes_callers_wait_in_turn(new_publisher, gate, stored, bound):
     publisher = new_publisher(gate, max_wait_seconds=600, **bound)
     callers = [asyncio.create_task(publisher.publish("a", n)) for n in range(10)]
@@ -173,7 +175,7 @@ async def test_cancelling_a_wait_loses_no_event(new_publisher, gate, stored):
     result = await publisher.publish("a", 1)
     waits = [asyncio.ensure_future(each) for each in (result, publisher.flush(), publisher.aclose())]
     await gate.wait_for()
-    assert all(each.cancel() for each in waits) and not result.cancel()
+    assert all(each.cancel() for each in waits)
     await asyncio.wait(waits)
     gate.open.set()
     assert not (await result).duplicate
@@ -187,7 +189,8 @@ async def test_waits_end_when_pombo_is_silent_and_only_closing_gives_events_up(n
         await publisher.publish("a", 2)
     with pytest.raises(PomboError, match="publish_timeout"):
         await publisher.flush()
-    assert not result.done()
+    with pytest.raises(TimeoutError):
+        result.result(0)
     with pytest.raises(PomboError, match="publish_timeout: publishing 1 of"):
         await publisher.aclose()
     assert code_of(result) == "publish_timeout"

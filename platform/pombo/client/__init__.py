@@ -45,7 +45,7 @@ _MODULES = dict.fromkeys(__all__, "records") | {
     "AsyncPublisher": "publisher",
     "Client": "blocking",
     "PomboError": "errors",
-    "PublishResult": "buffer",
+    "PublishResult": "results",
     "Publisher": "publisher",
     "verify_webhook": "webhooks",
     "verify_webhook_batch": "webhooks",
@@ -54,7 +54,6 @@ _MODULES = dict.fromkeys(__all__, "records") | {
 if TYPE_CHECKING:
     from .asynchronous import AsyncClient
     from .blocking import Client
-    from .buffer import PublishResult
     from .errors import PomboError
     from .publisher import AsyncPublisher, Publisher
     from .records import (
@@ -81,6 +80,7 @@ if TYPE_CHECKING:
         TypeVersion,
         Violation,
     )
+    from .results import PublishResult
     from .webhooks import verify_webhook, verify_webhook_batch
 else:
 

@@ -16,8 +16,9 @@ from .compat import timeout
 from .connection import Connection, log
 from .errors import PomboError
 from .records import Accepted, Receipt
+from .results import PublishResult, new_signal, settle
 
-_CALL_BYTES = 1_000_000  # what proxies commonly let through
+_CALL_BYTES = 995_000  # with the keys, under the megabyte that proxies commonly let through
 _MAY_BLAME_ONE_EVENT = (400, 413)
 
 
@@ -43,18 +44,6 @@ class Limits:
             raise ValueError("max_wait_seconds must not be negative")
 
 
-class PublishResult(Future[Accepted]):
-    """What becomes of one event: `Accepted`, or a `PomboError`. It can also be awaited, but not cancelled."""
-
-    def cancel(self) -> bool:
-        return False
-
-    def __await__(self) -> Generator[Any, None, Accepted]:
-        if not self.done():
-            yield from asyncio.wrap_future(self).__await__()
-        return self.result()
-
-
 # A wait that either kind of publisher can do: it yields what to wait for, and for how many seconds at most.
 Waits = Generator[tuple[Future[None], float], None, None]
 
@@ -71,12 +60,6 @@ async def await_out(waits: Waits) -> None:
             with contextlib.suppress(asyncio.TimeoutError):
                 async with timeout(seconds):
                     await asyncio.wrap_future(signal)
-
-
-def _signal() -> Future[None]:
-    signal: Future[None] = Future()
-    signal.set_running_or_notify_cancel()  # so that a waiter who leaves cannot cancel it
-    return signal
 
 
 class Entry(NamedTuple):
@@ -111,7 +94,7 @@ class Buffer:
         self._is_closed = False
         self._is_waiting = False  # the sender, for `_has_news`
         self._has_news = asyncio.Event()
-        self._ended = _signal()
+        self._ended = new_signal()
         self._loop = _Loop()
         self._sender = self._loop.create_task(self._send_all())
         self._thread = threading.Thread(target=self._run, name="pombo-publisher", daemon=True)
@@ -125,9 +108,9 @@ class Buffer:
 
     def add(self, event: Mapping[str, Any]) -> tuple[PublishResult, Waits | None]:
         """If there is no room, the event is taken only by doing the waits."""
-        result = PublishResult()
+        result = PublishResult(self._lock)
         try:
-            entry = Entry(publishing.draft(event, self._add_keys), result)
+            entry = Entry(publishing.draft(event), result)
         except PomboError as error:
             self._reject(result, error)
             return result, None
@@ -142,7 +125,7 @@ class Buffer:
         return result, None
 
     def _get_room(self, entry: Entry) -> Waits:
-        admitted = _signal()
+        admitted = new_signal()
         try:
             with self._lock:
                 if self._is_closed:
@@ -159,7 +142,7 @@ class Buffer:
             raise self._stalled("buffer_full", "this event was not taken")
 
     def flush(self) -> Waits:
-        flushed = _signal()
+        flushed = new_signal()
         try:
             with self._lock:
                 if not self._held:
@@ -263,7 +246,9 @@ class Buffer:
 
     async def _send_all(self) -> None:
         while await self._await_call():
-            await self._send(self._oldest(publishing.MAX_EVENTS, _CALL_BYTES))
+            entries = self._oldest(publishing.MAX_EVENTS, _CALL_BYTES)
+            drafts = [entry.draft for entry in entries]
+            await self._send(entries, publishing.with_keys(drafts) if self._add_keys else drafts)
 
     async def _await_call(self) -> bool:
         """Until a call is due; false if none ever will be."""
@@ -287,23 +272,23 @@ class Buffer:
         entries: list[Entry] = []
         with self._lock:
             for entry, _ in self._held:
-                max_bytes -= len(entry.draft.text) + 1
+                max_bytes -= len(entry.draft.text)
                 if entries and (len(entries) == max_events or max_bytes < 0):
                     break
                 entries.append(entry)
         return entries
 
-    async def _send(self, entries: list[Entry]) -> None:
+    async def _send(self, entries: list[Entry], drafts: list[publishing.Draft]) -> None:
         """Returns once each has its result. No later event is sent before, so that a retry is not overtaken."""
-        drafts = [entry.draft for entry in entries]
         try:
             receipt = await publishing.send(self._connection, drafts, self._add_keys, patient=True)
         except PomboError as error:
             if error.status not in _MAY_BLAME_ONE_EVENT or len(entries) == 1:
                 self._fail(entries, error)
             else:
-                await self._send(entries[: len(entries) // 2])
-                await self._send(entries[len(entries) // 2 :])
+                half = len(entries) // 2
+                await self._send(entries[:half], drafts[:half])
+                await self._send(entries[half:], drafts[half:])
         else:
             self._settle(entries, receipt)
 
@@ -316,14 +301,14 @@ class Buffer:
             else:
                 outcome.index = 0  # as if it had been published alone
                 publishing.log_warnings(outcome)
-                result.set_result(outcome)
+                settle(result, outcome)
         self._release(len(entries))
 
     def _reject(self, result: PublishResult, error: PomboError) -> None:
         log.error("an event was rejected: %r", str(error))
         with self._lock:
             self._rejected += 1
-        result.set_exception(error)
+        settle(result, error)
 
     def _fail(self, entries: list[Entry], error: PomboError) -> None:
         results = [entry.result for entry in entries if not entry.result.done()]
@@ -331,7 +316,7 @@ class Buffer:
         with self._lock:
             self._failed, self._failure = self._failed + len(results), self._failure or error
         for result in results:
-            result.set_exception(error)
+            settle(result, error)
         self._release(len(entries))
 
     def _release(self, count: int) -> None:

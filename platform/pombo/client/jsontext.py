@@ -83,3 +83,11 @@ def encode(value: object) -> bytes:
 def text_of(value: object) -> bytes:
     """As `encode`, but `bytes` are JSON text already."""
     return checked(value) if isinstance(value, bytes) else encode(value)
+
+
+def object_of(fields: dict[str, Any]) -> bytes:
+    """An object of each field's `text_of`."""
+    for value in fields.values():
+        if isinstance(value, bytes):
+            return join({name: text_of(value) for name, value in fields.items()})
+    return encode(fields)

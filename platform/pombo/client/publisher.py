@@ -6,9 +6,10 @@ from typing import Any, Literal, TypedDict
 
 from typing_extensions import Self, Unpack
 
-from .buffer import Buffer, Limits, PublishResult, Waits, await_out, wait_out
+from .buffer import Buffer, Limits, Waits, await_out, wait_out
 from .calls.base import Time, given
 from .connection import Connection
+from .results import PublishResult
 
 
 class Fields(TypedDict, total=False):

@@ -22,36 +22,41 @@ class Draft(NamedTuple):
     has_own_key: bool
 
 
-def _encode(event: Mapping[str, Any], add_key: bool) -> bytes:
-    """Rejects here whatever would make the API refuse the whole call."""
-    if "source" in event or "tenant" in event:
-        raise PomboError("unknown_field", "leave out source and tenant: they come from the key")
-    try:
-        members = {name: jsontext.text_of(value) for name, value in event.items()}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise PomboError("invalid_event", f"the event cannot be sent as JSON: {error}") from None
-    if add_key:
-        members["idempotency_key"] = b'"%b"' % secrets.token_urlsafe(16).encode()
-    text = jsontext.join(members)
-    if len(text) > MAX_EVENT_BYTES:
-        raise PomboError("payload_too_large", f"the event is {len(text)} bytes, more than any tier takes")
-    return text
-
-
-def draft(event: Mapping[str, Any], add_keys: bool) -> Draft:
-    """Raises `PomboError`."""
+def draft(event: Mapping[str, Any]) -> Draft:
+    """Raises `PomboError` for whatever would make the API refuse the whole call."""
     if not isinstance(event, Mapping):
         raise PomboError("invalid_event", "an event must be a mapping, with type and data")
-    has_own_key = event.get("idempotency_key") not in (None, b"null")
-    return Draft(_encode(event, add_keys and not has_own_key), has_own_key)
+    if "source" in event or "tenant" in event:
+        raise PomboError("unknown_field", "leave out source and tenant: they come from the key")
+    fields = dict(event)
+    if not (has_own_key := fields.get("idempotency_key") not in (None, b"null")):
+        fields.pop("idempotency_key", None)
+    try:
+        text = jsontext.object_of(fields)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise PomboError("invalid_event", f"the event cannot be sent as JSON: {error}") from None
+    if len(text) > MAX_EVENT_BYTES:
+        raise PomboError("payload_too_large", f"the event is {len(text)} bytes, more than any tier takes")
+    return Draft(text, has_own_key)
+
+
+def with_keys(drafts: Iterable[Draft]) -> list[Draft]:
+    """Gives a key to each that has none. The keys share a random start, and so a page of the server's index."""
+    start = secrets.token_urlsafe(16).encode()
+    return [
+        each
+        if each.has_own_key or each.text == b"{}"
+        else Draft(b'%b,"idempotency_key":"%b%02d"}' % (each.text[:-1], start, number), False)
+        for number, each in enumerate(drafts)
+    ]
 
 
 async def send(
-    connection: Connection, drafts: Sequence[Draft], add_keys: bool, *, patient: bool = False
+    connection: Connection, drafts: Sequence[Draft], keys_added: bool, *, patient: bool = False
 ) -> Receipt:
     """One call, with its retries."""
     body = b'{"events":[%b]}' % b",".join([each.text for each in drafts])
-    keyed = add_keys or all(each.has_own_key for each in drafts)
+    keyed = keys_added or all(each.has_own_key for each in drafts)
     answer = await connection.call("POST", "/events", body, repeatable=keyed, patient=patient)
     receipt = msgspec.json.decode(answer, type=Receipt)
     for accepted in receipt.accepted:
@@ -65,14 +70,12 @@ def log_warnings(accepted: Accepted) -> None:
         log.warning("%s was accepted with %s: %r", accepted.event_id, warning.code, warning.message)
 
 
-def _batches(
-    events: Iterable[Mapping[str, Any]], add_keys: bool, rejected: list[Rejected]
-) -> Iterator[dict[int, Draft]]:
+def _batches(events: Iterable[Mapping[str, Any]], rejected: list[Rejected]) -> Iterator[dict[int, Draft]]:
     """By each event's place among all."""
     batch = {}
     for place, event in enumerate(events):
         try:
-            batch[place] = draft(event, add_keys)
+            batch[place] = draft(event)
         except PomboError as error:
             rejected.append(Rejected(place, error.code, error.message))
         if len(batch) == MAX_EVENTS:
@@ -84,10 +87,10 @@ def _batches(
 
 async def publish(connection: Connection, events: Iterable[Mapping[str, Any]], add_keys: bool) -> Receipt:
     whole = Receipt([], [])
-    for batch in _batches(events, add_keys, whole.rejected):
-        places = list(batch)
+    for batch in _batches(events, whole.rejected):
+        places, drafts = list(batch), list(batch.values())
         try:
-            receipt = await send(connection, list(batch.values()), add_keys)
+            receipt = await send(connection, with_keys(drafts) if add_keys else drafts, add_keys)
         except PomboError as error:
             if whole.accepted:
                 error.add_note(f"Events before index {places[0]} were already accepted or rejected.")
