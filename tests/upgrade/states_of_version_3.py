@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
+from pombo.subscriptions import secrets
+from pombo.subscriptions.cipher import Cipher
 from tests.support.outbox import AppDatabase
 from tests.support.producers import KafkaSource
 from tests.support.schemas import AN_ORDER, ORDER, declare
@@ -55,6 +57,24 @@ async def find_open_breaker_and_notice(site, tenant, subscription, envelopes, no
     await _all_arrive(site, tenant, envelopes)
     told = [json.loads(each)["type"] for each in await pull(tenant, notices, 2)]
     assert told == ["pombo.subscription.failing", "pombo.subscription.recovered"]
+
+
+@written_by(since=3)
+async def write_broker_subscriptions(site, tenant):
+    own = await tenant.subscribe("order.*", mode="kafka", topic="orders")
+    sasl = {"username": "ana", "password": "s3nha é"}
+    outside = await tenant.subscribe("none", mode="kafka", topic="a", brokers="localhost:9", sasl=sasl)
+    expect(await tenant.http.post(f"{tenant.path(own)}/pause"), 200)
+    ids = {"own": own["subscription_id"], "outside": outside["subscription_id"]}
+    return {**ids, "sasl": sasl, "envelopes": await store(tenant, event_json())}
+
+
+async def find_broker_subscriptions(site, tenant, own, outside, sasl, envelopes):
+    expect(await tenant.http.post(f"{tenant.path(own)}/resume"), 200)
+    records = await site.deployment.read_topic(f"out.{tenant.workspace}.orders", count=1)
+    assert [each.value.decode() for each in records] == envelopes
+    cipher = Cipher(site.deployment.settings)
+    assert (await secrets.endpoint(await site.deployment.db(), cipher, outside)).credentials == sasl
 
 
 @written_by(since=3)

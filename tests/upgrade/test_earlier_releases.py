@@ -204,3 +204,18 @@ class TestAmidNewFeatures:
         messages = await tenant.pull(anas, max=100)
         assert {each.get("customer") for each in messages} == {"ana"}
         assert later[2] in [each["event_id"] for each in messages]
+
+
+async def test_its_processor_loses_nothing_for_a_broker_that_it_does_not_know(release, site):
+    deployment = site.deployment
+    await deployment.migrate()
+    old, _ = await asyncio.gather(deployment.start("process", **release.variables), deployment.start("api"))
+    tenant = await deployment.new_tenant()
+    await tenant.subscribe(mode="kafka", topic="orders")
+    event_id = await tenant.publish()
+    await eventually(lambda: {1: "set aside", 2: "work is waiting"}[release.version] in old.log.read_text())
+
+    await asyncio.gather(old.stop(), deployment.start("process"))
+    assert (await deployment.command("aside", "replay")).returncode == 0
+    [record] = await deployment.read_topic(f"out.{tenant.workspace}.orders", count=1)
+    assert json.loads(record.value)["event_id"] == event_id
