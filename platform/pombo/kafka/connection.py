@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from cachetools.func import ttl_cache
 
 from pombo.errors import MisconfiguredError, SetupError, UnavailableError
@@ -27,6 +27,22 @@ _REFUSALS = (
     errors.RecordListTooLargeError,
     errors.PolicyViolationError,
 )
+
+
+_send = AIOKafkaConnection.send
+
+
+def _send_unless_closed(connection: Any, *arguments: Any, **options: Any) -> Any:
+    """uvloop raises `RuntimeError` for a write just after a reset, where aiokafka expects at most an `OSError`.
+
+    That would end whichever of a client's tasks made the write, and the client would never again find a new leader.
+    """
+    if connection._writer is not None and connection._writer.is_closing():
+        connection.close()  # so that `send` raises what every caller handles
+    return _send(connection, *arguments, **options)
+
+
+AIOKafkaConnection.send = _send_unless_closed
 
 
 def classify(error: Exception) -> UnavailableError:
