@@ -29,14 +29,29 @@ class Settings(BaseSettings):
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="`PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`."
     )
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "PLAIN", description="`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        "PLAIN", description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`."
     )
     kafka_username: str | None = Field(None, description="The SASL user.")
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
     kafka_ca_file: FilePath | None = Field(
         None, description="PEM certificates to trust for Kafka, in place of the system's."
     )
+    kafka_cert_file: FilePath | None = Field(
+        None,
+        description="A [client certificate](managed-services.md#kafka-with-a-client-certificate), as PEM.",
+    )
+    kafka_key_file: FilePath | None = Field(
+        None, description="Its key, as PEM without a passphrase. Unset: the certificate's file holds it."
+    )
+    kafka_oauth_token_url: str | None = Field(
+        None,
+        pattern=r"^https?://\S+$",
+        description="Where to get tokens for [`OAUTHBEARER`](managed-services.md#kafka-with-oauth).",
+    )
+    kafka_oauth_client_id: str | None = Field(None, description="Pombo's client id at that server.")
+    kafka_oauth_client_secret: SecretStr | None = Field(None, description="That client's secret.")
+    kafka_oauth_scope: str | None = Field(None, description="The scopes to ask for, space-separated.")
 
     topic_prefix: str = Field(
         "pombo.", pattern=r"^[A-Za-z0-9._-]{1,100}$", description="Starts each topic and consumer group name."

@@ -1,31 +1,43 @@
-"""Every role on a Kafka with TLS, SASL and ACLs, and a Postgres that takes only TLS."""
+"""Every role on a Kafka with TLS, client certificates, SASL, OAuth and ACLs, and a Postgres that takes only TLS."""
 
 import asyncio
 import contextlib
 import re
 import signal
+import time
+from datetime import datetime
 
 import httpx
 import pytest
+import trustme
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewTopic
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
+from cryptography.hazmat.primitives import serialization
 
 from pombo.errors import SetupError
-from pombo.kafka import topics
+from pombo.kafka import connection, topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.migrate import migrate
 from tests.support.pairing import pair
 from tests.support.producers import KafkaSource, event
 from tests.support.prometheus import scrape
-from tests.support.secured import PASSWORD, SecuredServers
+from tests.support.secured import PASSWORD, SESSION_SECONDS, SecuredServers
 from tests.support.stack import Deployment, eventually
 from tests.support.tenant import expect
+from tests.support.tokens import CLIENT_SECRET, OTHER_AUDIENCE
 
 
 @pytest.fixture(scope="module")
 async def secured(tmp_path_factory):
     async with SecuredServers(tmp_path_factory.mktemp("secured")).running() as servers:
         yield servers
+
+
+@pytest.fixture(autouse=True)
+def no_proxy_for_tokens(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
 
 
 @pytest.fixture
@@ -67,7 +79,7 @@ async def carry_an_event(deployment, receiver):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "mechanism"), [("SSL", None), ("SASL_SSL", "PLAIN"), ("SASL_PLAINTEXT", "SCRAM-SHA-256")]
+    ("protocol", "mechanism"), [("SASL_SSL", "PLAIN"), ("SASL_PLAINTEXT", "SCRAM-SHA-256")]
 )
 async def test_every_role_works_over(protocol, mechanism, secured, new_secured, receiver):
     deployment = await new_secured(**secured.variables(protocol, mechanism))
@@ -289,3 +301,168 @@ async def test_a_url_as_a_host_hands_it_out_works_and_is_verified(secured, new_s
     assert trusted.stderr.count("cannot honour channel_binding") == 1
     assert trusted.stderr.count("Pombo sets application_name itself") == 1
     assert "certificate verify failed" in untrusted.stderr.splitlines()[-1]
+
+
+async def use_the_other_clients(deployment):
+    """Those that `carry_an_event` leaves out. Returns a check that they still work."""
+    tenant = await deployment.new_tenant()
+    await tenant.subscribe(mode="kafka", topic="orders", retry={"max_attempts": 1})
+    source = await KafkaSource.create(deployment, tenant)
+    rounds = 0
+
+    async def check():
+        nonlocal rounds
+        rounds += 1
+        await source.kcat([event(rounds)])
+        await tenant.stats_reach(completed=rounds)
+
+    await check()
+    listed = await deployment.command("aside", "list")
+    assert listed.returncode == 0, listed.stderr
+    return check
+
+
+async def refusal_with(deployment, variables):
+    deployment.variables |= variables
+    with pytest.raises(SetupError) as refusal:
+        await topics.check(deployment.settings)
+    return str(refusal.value)
+
+
+async def test_every_client_shows_its_certificate_but_not_to_a_tenants_cluster(
+    secured, new_secured, receiver, tmp_path
+):
+    deployment = await new_secured(**secured.certificate_variables(tmp_path))
+    await deployment.start_all()
+    await carry_an_event(deployment, receiver)
+    await use_the_other_clients(deployment)
+
+    tenant = await deployment.new_tenant()
+
+    async def trial(port):
+        cluster = {
+            "brokers": [f"127.0.0.1:{port}"],
+            "tls": True,
+            "ca_certificate": secured.ca_file.read_text(),
+        }
+        made = await tenant.subscribe(mode="kafka", topic="missing", **cluster)
+        return expect(await tenant.http.post(f"{tenant.path(made)}/test"), 200)["error"]
+
+    assert await trial(secured.ports["SSL"]) == "kafka_not_found"
+    assert await trial(secured.mutual_port) in ("kafka_connection_failed", "kafka_tls_failed")
+
+
+async def test_a_wrong_certificate_names_its_cause(secured, new_secured, tmp_path):
+    good = secured.certificate_variables(tmp_path)
+    deployment = await new_secured(**good)
+    certificate, key = "POMBO_KAFKA_CERT_FILE", "POMBO_KAFKA_KEY_FILE"
+    foreign = secured.certificate_variables(tmp_path / "foreign", authority=trustme.CA())
+    expired = secured.certificate_variables(tmp_path / "expired", not_after=datetime(2020, 1, 1))
+    (encrypted := tmp_path / "encrypted.key").write_bytes(
+        serialization.load_pem_private_key(good[key].read_bytes(), None).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.BestAvailableEncryption(b"passphrase"),
+        )
+    )
+    for variables, cause in [
+        ({certificate: None, key: None}, "asks for a client certificate"),
+        (foreign, f"refused the certificate in {certificate}"),
+        (expired, f"refused the certificate in {certificate}"),
+        ({certificate: tmp_path / "missing.pem"}, f"{certificate}: Path does not point to a file"),
+        ({certificate: good[key], key: good[certificate]}, f"{certificate} must be readable, and hold a PEM"),
+        ({key: foreign[key]}, "hold the PEM key of the certificate"),
+        ({key: None}, "hold the PEM key of the certificate"),
+        ({key: encrypted}, "without a passphrase"),
+        ({certificate: None}, f"{key} needs {certificate}"),
+        ({"POMBO_KAFKA_SECURITY_PROTOCOL": "PLAINTEXT"}, "to be SSL or SASL_SSL"),
+    ]:
+        assert cause in await refusal_with(deployment, good | variables)
+
+
+async def test_a_running_client_takes_up_a_replaced_certificate(secured, new_secured, tmp_path, caplog):
+    deployment = await new_secured(**secured.certificate_variables(tmp_path))
+    await deployment.migrate()
+    options = connection.client_options(deployment.settings)
+    [address] = connection.addresses(options.pop("bootstrap_servers"))
+
+    async def sees_its_topic():
+        with contextlib.closing(await create_conn(*address, **options)) as opened:
+            [(error_code, *_)] = (await opened.send(MetadataRequest([deployment.topic("intake")]))).topics
+        return not error_code
+
+    assert await sees_its_topic()
+    (tmp_path / "client.key").write_text("")
+    assert await sees_its_topic()
+    assert "the files that were read before stay in use" in caplog.text
+    secured.certificate_variables(tmp_path, user="stranger")
+    assert not await sees_its_topic()
+
+
+async def test_no_call_fails_as_tokens_expire_and_a_token_server_that_is_away_is_named(
+    secured, new_secured, receiver
+):
+    deployment = await new_secured(**secured.oauth_variables())
+    api, *_ = await deployment.start_all()
+    await carry_an_event(deployment, receiver)
+    tenant, check_the_others = await deployment.new_tenant(), await use_the_other_clients(deployment)
+    await tenant.subscribe(mode="kafka", topic="orders", retry={"max_attempts": 1})
+    tokens, accepted = secured.tokens, []
+    until, granted_before = time.monotonic() + tokens.lifetime_seconds + 2, len(tokens.granted)
+
+    async def publish():
+        while time.monotonic() < until:
+            accepted.append(await tenant.publish())
+
+    await asyncio.gather(*(publish() for _ in range(4)))
+    await tenant.stats_reach(published=len(accepted), completed=len(accepted))
+    await check_the_others()
+    assert len(tokens.granted) > granted_before
+    for role in deployment.roles:
+        assert not re.search("starts again|unavailable| error ", role.log.read_text())
+
+    async def publishing_answers(status):
+        response = await tenant.http.post("/events", json={"event": {"type": "order.paid", "data": 1}})
+        return response.status_code == status
+
+    await tokens.stop()
+    try:
+        await eventually(lambda: publishing_answers(503))  # which shows that the broker ends a session
+    finally:
+        await tokens.start()
+    assert "the token server at POMBO_KAFKA_OAUTH_TOKEN_URL cannot be reached" in api.log.read_text()
+    await eventually(lambda: publishing_answers(202))
+    await check_the_others()
+    logged = "".join(role.log.read_text() for role in deployment.roles)
+    assert not any(secret in logged for secret in (CLIENT_SECRET, *tokens.granted))
+
+
+async def test_a_token_that_cannot_be_had_or_is_refused_names_its_cause(secured, new_secured, new_receiver):
+    good, url = secured.oauth_variables(), "POMBO_KAFKA_OAUTH_TOKEN_URL"
+    deployment = await new_secured(**good)
+    web_page, broken, down = await new_receiver(), await new_receiver(answer=502), await new_receiver()
+    await down.stop()
+    for variables, cause in [
+        ({"POMBO_KAFKA_OAUTH_CLIENT_SECRET": "not-the-secret"}, "_CLIENT_SECRET (invalid_client)"),
+        ({"POMBO_KAFKA_OAUTH_CLIENT_SECRET": None}, "OAUTHBEARER needs"),
+        ({"POMBO_KAFKA_OAUTH_SCOPE": "unknown"}, "refused POMBO_KAFKA_OAUTH_SCOPE"),
+        ({"POMBO_KAFKA_OAUTH_SCOPE": OTHER_AUDIENCE}, 'refused the token ({"status":"invalid_token"})'),
+        ({url: down.url}, "cannot be reached ([Errno 111] Connection refused)"),
+        ({url: good[url].replace("127.0.0.1", "localhost")}, "not valid for 'localhost'"),
+        ({url: broken.url}, "gave no token (status 502)"),
+        ({url: web_page.url}, "without a valid access_token"),
+        ({"POMBO_KAFKA_SASL_MECHANISM": None}, "to be OAUTHBEARER"),
+    ]:
+        refusal = await refusal_with(deployment, good | variables)
+        assert cause in refusal
+        assert "not-the-secret" not in refusal
+
+
+async def test_a_connection_with_a_password_outlives_its_session(secured, new_secured):
+    deployment = await new_secured(**secured.variables("SASL_PLAINTEXT", "SCRAM-SHA-512"))
+    options = connection.client_options(deployment.settings)
+    [address] = connection.addresses(options.pop("bootstrap_servers"))
+    with contextlib.closing(await create_conn(*address, **options)) as opened:
+        await asyncio.sleep(SESSION_SECONDS + 0.2)
+        answers = await asyncio.gather(*(opened.send(MetadataRequest([])) for _ in range(3)))
+    assert all(answer.brokers for answer in answers)

@@ -15,13 +15,17 @@ from pombo_cli.embedded.ports import HOST, free_port
 from pombo_cli.embedded.postgres import Postgres
 from tests.support import manual
 from tests.support.stack import Servers, watched_logs
+from tests.support.tokens import AUDIENCE, CLIENT_SECRET, TokenServer
+from tests.support.webhooks import server_tls
 
 USER = "pombo"
 READER = "reader"  # has the same password, for PLAIN only
 PASSWORD = "kafka-test-password"
+SESSION_SECONDS = 3  # with SCRAM-SHA-512 over SASL_PLAINTEXT
 
 _PROTOCOLS = {"TLS": "SSL", "SASL": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
 _SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+_OAUTH = "org.apache.kafka.common.security.oauthbearer.OAuthBearer"
 _LOGIN = "org.apache.kafka.common.security.{}LoginModule required {};"
 
 # The numbers of Kafka's protocol.
@@ -30,17 +34,29 @@ _OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "DescribeConfigs
 _PREFIXED, _ALLOW = 4, 3
 
 
+class _Kafka(Kafka):
+    async def spawn(self, command, **options):
+        """A broker reads the keys of tokens only from a URL that Java's own options allow."""
+        java, *arguments = command
+        url = self.properties["sasl.oauthbearer.jwks.endpoint.url"]
+        await super().spawn(
+            [java, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={url}", *arguments], **options
+        )
+
+
 class SecuredServers:
     """`USER` may do only what `allow` grants. `for_set_up` is the test's own way in, which may do anything."""
 
     def __init__(self, folder):
         self.folder = folder
         self.ca_file, self.other_ca_file = folder / "ca.pem", folder / "other-ca.pem"
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
         trustme.CA().cert_pem.write_to_path(self.other_ca_file)
         self._certificate = authority.issue_cert(HOST)
         self.ports = {protocol: free_port() for protocol in _PROTOCOLS.values()}
+        self.mutual_port = free_port()  # asks for a client certificate
+        self.tokens = TokenServer(USER, server_tls(authority, HOST))
         self.kafka, self.postgres = self._new_kafka(), Postgres(folder / "postgres")
         self.for_set_up = Servers(self.kafka.address, self.database_url())
 
@@ -57,6 +73,47 @@ class SecuredServers:
             "POMBO_KAFKA_CA_FILE": self.ca_file,
         }
 
+    def certificate_variables(self, folder, user=USER, authority=None, **dates):
+        """Writes the certificate and its key into `folder`."""
+        issued = (authority or self.authority).issue_cert("client.test", common_name=user, **dates)
+        folder.mkdir(exist_ok=True)
+        issued.cert_chain_pems[0].write_to_path(folder / "client.pem")
+        issued.private_key_pem.write_to_path(folder / "client.key")
+        return self.variables("SSL", None) | {
+            "POMBO_KAFKA": f"{HOST}:{self.mutual_port}",
+            "POMBO_KAFKA_CERT_FILE": folder / "client.pem",
+            "POMBO_KAFKA_KEY_FILE": folder / "client.key",
+        }
+
+    def oauth_variables(self):
+        return self.variables("SASL_SSL", "OAUTHBEARER") | {
+            "POMBO_KAFKA_USERNAME": None,
+            "POMBO_KAFKA_PASSWORD": None,
+            "POMBO_KAFKA_OAUTH_TOKEN_URL": self.tokens.url,
+            "POMBO_KAFKA_OAUTH_CLIENT_ID": USER,
+            "POMBO_KAFKA_OAUTH_CLIENT_SECRET": CLIENT_SECRET,
+            "POMBO_KAFKA_OAUTH_SCOPE": AUDIENCE,
+        }
+
+    def _for_certificates_and_tokens(self):
+        keys = self.folder / "jwks.json"
+        keys.write_text(self.tokens.public_keys())
+        oauth = "listener.name.both.oauthbearer."
+        return {
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.ca_file,
+            "listener.name.mutual.ssl.client.auth": "required",
+            "ssl.principal.mapping.rules": "RULE:.*CN=([^,]*).*/$1/,DEFAULT",
+            "listener.name.both.sasl.enabled.mechanisms": ",".join(("PLAIN", *_SCRAM, "OAUTHBEARER")),
+            f"{oauth}sasl.jaas.config": _LOGIN.format("oauthbearer.OAuthBearer", ""),
+            f"{oauth}sasl.server.callback.handler.class": f"{_OAUTH}ValidatorCallbackHandler",
+            f"{oauth}connections.max.reauth.ms": 3_600_000,  # so a session ends when its token does
+            "sasl.oauthbearer.jwks.endpoint.url": keys.as_uri(),
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "sasl.oauthbearer.clock.skew.seconds": 0,
+            "listener.name.sasl.scram-sha-512.connections.max.reauth.ms": SESSION_SECONDS * 1000,
+        }
+
     def _new_kafka(self):
         key = serialization.load_pem_private_key(self._certificate.private_key_pem.bytes(), None)
         pkcs8 = key.private_bytes(
@@ -69,6 +126,7 @@ class SecuredServers:
             "sasl.enabled.mechanisms": ",".join(("PLAIN", *_SCRAM)),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
+            **self._for_certificates_and_tokens(),
         }
         logins = {
             "PLAIN": _LOGIN.format("plain.Plain", f'user_{USER}="{PASSWORD}" user_{READER}="{PASSWORD}"'),
@@ -78,9 +136,10 @@ class SecuredServers:
             for mechanism, login in logins.items():
                 properties[f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"] = login
         users = [f"--add-scram={mechanism}=[name={USER},password={PASSWORD}]" for mechanism in _SCRAM]
-        kafka = Kafka(self.folder / "kafka", properties=properties, format_options=users)
-        for name, protocol in _PROTOCOLS.items():
-            kafka.properties["listeners"] += f",{name}://{HOST}:{self.ports[protocol]}"
+        kafka = _Kafka(self.folder / "kafka", properties=properties, format_options=users)
+        listeners = [(name, protocol, self.ports[protocol]) for name, protocol in _PROTOCOLS.items()]
+        for name, protocol, port in [*listeners, ("MUTUAL", "SSL", self.mutual_port)]:
+            kafka.properties["listeners"] += f",{name}://{HOST}:{port}"
             kafka.properties["listener.security.protocol.map"] += f",{name}:{protocol}"
         return kafka
 
@@ -106,7 +165,8 @@ class SecuredServers:
         watched_logs.update((self.kafka.log, self.postgres.log))
         try:
             await asyncio.gather(self.kafka.start(), self._start_postgres())
-            yield self
+            async with self.tokens:
+                yield self
         finally:
             await asyncio.gather(self.kafka.kill(), self.postgres.kill())
 

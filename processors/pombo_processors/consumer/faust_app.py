@@ -13,6 +13,7 @@ from typing import Any
 import faust
 import uvloop
 from faust.app.base import BootStrategy
+from faust.auth import OAuthCredentials
 from faust.contrib.asgi import bind_to_running_loop
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -116,6 +117,8 @@ class _App(faust.App):
 
 def _credentials(settings: Settings) -> Any:
     options = connection.client_options(settings)
+    if tokens := options.get("sasl_oauth_token_provider"):
+        return OAuthCredentials(oauth_cb=tokens, ssl_context=options["ssl_context"])
     if "sasl_mechanism" in options:
         return faust.SASLCredentials(
             username=options["sasl_plain_username"],
