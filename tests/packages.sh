@@ -24,12 +24,14 @@ install() {
     apt_get install -y -qq --no-install-recommends "$@"
 }
 
-# Debian's packages have their programs' names. It keeps nats-server off a user's PATH.
+# Debian's packages have their programs' names. It keeps some off a user's PATH.
 missing=
 for program in chromium curl git jq kcat openssl; do
     has $program || missing="$missing $program"
 done
-has nats-server || [ -x "$usr/sbin/nats-server" ] || missing="$missing nats-server"
+for program in nats-server pgbouncer; do
+    has $program || [ -x "$usr/sbin/$program" ] || missing="$missing $program"
+done
 has prometheus && has promtool || missing="$missing prometheus"
 
 # Debian's own Python is an optimized build, which one compiled on the spot may not be.
@@ -81,7 +83,7 @@ begin)
 python) [ -e .venv/bin/pip ] || chosen_python ;;
 install)
     [ -z "$missing" ] || install $missing
-    for service in nats-server prometheus; do
+    for service in nats-server pgbouncer prometheus; do
         case $missing in *$service*)
             echo "Debian may run $service as a service, which the tests do not need: sudo systemctl disable --now $service"
         esac

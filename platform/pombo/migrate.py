@@ -17,7 +17,7 @@ from yoyo.connections import DatabaseURI
 from pombo.errors import SetupError
 from pombo.kafka import topics
 from pombo.postgres import functions, indexes
-from pombo.postgres.pool import Connection, connect_once, server_of
+from pombo.postgres.pool import Connection, Server, direct_server
 from pombo.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -38,15 +38,15 @@ class _Backend(PostgresqlPsycopgBackend):  # type: ignore[misc]
     """Connects to the host that holds the migration's lock. yoyo's own reading of a URL knows only one."""
 
     def connect(self, uri: DatabaseURI) -> Any:
-        return psycopg.connect(**server_of(uri.args["url"]).for_libpq(), autocommit=True)
+        return psycopg.connect(**uri.args["server"].for_libpq(), autocommit=True)
 
     def init_connection(self, connection: Any) -> None:
         connection.execute(f"SET search_path = pombo; SET statement_timeout = 0; {_LOCK_TIMEOUT}")
 
 
-def _apply_migrations(url: str) -> None:
+def _apply_migrations(server: Server) -> None:
     with _Backend(
-        DatabaseURI("postgresql", None, None, None, None, "", {"url": url}), "_yoyo_migration"
+        DatabaseURI("postgresql", None, None, None, None, "", {"server": server}), "_yoyo_migration"
     ) as backend:
         backend.init_database()
         migrations = yoyo.read_migrations(str(Path(__file__).parent / "migrations"))
@@ -100,8 +100,8 @@ async def _take_turn(connection: Connection) -> None:
 
 
 async def _migrate_database(settings: Settings) -> None:
-    url = settings.require_database_url()
-    connection = await connect_once(url)
+    server = direct_server(settings)
+    connection = await server.connect_once()
     try:
         await _check_server(connection)
         await connection.execute(f"SET statement_timeout = 0; {_LOCK_TIMEOUT}")
@@ -112,7 +112,7 @@ async def _migrate_database(settings: Settings) -> None:
             return
         if await connection.fetchval("SELECT to_regnamespace('pombo')") is None:
             await connection.execute("CREATE SCHEMA pombo")
-        await _between_locks(lambda: asyncio.to_thread(_apply_migrations, url))
+        await _between_locks(lambda: asyncio.to_thread(_apply_migrations, server))
         await _between_locks(lambda: functions.install(connection))
         await _between_locks(lambda: functions.drop_retired(connection))
         await _between_locks(lambda: connection.execute("SELECT pombo.start_noting_deletions()"))

@@ -23,6 +23,10 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = Field(
         None, description="Postgres, as a [`postgresql://` URL](#the-database-url)."
     )
+    database_direct_url: SecretStr | None = Field(
+        None,
+        description="Postgres itself, when that URL leads to [a pooler in transaction mode](managed-services.md#postgres-behind-a-pooler).",
+    )
     database_pool_size: int = Field(10, ge=4, description="Postgres connections of one process, at most.")
 
     kafka: str | None = Field(None, description="Kafka's bootstrap servers: `host:port`, comma-separated.")

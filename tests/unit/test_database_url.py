@@ -119,9 +119,6 @@ def test_a_demand_that_asyncpg_cannot_meet_never_leaves_the_connection_plain(dem
         (f"{BASE}?sslrootcert=ca.pem", "not checked; add sslmode=verify-full"),
         (f"{BASE}?sslmode=verify-full&hostaddr=192.0.2.7", "hostaddr is not used"),
         (f"{BASE}?target_session_attrs=prefer-standby", "never prefers a standby"),
-        (f"{BASE}?pgbouncer=true", "direct URL"),
-        ("postgresql://u:p@ep-1-pooler.region.aws.neon.tech/d", "direct URL"),
-        ("postgresql://u.ref:p@region.pooler.supabase.com:6543/d", "direct URL"),
     ],
 )
 def test_what_cannot_be_honoured_is_warned_of(url, words):

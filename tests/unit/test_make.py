@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.manual import ROOT
 
-PACKAGES = "chromium curl git jq kcat openssl nats-server prometheus"
+PACKAGES = "chromium curl git jq kcat openssl nats-server pgbouncer prometheus"
 INSTALL = "apt-get install -y -qq --no-install-recommends"
 PIP = "pip install --no-compile --editable .[dev]"
 PYTEST = ["pytest --with-node --numprocesses 2 --dist loadfile --ignore tests/faults", "pytest tests/faults"]
@@ -51,8 +51,8 @@ class Machine:
         for name in FILES:
             (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.clone / name)
-        for name in [*PACKAGES.replace("nats-server", "../sbin/nats-server").split(), "promtool"]:
-            self.add(f"usr/bin/{name}")
+        for name in [*PACKAGES.split(), "promtool"]:
+            self.add(f"usr/sbin/{name}" if name in ("nats-server", "pgbouncer") else f"usr/bin/{name}")
         for name in ("pip", "python", "pytest", "ruff", "mypy", "lint-imports"):
             self.add(f"venv/bin/{name}", RECORD)
         for name in ("make", "env", "grep", "touch", "cp", "dirname", "sleep", "mkdir"):

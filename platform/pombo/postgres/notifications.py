@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import asyncpg
 
 from pombo.errors import SetupError
-from pombo.postgres.pool import OUTAGE, Database, connect_once
+from pombo.postgres.pool import OUTAGE, Database
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ async def listen(db: Database, handlers: Mapping[str, Callable[[str], object]]) 
 
     while True:
         try:
-            connection = await connect_once(db.url)
+            connection = await db.direct.server.connect_once()
             try:
                 async with asyncio.timeout(PING_SECONDS):
                     for channel in handlers:

@@ -24,7 +24,7 @@ async def _turn(
     db: Database, name: str, timeout_seconds: float = TIMEOUT_SECONDS
 ) -> AsyncIterator[Connection]:
     """One process at a time changes a partition. The lock is the session's: a detach spans transactions."""
-    async with db.connection(timeout_seconds) as connection:
+    async with db.direct.connection(timeout_seconds) as connection:
         try:
             await connection.execute("SET idle_session_timeout = '8s'")  # frees the lock of a frozen process
             # A statement that waited for the lock would hold a snapshot, for which the holder's detach waits.

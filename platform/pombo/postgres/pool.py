@@ -5,7 +5,7 @@ import functools
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import asyncpg
@@ -18,8 +18,9 @@ from pombo.errors import (
     TooSlowError,
     UnavailableError,
 )
-from pombo.postgres import functions
-from pombo.postgres.url import parse
+from pombo.postgres import functions, poolers
+from pombo.postgres.poolers import Kind
+from pombo.postgres.url import Host, parse
 from pombo.runtime import turns
 from pombo.settings import Settings
 
@@ -30,6 +31,9 @@ TIMEOUT_SECONDS = 4.0
 _ANSWER_SECONDS = 0.5
 _RECONNECT_SECONDS = 1
 _ABANDONED_SECONDS = 8
+_DIRECT_POOL_SIZE = 4  # beside a pooler
+
+URL_VARIABLE, DIRECT_URL_VARIABLE = "POMBO_DATABASE_URL", "POMBO_DATABASE_DIRECT_URL"
 
 # A frozen process keeps its locks, so the server ends its transaction, and nobody waits long for it.
 SERVER_SETTINGS = {
@@ -45,6 +49,14 @@ SERVER_SETTINGS = {
     "jit": "off",
     "TimeZone": "UTC",
 }
+# PgBouncer refuses the others at the start of a connection or, if told to, drops them without a word.
+_POOLER_SETTINGS = {name: SERVER_SETTINGS[name] for name in ("application_name", "TimeZone")}
+_SET_IN_SESSION = "; ".join(f"SET {name} = '{value}'" for name, value in SERVER_SETTINGS.items())
+_SET_IN_TRANSACTION = "; ".join(
+    f"SET LOCAL {name} = '{value}'"
+    for name, value in SERVER_SETTINGS.items()
+    if not name.startswith(("statement_timeout", "tcp_keepalives"))
+)
 
 _CONTENTION = (asyncpg.LockNotAvailableError, asyncpg.TransactionRollbackError)
 OUTAGE = (
@@ -82,8 +94,16 @@ def _refusal(error: asyncpg.PostgresError, was_connected: bool) -> Exception:
     return MisconfiguredError(f"Postgres refuses a statement ({cause}); see its log")
 
 
+def _cause(error: Exception) -> str:
+    """Of a failure to connect, which quotes no row."""
+    return str(error).partition("\n")[0] or "timed out"
+
+
 class _Pooled(asyncpg.Connection):
     _deadline_seconds = TIMEOUT_SECONDS
+
+    def has_session(self) -> bool:
+        return True
 
     async def limit_statements(self, deadline_seconds: float) -> None:
         """Costs a round trip only if the last borrower had another deadline."""
@@ -92,16 +112,44 @@ class _Pooled(asyncpg.Connection):
             self._deadline_seconds = deadline_seconds
 
 
+class _Sessionless(_Pooled):
+    """Through a transaction pooler, where no setting and no prepared statement outlasts its transaction."""
+
+    def has_session(self) -> bool:
+        return False
+
+
+def _begin_with_settings(deadline_seconds: float) -> str:
+    return (
+        f"BEGIN; {_SET_IN_TRANSACTION}; SET LOCAL statement_timeout = '{deadline_seconds - _ANSWER_SECONDS}s'"
+    )
+
+
+@asynccontextmanager
+async def _transaction(connection: Connection, begin: str) -> AsyncIterator[None]:
+    await connection.execute(begin)
+    try:
+        yield
+    except Exception:
+        await connection.execute("ROLLBACK")
+        raise
+    await connection.execute("COMMIT")
+
+
 class Database:
-    def __init__(self, pool: asyncpg.Pool, url: str) -> None:
+    def __init__(self, pool: asyncpg.Pool, server: "Server", direct: "Database | None" = None) -> None:
         self._pool = pool
         self._turns = turns.Turns(pool.get_max_size())
         self._next_reconnect = 0.0
-        self.url = url
+        self.server = server
+        self.direct = direct or self  # whose connections keep their sessions
 
     @asynccontextmanager
     async def connection(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
-        """Lend a connection, from the share of `turns.workspace`. The deadline covers the wait and the whole block."""
+        """Lend a connection, from the share of `turns.workspace`. The deadline covers the wait and the whole block.
+
+        Behind a transaction pooler the block is one transaction. One that needs more, or a session, borrows from `direct`.
+        """
         asked_at, waited_seconds = time.monotonic(), timeout_seconds
         connection: Any = None
         try:
@@ -110,8 +158,12 @@ class Database:
                     waited_seconds = time.monotonic() - asked_at
                     connection = await self._pool.acquire()
                     try:
-                        await connection.limit_statements(timeout_seconds)
-                        yield connection
+                        if connection.has_session():
+                            await connection.limit_statements(timeout_seconds)
+                            yield connection
+                        else:
+                            async with _transaction(connection, _begin_with_settings(timeout_seconds)):
+                                yield connection
                     except asyncio.CancelledError:
                         # Asking the server to cancel would hang if the network has gone silent.
                         connection.terminate()
@@ -142,13 +194,11 @@ class Database:
     @asynccontextmanager
     async def transaction(self, timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterator[Connection]:
         async with self.connection(timeout_seconds) as connection:
-            await connection.execute("BEGIN")
-            try:
+            if connection.is_in_transaction():  # as behind a transaction pooler
                 yield connection
-            except Exception:
-                await connection.execute("ROLLBACK")
-                raise
-            await connection.execute("COMMIT")
+            else:
+                async with _transaction(connection, "BEGIN"):
+                    yield connection
 
     async def fetch(self, sql: str, *args: object, timeout_seconds: float = TIMEOUT_SECONDS) -> list[Any]:
         async with self.connection(timeout_seconds) as connection:
@@ -187,8 +237,11 @@ async def _keep_session(connection: Connection) -> None:
 class Server:
     """The hosts of one URL, in the order in which to try them: the last one that answered comes first."""
 
-    def __init__(self, url: str) -> None:
-        self._url = parse(url)
+    def __init__(self, url: str, variable: str = URL_VARIABLE, needs_sessions: bool = True) -> None:
+        self._variable = variable
+        self._needs_sessions = needs_sessions
+        self._url = parse(url, variable)
+        self._kinds: dict[Host, Kind] = {}
         self._hosts = list(self._url.hosts)
         self._timeout_seconds = self._url.timeout_seconds or TIMEOUT_SECONDS
         own = self._url.server_settings.keys() & SERVER_SETTINGS.keys()
@@ -196,20 +249,41 @@ class Server:
             *self._url.warnings,
             *(f"Pombo sets {name} itself; remove it" for name in sorted(own)),
         ]:
-            log.warning("POMBO_DATABASE_URL: %s", warning)
+            log.warning("%s: %s", variable, warning)
+
+    async def _connect_to(self, host: Host, options: dict[str, Any]) -> Connection:
+        connect = functools.partial(
+            asyncpg.connect, **self._url.for_asyncpg(host), timeout=self._timeout_seconds
+        )
+        through_any = functools.partial(connect, server_settings=_POOLER_SETTINGS, statement_cache_size=0)
+        async with asyncio.timeout(self._timeout_seconds):  # a pooler may keep a statement waiting
+            kind = self._kinds.get(host) or await poolers.examine(
+                through_any, needs_sessions=self._needs_sessions
+            )
+        self._kinds[host] = kind
+        if kind is Kind.DIRECT:
+            return await connect(**options, server_settings=SERVER_SETTINGS)
+        if kind is Kind.TRANSACTION_POOLER:
+            return await through_any(**options | {"connection_class": _Sessionless})
+        connection = await connect(**options, server_settings=_POOLER_SETTINGS)
+        try:
+            await connection.execute(_SET_IN_SESSION, timeout=self._timeout_seconds)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
 
     async def connect(self, *_: object, **options: Any) -> Connection:
         """Takes what a pool passes. If no host will do, it raises a refusal in preference to a silence."""
         failures: list[Exception] = []
         for host in list(self._hosts):
             try:
-                connection: Connection = await asyncpg.connect(
-                    **self._url.for_asyncpg(host) | options,
-                    timeout=self._timeout_seconds,
-                    server_settings=SERVER_SETTINGS,
-                )
-                return connection
+                return await self._connect_to(host, options)
             except BaseException as error:
+                if isinstance(
+                    error, asyncpg.ProtocolViolationError
+                ):  # a pooler may have taken the host's place
+                    self._kinds.pop(host, None)
                 # Also when the caller's deadline comes first, or a silent host would use up every call.
                 self._hosts.sort(key=host.__eq__)
                 if not isinstance(error, (*OUTAGE, asyncpg.PostgresError)):
@@ -220,50 +294,87 @@ class Server:
             key=lambda error: (not isinstance(error, asyncpg.PostgresError), isinstance(error, OSError)),
         )
 
+    async def connect_once(self) -> Connection:
+        """A connection outside the pool. Raises `SetupError`."""
+        variable = self._variable
+        try:
+            return await self.connect()
+        except FileNotFoundError as error:
+            raise SetupError(
+                f"a file or socket in {variable}, such as its sslrootcert, does not exist"
+            ) from error
+        except asyncpg.TargetServerAttributeNotMatched as error:
+            raise SetupError(f"no host of {variable} that answers takes writes") from error
+        except poolers.TransactionPoolerError as error:
+            raise SetupError(
+                f"{variable} leads to a pooler in transaction mode, which cannot carry LISTEN or a session's locks: "
+                f"set {DIRECT_URL_VARIABLE} to a URL of Postgres itself"
+            ) from error
+        except (*OUTAGE, asyncpg.PostgresError, ValueError, OverflowError) as error:
+            cause = _cause(error)
+            if cause.startswith("root certificate file"):
+                cause = "add sslrootcert=system, or sslrootcert with your host's CA file"
+            raise SetupError(f"cannot reach Postgres at {variable}: {cause}") from error
+
     def for_libpq(self) -> dict[str, Any]:
         """How to reach the host that answered last."""
         return self._url.for_libpq(self._hosts[0]) | {"connect_timeout": int(self._timeout_seconds)}
 
 
-server_of = functools.cache(
-    Server
-)  # so that a process warns once, and all its connections learn from each other
+# So that a process warns once, and all its connections learn from each other.
+server_of = functools.cache(Server)
+
+
+def direct_server(settings: Settings) -> Server:
+    """The one whose connections keep their sessions. Raises `SetupError`."""
+    if settings.database_direct_url:
+        return server_of(settings.database_direct_url.get_secret_value(), DIRECT_URL_VARIABLE)
+    return server_of(settings.require_database_url())
 
 
 async def connect_once(url: str) -> Connection:
-    """A connection outside the pool. Raises `SetupError`."""
+    """A connection outside the pool, with a session of its own. Raises `SetupError`."""
+    return await server_of(url).connect_once()
+
+
+async def _check(server: Server, direct: Server) -> None:
+    async with AsyncExitStack() as probes:
+        probe = await direct.connect_once()
+        probes.push_async_callback(probe.close)
+        await functions.check(probe)
+        if server is direct:
+            return
+        pooled = await server.connect_once()
+        probes.push_async_callback(pooled.close)
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                is_shared = await poolers.share_a_database(probe, pooled)
+        except OUTAGE as error:
+            raise SetupError(f"cannot use Postgres at {URL_VARIABLE}: {_cause(error)}") from error
+        if not is_shared:
+            raise SetupError(f"{DIRECT_URL_VARIABLE} and {URL_VARIABLE} must lead to the same database")
+
+
+@asynccontextmanager
+async def _open(server: Server, size: int, direct: Database | None = None) -> AsyncIterator[Database]:
+    pool = await asyncpg.create_pool(
+        connect=server.connect, min_size=0, max_size=size, reset=_keep_session, connection_class=_Pooled
+    )
     try:
-        return await server_of(url).connect()
-    except FileNotFoundError as error:
-        raise SetupError(
-            "a file or socket in POMBO_DATABASE_URL, such as its sslrootcert, does not exist"
-        ) from error
-    except asyncpg.TargetServerAttributeNotMatched as error:
-        raise SetupError("no host of POMBO_DATABASE_URL that answers takes writes") from error
-    except (*OUTAGE, asyncpg.PostgresError, ValueError, OverflowError) as error:
-        cause = str(error).partition("\n")[0] or "timed out"
-        if cause.startswith("root certificate file"):
-            cause = "add sslrootcert=system, or sslrootcert with your host's CA file"
-        raise SetupError(f"cannot reach Postgres at POMBO_DATABASE_URL: {cause}") from error
+        yield Database(pool, server, direct)
+    finally:
+        pool.terminate()
 
 
 @asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
     """Open the pool. Raises `SetupError` if Postgres is out of reach or its schema does not fit this code."""
     url = settings.require_database_url()
-    probe = await connect_once(url)
-    try:
-        await functions.check(probe)
-    finally:
-        await probe.close()
-    pool = await asyncpg.create_pool(
-        connect=server_of(url).connect,
-        min_size=0,
-        max_size=settings.database_pool_size,
-        reset=_keep_session,
-        connection_class=_Pooled,
-    )
-    try:
-        yield Database(pool, url)
-    finally:
-        pool.terminate()
+    direct = direct_server(settings)
+    server = server_of(url, needs_sessions=False) if settings.database_direct_url else direct
+    await _check(server, direct)
+    async with AsyncExitStack() as pools:
+        beside = (
+            None if server is direct else await pools.enter_async_context(_open(direct, _DIRECT_POOL_SIZE))
+        )
+        yield await pools.enter_async_context(_open(server, settings.database_pool_size, beside))

@@ -105,7 +105,7 @@ class DatabaseUrl:
 
 def _bad(cause: str) -> SetupError:
     """`cause` must not quote the URL: in one that is malformed, any part may be a piece of the password."""
-    return SetupError(f"POMBO_DATABASE_URL: {cause}")
+    return SetupError(cause)
 
 
 def _split(url: str) -> dict[str, str]:
@@ -212,26 +212,24 @@ def _take_timeout(given: dict[str, str]) -> int | None:
     )  # a silent host must not be waited for for ever
 
 
-def _is_transaction_pooler(host: Host) -> bool:
-    return bool(
-        re.search(r"-pooler\..*\.neon\.tech$", host.name)
-        or (re.search(r"\.supabase\.com?$", host.name) and host.port == 6543)
-    )
-
-
-def parse(url: str) -> DatabaseUrl:
-    """Raises `SetupError`."""
+def _parse(url: str) -> DatabaseUrl:
     given, warnings = _split(url), list[str]()
     if given.pop("replication", "0") not in ("0", "false", "off", "no"):
         raise _bad("Pombo cannot use a replication connection; remove that parameter")
     _settle_tls(given, warnings)
     hosts, timeout_seconds = _take_hosts(given, warnings), _take_timeout(given)
     _choose_writable(given, hosts, warnings)
-    if given.get("pgbouncer") == "true" or any(map(_is_transaction_pooler, hosts)):
-        warnings.append("it names a transaction pooler, through which Pombo cannot work; use the direct URL")
     for name, (harmless, advice) in _LIBPQ_ONLY.items():
         if name in given and given[name] not in harmless:
             warnings.append(f"Pombo's driver cannot honour {name}, and connects without it; {advice}")
     parameters = {name: given.pop(name) for name in (*_SHARED, *_LIBPQ_ONLY) if name in given}
     server_settings = {name: value for name, value in given.items() if name not in _NEEDLESS}
     return DatabaseUrl(hosts, timeout_seconds, parameters, server_settings, warnings)
+
+
+def parse(url: str, variable: str = "POMBO_DATABASE_URL") -> DatabaseUrl:
+    """Raises `SetupError`, which names the variable."""
+    try:
+        return _parse(url)
+    except SetupError as error:
+        raise SetupError(f"{variable}: {error}") from None
