@@ -32,6 +32,7 @@ done
 for program in nats-server pgbouncer; do
     has $program || [ -x "$usr/sbin/$program" ] || missing="$missing $program"
 done
+has tinyproxy || missing="$missing tinyproxy-bin" # the program without its service
 has prometheus && has promtool || missing="$missing prometheus"
 
 # Debian's own Python is an optimized build, which one compiled on the spot may not be.

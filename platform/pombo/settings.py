@@ -86,6 +86,10 @@ class Settings(BaseSettings):
     customer_webhook_allow: Annotated[list[IPvAnyNetwork], NoDecode, _Commas] = Field(
         [], description="The same for customers' webhooks, to which `POMBO_WEBHOOK_ALLOW` does not apply."
     )
+    webhook_proxy: SecretStr | None = Field(
+        None,
+        description="An HTTP [proxy for all webhooks](managed-services.md#webhooks-through-a-proxy), as `http://user:password@host:port`.",
+    )
     webhook_sockets: int = Field(4096, ge=16, description="Webhook attempts under way in one processor.")
     gateway_url: str | None = Field(
         None,

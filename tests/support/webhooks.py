@@ -29,10 +29,10 @@ def new_message(data=b"1"):
     return Message(ulid, 1, 0, 0, envelope(Event(ulid, "a", "app", data, 0), "w", "o"))
 
 
-def new_sender(url, guard=None, tls=None, **delivery):
+def new_sender(url, guard=None, tls=None, proxy=None, **delivery):
     endpoint = Endpoint(0, ListedWebhook(url=url, **delivery), {}, signing.new_secret(), None, 0)
     transport = WebhookTransport(
-        guard or Guard(LOOPBACK, resolver({})), tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        guard or Guard(LOOPBACK, resolver({})), tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), proxy
     )
     return Sender(endpoint, transport)
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.manual import ROOT
 
-PACKAGES = "chromium curl git jq kcat openssl nats-server pgbouncer prometheus"
+PACKAGES = "chromium curl git jq kcat openssl nats-server pgbouncer tinyproxy-bin prometheus"
 INSTALL = "apt-get install -y -qq --no-install-recommends"
 PIP = "pip install --no-compile --editable .[dev]"
 PYTEST = ["pytest --with-node --numprocesses 2 --dist loadfile --ignore tests/faults", "pytest tests/faults"]
@@ -51,7 +51,7 @@ class Machine:
         for name in FILES:
             (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.clone / name)
-        for name in [*PACKAGES.split(), "promtool"]:
+        for name in [*PACKAGES.replace("-bin", "").split(), "promtool"]:
             self.add(f"usr/sbin/{name}" if name in ("nats-server", "pgbouncer") else f"usr/bin/{name}")
         for name in ("pip", "python", "pytest", "ruff", "mypy", "lint-imports"):
             self.add(f"venv/bin/{name}", RECORD)
@@ -72,7 +72,7 @@ class Machine:
 
     def remove(self, *names):
         for name in names:
-            [program] = self.home.glob(f"usr/*/{name}")
+            [program] = self.home.glob("usr/*/" + name.removesuffix("-bin"))
             program.unlink()
 
     def become(self, user):

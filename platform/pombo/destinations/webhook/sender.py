@@ -15,6 +15,7 @@ from pombo.destinations.guard import BlockedError, Guard, Guards, parse_url
 from pombo.destinations.interface import Change, Endpoint
 from pombo.destinations.webhook.answer import retry_after_seconds
 from pombo.destinations.webhook.pool import TransportPool
+from pombo.destinations.webhook.proxy import ProxyError, proxy_of
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.destinations.webhook.transport import WebhookTransport, opening
 from pombo.model.signing import Signer, batch_id
@@ -94,6 +95,8 @@ class Sender:
             response = await self._transport.handle_async_request(self._request(messages, began))
         except BlockedError:
             attempt.error = "url_destination_blocked"
+        except ProxyError as error:
+            attempt.error = str(error)
         except TimeoutError:
             attempt.error = "webhook_timeout"
         except ssl.SSLError:
@@ -131,6 +134,7 @@ class Webhooks:
 
     def __init__(self, settings: Settings) -> None:
         self._guards = Guards(settings)
+        self._proxy = proxy_of(settings)
         self._pools: dict[Guard, TransportPool] = {}
 
     @cached_property
@@ -144,12 +148,12 @@ class Webhooks:
         return []
 
     def open(self, endpoint: Endpoint) -> Sender:
-        return Sender(endpoint, WebhookTransport(self._guards.of(endpoint.customer), self._tls))
+        return Sender(endpoint, WebhookTransport(self._guards.of(endpoint.customer), self._tls, self._proxy))
 
     async def send_one(self, endpoint: Endpoint, message: Message) -> Attempt:
         """For an endpoint that is seldom used: on connections that many share."""
         if (guard := self._guards.of(endpoint.customer)) not in self._pools:
-            self._pools[guard] = TransportPool(guard, self._tls)
+            self._pools[guard] = TransportPool(guard, self._tls, self._proxy)
         return await Sender(endpoint, self._pools[guard]).attempt(message)
 
     def close_idle(self) -> None:

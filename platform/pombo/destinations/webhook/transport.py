@@ -12,6 +12,7 @@ import httpx
 
 from pombo.destinations.guard import Address, Guard, connect
 from pombo.destinations.webhook.answer import AnswerReader
+from pombo.destinations.webhook.proxy import Proxy
 
 _TIMER_SECONDS = 0.001  # the event loop rounds to this
 _MAX_IDLE_SECONDS = 4  # common servers close an idle connection after 5
@@ -107,11 +108,12 @@ class WebhookTransport(httpx.AsyncBaseTransport):
     """Sends to one origin. Requests carry the extensions `opening` and `deadline`, the latter in monotonic time.
 
     A response has no parsed headers: the extension `head` holds them as they came.
-    Raises `BlockedError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
+    Raises `BlockedError`, `ProxyError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
     """
 
-    def __init__(self, guard: Guard, tls: ssl.SSLContext) -> None:
+    def __init__(self, guard: Guard, tls: ssl.SSLContext, proxy: Proxy | None = None) -> None:
         self._guard = guard
+        self._dial = proxy.connect if proxy else connect
         self._tls = tls
         self._idle: list[_Connection] = []
         self._closed = False
@@ -145,7 +147,7 @@ class WebhookTransport(httpx.AsyncBaseTransport):
         found = await self._guard.addresses(url)
         untried = sorted(found, key=lambda address: address != self._stand_in)
         while True:
-            address, connected = await connect(untried, url.port or (443 if secure else 80))
+            address, connected = await self._dial(untried, url.port or (443 if secure else 80))
             untried = [other for other in untried if other != address]
             try:
                 async with asyncio.timeout(_HANDSHAKE_SECONDS if untried else None):
