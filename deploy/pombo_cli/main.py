@@ -24,7 +24,7 @@ COMMANDS = {
     "Operate": {
         "workspace": "Create, list, disable and enable workspaces.",
         "key": "Create, list, update and revoke keys; rotate the master key.",
-        "aside": "List and run again the records that a stage set aside.",
+        "aside": "List, run again and discard the records that a stage set aside.",
     },
     "Use": {
         "publish": "Publish events.",
@@ -35,6 +35,7 @@ COMMANDS = {
         "events": "Search the kept events, or show what became of one.",
         "dead": "List, replay and discard dead letters.",
         "customer": "List and delete customers, and give them access.",
+        "erasure": "Erase a person's events.",
         "source": "Take events from other services' webhooks, or from Kafka.",
         "type": "Declare, list and export types of event.",
         "settings": "Show and change the workspace's settings.",

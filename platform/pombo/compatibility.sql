@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION pombo.refuse_if_too_old() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF (SELECT oldest_code_version FROM pombo.schema_version) > 2 THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'subscriptions have customers or brokers: upgrade this processor';
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'there are customers, brokers or erasures: upgrade this processor';
     END IF;
 END $$;
 

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from pombo import retention
-from pombo.errors import MisconfiguredError, UnavailableError
+from pombo.erasure import finish, sweep
+from pombo.errors import MisconfiguredError, SetupError, UnavailableError
+from pombo.kafka import quarantine
 from pombo.postgres import notifications
 from pombo.publish.relay import relay_events
 from pombo.queue import dead_letters, sweeps, totals
@@ -24,6 +26,7 @@ _OLDEST_SECONDS = 3
 _FOLD_SECONDS = 60
 _TRIM_SECONDS = 600
 _SUMMARY_SECONDS = 3600
+_ASIDE_SECONDS = 3600
 
 
 async def _repeat(
@@ -63,6 +66,14 @@ async def run(services: Services) -> None:
         ) as error:  # no work waits for this, and a new broker has no group coordinator yet
             log.debug("intake is trimmed later: %s", error)
 
+    async def watch_aside() -> None:
+        try:
+            await quarantine.warn_of_old_records(services.settings)
+        except SetupError as error:
+            log.debug("aside is looked at later: %s", error)
+
+    finisher = finish.Finisher(services.settings, db, services.producer, services.consumer_offsets)
+
     async with background(
         _repeat(promote_overdue, _POLL_SECONDS),
         _repeat(promote_customers, _PAGE_SECONDS),
@@ -79,5 +90,8 @@ async def run(services: Services) -> None:
         _repeat(lambda: key_days.summarize(db), _SUMMARY_SECONDS),
         _repeat(db.end_abandoned_sessions, _ABANDONED_CHECK_SECONDS),
         _repeat(trim_intake, _TRIM_SECONDS),
+        _repeat(watch_aside, _ASIDE_SECONDS),
+        _repeat(lambda: sweep.advance(db), _POLL_SECONDS),
+        _repeat(finisher.advance, _POLL_SECONDS),
     ):
         await notifications.listen(db, {notifications.OUTBOX: lambda _: recorded.set()})

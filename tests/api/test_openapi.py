@@ -176,6 +176,7 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
         "workspace": tenant.workspace,
         "subscription_id": inbox["subscription_id"],
         "event_id": event_id,
+        "erasure_id": expect(await tenant.http.post("/erasures", json={"seat": "nobody"}), 202)["erasure_id"],
         "id": other.workspace,
         "provider": "waha",
         "identity": tenant.workspace,
@@ -217,7 +218,7 @@ def fuzz(world, operation, mode, examples, statuses):
 def turn(operation):
     """Calls go before those that remove what they work on."""
     return {"get": 0, "delete": 3}.get(
-        operation.method, 2 if operation.path.endswith(("/dead/replay", "/dead/discard")) else 1
+        operation.method, 2 if operation.path.endswith(("/dead/replay", "/dead/discard", "/erasures")) else 1
     )
 
 

@@ -17,6 +17,7 @@ from tests.bench import (
     catalog,
     costs,
     customers,
+    erasure,
     growth,
     isolation,
     jetstream,
@@ -33,7 +34,7 @@ from tests.bench import (
 )
 from tests.support.up import Up
 
-_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, catalog
+_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, catalog, erasure
 _SCENARIOS = {
     each.__name__: each for each in (growth.keys, *(each for module in _MODULES for each in module.SCENARIOS))
 }

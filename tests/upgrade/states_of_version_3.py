@@ -9,6 +9,7 @@ import asyncpg
 
 from pombo.subscriptions import secrets
 from pombo.subscriptions.cipher import Cipher
+from tests.support.erasure import erase, until_done
 from tests.support.outbox import AppDatabase
 from tests.support.producers import KafkaSource
 from tests.support.schemas import AN_ORDER, ORDER, declare
@@ -396,3 +397,45 @@ async def find_relays_table(site, tenant, name, url):
     envelopes = await history(tenant)
     assert [json.loads(each)["type"] for each in envelopes] == ["order.placed", "order.paid", "last"]
     assert envelopes[1].endswith(f'"data":{DATA}}}')
+
+
+# Erasures
+
+
+@written_by(since=3)
+async def write_running_erasure(site, tenant):
+    """Its event waits on `intake`, before another's. Upkeep has not begun."""
+    subscription = (await tenant.subscribe())["subscription_id"]
+    await site.without_processor(tenant)
+    await accept(tenant, event_json(seat="ana", idempotency_key="once"), event_json(seat="bia"))
+    key = (await site.new_key(tenant.workspace, permissions=["event.erase"], rate=0))["key"]
+    return {
+        "subscription": subscription,
+        "key": key,
+        "erasure": await erase(site.tenant(tenant.workspace, key), seat="ana"),
+    }
+
+
+async def find_running_erasure(site, tenant, subscription, key, erasure):
+    assert (await until_done(site.tenant(tenant.workspace, key), erasure))["events"] == 1
+    assert [json.loads(each).get("erased") for each in await _events(tenant, 2)] == [True, None]
+    assert [each["seat"] for each in await tenant.pull(subscription)] == ["bia"]
+
+
+@written_by(since=3)
+async def write_erased_event(site, tenant):
+    """With the hash of its key, and the tombstone of its seat."""
+    [envelope] = await store(tenant, event_json(seat="ana", idempotency_key="once"))
+    key = (await site.new_key(tenant.workspace, permissions=["event.erase"], rate=0))["key"]
+    await erase(site.tenant(tenant.workspace, key), seat="ana")
+    erasing = "SELECT pombo.erase_events($1, ARRAY[$2], NULL)"
+    assert await query(site.deployment, erasing, tenant.workspace, id_of(envelope).removeprefix("evt_")) == [
+        1
+    ]
+    return {"id": id_of(envelope)}
+
+
+async def find_erased_event(site, tenant, id):
+    [repeat] = await accept(tenant, event_json(idempotency_key="once"))
+    assert (repeat["event_id"], repeat["duplicate"]) == (id, True)
+    assert [json.loads(each)["erased"] for each in await history(tenant)] == [True]

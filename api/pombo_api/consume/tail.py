@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 def _entry(seq: int, event: Event) -> Entry:
-    fields = {
+    fields: dict[str, object] = {
         "id": "evt_" + event.id,
         "type": event.type,
         "seatUid": event.seat,
@@ -42,6 +42,8 @@ def _entry(seq: int, event: Event) -> Entry:
         "payload": msgspec.Raw(event.data),
         "occurredAt": time_text(event.id),
     }
+    if event.erased:
+        fields["erased"] = True
     event.data = b""
     return Entry(
         seq,
@@ -67,6 +69,7 @@ class Tail:
         self._recent_bytes = 0
         self._start = self._end = seq
         self._catch_up_rows = _PAGE
+        self._revision = 0
         self.followers: set[HeldConnection] = set()
         self.stale = asyncio.Event()
         self.reader = asyncio.create_task(self._follow())
@@ -75,31 +78,41 @@ class Tail:
     def last_seq(self) -> int:
         return self._end
 
+    def heed(self, revision: int) -> None:
+        """If stored events have changed, drop the copies of them."""
+        if revision > self._revision:
+            self._revision = revision
+            self._recent, self._recent_bytes, self._start = [], 0, self._end
+
     async def _read(self, seq: int, most: int) -> list[Entry]:
         return [_entry(*item) for item in await reader.read_after(self._db, self._workspace, seq, most)]
 
     async def after(self, seq: int) -> list[Entry]:
         """The next events, if there are any yet. Raises `UnavailableError`."""
-        if seq < self._start:
+        while seq < (start := self._start):
             async with self._catching_up:
                 if page := _fitting(await self._read(seq, self._catch_up_rows)):
                     # Ask next for about as many as fit, so that large events are not read over and over.
                     size = sum(len(entry.text) for entry in page)
                     self._catch_up_rows = min(_PAGE, len(page) * _PAGE_BYTES // size + 1)
                     return page
+            if start == self._start:  # or events have come and been dropped meanwhile
+                break
         first = bisect_right(self._recent, seq, key=lambda entry: entry.seq)
         return _fitting(self._recent[first : first + _PAGE])
 
     async def _follow(self) -> None:
         while self.followers:
             self.stale.clear()
-            page = []
+            page, revision = [], self._revision
             try:
                 page = await self._read(self._end, _PAGE)
             except UnavailableError as error:
                 log.debug("the tail of %s waits: %s", self._workspace, error)
             except Exception:  # if the reader ended, its streams would stay open and silent
                 log.exception("the tail of %s failed, and tries again", self._workspace)
+            if revision != self._revision:
+                continue
             if page:
                 self._remember(page)
             if len(page) < _PAGE and sum(len(entry.text) for entry in page) < READ_BYTES:
@@ -129,20 +142,26 @@ class Tails:
             tail.stale.set()
 
     async def run(self) -> None:
-        """Make up for lost notifications and failed reads, with one query for all tails."""
+        """Make up for lost notifications and failed reads, and look for erasures, for all tails at once."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             if seqs := {workspace: tail.last_seq for workspace, tail in self._tails.items()}:
                 with suppress(UnavailableError):
                     for workspace in await reader.moved_past(self._db, seqs):
                         self.notify(workspace)
+                    for workspace, revision in (await reader.revisions(self._db, list(seqs))).items():
+                        if tail := self._tails.get(workspace):
+                            tail.heed(revision)
 
     @contextmanager
-    def follow(self, workspace: str, last_seq: int, follower: HeldConnection) -> Iterator[Tail]:
+    def follow(
+        self, workspace: str, last_seq: int, follower: HeldConnection, revision: int = 0
+    ) -> Iterator[Tail]:
         """`last_seq` is the workspace's present, at which a new reader starts."""
         if workspace not in self._tails:
             self._tails[workspace] = Tail(self._db, workspace, last_seq, self._catching_up)
         tail = self._tails[workspace]
+        tail.heed(revision)
         tail.followers.add(follower)
         try:
             yield tail

@@ -22,6 +22,7 @@ _PATH_PARAMETERS = {
     "workspace": _WORKSPACE,
     "subscription_id": schemas.text("sub_" + ULID_PATTERN, description="A subscription's id."),
     "event_id": schemas.EVENT_ID | {"description": "An event's id."},
+    "erasure_id": schemas.text("ers_" + ULID_PATTERN, description="An erasure's id."),
     "customer": schemas.text(SEAT_PATTERN, description="The workspace's own id for a customer."),
     "type": schemas.text(TYPE_PATTERN, maxLength=128, description="An event's type."),
     "id": {"type": "string", "minLength": 1, "description": "The id of the workspace or the key."},

@@ -22,6 +22,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Resend": {"ids": _IDS},
     "ReplayTarget": {},
     "Discard": {"until": "2026-01-01T00:00:00Z"},
+    "NewErasure": {"ids": _IDS},
     "TestEvent": {"type": "order.paid"},
     "Declaration": {
         "description": "A parcel has left the warehouse.",

@@ -85,6 +85,11 @@ _DISCARDED: dict[str, Schema] = {
     "since": _TIME,
     "until": _TIME,
 }
+_ERASED: dict[str, Schema] = {
+    "ids": _HANDLES["ids"],
+    "seat": text(SEAT_PATTERN),
+    "customer": text(SEAT_PATTERN),
+}
 _NO_BREAKER = {"type": "boolean", "enum": [False]}
 _PUSHED = [each.__name__ for each in get_args(AnyNew)]
 _FILTER = {
@@ -127,6 +132,7 @@ _FIELDS: dict[str, dict[str, Schema]] = {
         "data": {"description": f"Any JSON value, of at most {MAX_DATA_BYTES['advanced']} bytes."},
     },
     "Discard": _nullable(_DISCARDED),
+    "NewErasure": _nullable(_ERASED),
     "Declaration": {"schema": _JSON_SCHEMA, "examples": _or_null(_EXAMPLES)},
     **{name: {"schema": _JSON_SCHEMA, "examples": _EXAMPLES} for name in ("EventType", "TypeHistory")},
     "TypeVersion": {"schema": _JSON_SCHEMA},
@@ -144,6 +150,7 @@ _FIELDS: dict[str, dict[str, Schema]] = {
 }
 _WHOLES: dict[str, Schema] = {
     "Discard": {"anyOf": _either(**_DISCARDED)},
+    "NewErasure": {"oneOf": _either(**_ERASED)},
     "Publication": {"oneOf": _either(**_EVENTS)},
     "Draft": {"description": "An event that breaks these rules is listed in `rejected`; the others go on."},
     "NewSpec": {"description": "What to subscribe to, and how it is delivered."},

@@ -76,7 +76,8 @@ async def open_account_stream(call: Call) -> Response:
         if call.caller.key.workspace != call.workspace:
             raise PomboError("forbidden", "this ticket belongs to another workspace")
         permissions.check_enabled(call.caller)
-        stream = _Stream(call, ticket, await _start(call, ticket.customer))
+        revisions = await reader.revisions(call.db, [call.workspace])
+        stream = _Stream(call, ticket, await _start(call, ticket.customer), revisions.get(call.workspace, 0))
     except UnavailableError:
         # `EventSource` gives up for good on any other status.
         return Response(_RETRY + b"\n", headers=_HEADERS, media_type=_MEDIA_TYPE)
@@ -89,7 +90,7 @@ async def _place_of_event(call: Call, ulid: str, customer: str | None) -> int | 
     if seq is None or customer is None:
         return seq
     found = await reader.read_after(call.db, call.workspace, seq - 1, 1)
-    return seq if found and found[0][1].customer == customer else None
+    return seq if found and (found[0][1].customer == customer or found[0][1].erased) else None
 
 
 async def _place_of_position(call: Call, last_id: str, present: int, seal: Seal | None) -> int | None:
@@ -136,10 +137,10 @@ async def _start(call: Call, customer: str | None) -> _Start:
 
 
 class _Stream(Response):
-    def __init__(self, call: Call, ticket: tickets.Ticket, start: _Start) -> None:
+    def __init__(self, call: Call, ticket: tickets.Ticket, start: _Start, revision: int) -> None:
         self.status_code, self.media_type = 200, _MEDIA_TYPE
         self.init_headers(_HEADERS)
-        self._call, self._ticket, self._start = call, ticket, start
+        self._call, self._ticket, self._start, self._revision = call, ticket, start, revision
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._call.services.connections.stream(
@@ -165,7 +166,7 @@ class _Stream(Response):
         ticket, comment_at = self._ticket, time.monotonic() + _KEEP_ALIVE_SECONDS
         with (
             contextlib.suppress(UnavailableError),
-            self._call.services.tails.follow(self._call.workspace, present, held) as tail,
+            self._call.services.tails.follow(self._call.workspace, present, held, self._revision) as tail,
         ):
             while not held.ended:
                 if (now := time.monotonic()) >= ticket.expires_at:

@@ -34,3 +34,15 @@ def list_all(stage: str | None, as_json: bool) -> None:
 def replay(ids: tuple[str, ...], stage: str | None, as_json: bool) -> None:
     """Run these records again, or all that wait. One that fails again is listed under a new id."""
     show_all("replayed", asyncio.run(quarantine.replay(settings.load(), ids, stage)), _COLUMNS, as_json)
+
+
+@command.command()
+@click.argument("ids", metavar="[ID]...", type=TEXT, nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Every record that waits.")
+@_stage_option
+@json_option
+def discard(ids: tuple[str, ...], everything: bool, stage: str | None, as_json: bool) -> None:
+    """Delete these records. The events in them are lost."""
+    if bool(ids) == everything:
+        raise click.UsageError("give either the records' ids or --all")
+    show_all("discarded", asyncio.run(quarantine.discard(settings.load(), ids, stage)), _COLUMNS, as_json)

@@ -47,6 +47,8 @@ class Violations:
         stored = unchecked = 0
         for position, finding in sorted(findings.items()):
             event = events[position]
+            if event.erased:
+                continue
             rule = rules.by_type.get(event.type)
             if finding.code == checking.NOT_CHECKED:
                 unchecked += 1

@@ -10,6 +10,7 @@ from . import buffer, consuming
 from .calls.catalog import CatalogCalls
 from .calls.customers import CustomerCalls
 from .calls.dead_letters import DeadLetterCalls
+from .calls.erasures import ErasureCalls
 from .calls.events import EventCalls
 from .calls.leases import LeaseCalls
 from .calls.sources import SourceCalls
@@ -50,6 +51,7 @@ class AsyncClient(
     LeaseCalls,
     DeadLetterCalls,
     CustomerCalls,
+    ErasureCalls,
     SourceCalls,
     CatalogCalls,
     WorkspaceCalls,

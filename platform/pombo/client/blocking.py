@@ -189,6 +189,8 @@ class Client:
     delete_customer = _blocking(AsyncClient.delete_customer)
     create_customer_token = _blocking(AsyncClient.create_customer_token)
     revoke_customer_tokens = _blocking(AsyncClient.revoke_customer_tokens)
+    erase = _blocking(AsyncClient.erase)
+    get_erasure = _blocking(AsyncClient.get_erasure)
     create_source = _blocking(AsyncClient.create_source)
     list_sources = _blocking(AsyncClient.list_sources)
     get_source = _blocking(AsyncClient.get_source)

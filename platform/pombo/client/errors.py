@@ -12,7 +12,7 @@ STATUS_OF_CODE = {
         403: "forbidden account_required publishable_key_not_allowed origin_not_allowed "
         "secret_key_in_browser",
         404: "subscription_not_found dead_event_not_found event_not_found channel_not_found not_found "
-        "source_not_found type_not_found",
+        "source_not_found type_not_found erasure_not_found",
         405: "method_not_allowed",
         408: "request_timeout",
         409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists "

@@ -23,6 +23,7 @@ class Event(msgspec.Struct, kw_only=True, dict=True):
     seat: str | None = None
     ordering_key: str | None = None
     deliver_at: datetime | None = None
+    erased: bool = False  # its data is then None, and it has no seat, customer or key
     json: bytes = b""  # the whole of it, as it came
 
     @cached_property
@@ -186,6 +187,18 @@ class Settings(msgspec.Struct, omit_defaults=True):
     unknown_types: str
     event_retention_days: float | None
     portal: dict[str, Any]
+    warnings: list[InputWarning] = []
+
+
+class Erasure(msgspec.Struct, omit_defaults=True):
+    """`state` is `running` or `done`. `kafka_clear_at` is None if a copy in Kafka has no expiry; see `warnings`."""
+
+    erasure_id: str
+    state: str
+    events: int
+    created_at: datetime
+    done_at: datetime | None
+    kafka_clear_at: datetime | None
     warnings: list[InputWarning] = []
 
 

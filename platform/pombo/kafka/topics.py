@@ -30,6 +30,13 @@ DEAD = "dead"
 MESSAGES = "messages"
 
 FROM_GATEWAY = (*PROVIDER_TOPICS, SOURCE_REQUESTS)
+EXPIRING = (
+    PROVIDER_ASIDE,
+    *FROM_GATEWAY,
+    EVENTS,
+    DEAD,
+    MESSAGES,
+)  # they hold events' data, and only time removes it
 ALL = (
     INTAKE,
     DELIVERIES,
@@ -187,6 +194,8 @@ def _flaws(settings: Settings, topic: str, config: dict[str, str], replicas: int
         # There a key is a whole workspace or channel, and the cleaner comes within seconds of a segment's end.
         is_fatal = topic in (INTAKE, *FROM_GATEWAY) and number("min.compaction.lag.ms", 0) < _HOUR_MS
         yield _Flaw("is compacted, which deletes unread records", "cleanup.policy=delete", is_fatal)
+    if topic in EXPIRING and number("retention.ms", 0) < 0:
+        yield _Flaw("keeps even erased events for ever", f"retention.ms={_retention_ms(settings, topic)}")
     if topic not in _ACCEPTING:
         return
     kept_ms, wanted_ms = number("retention.ms", -1), _retention_ms(settings, topic)

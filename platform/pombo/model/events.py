@@ -29,6 +29,7 @@ class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     ordering_key: str | None = None
     deliver_at: str | None = None
     customer: str | None = None
+    erased: bool = False
 
 
 class Tenant(msgspec.Struct, frozen=True, gc=False):
@@ -48,6 +49,7 @@ class Envelope(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     ordering_key: str | None = None
     deliver_at: str | None = None
     customer: str | None = None
+    erased: bool = False
     data: msgspec.Raw
 
 
@@ -76,9 +78,15 @@ def envelope(event: Event, workspace: str, organization: str) -> bytes:
             ordering_key=event.ordering_key,
             deliver_at=event.deliver_at,
             customer=event.customer,
+            erased=event.erased,
             data=msgspec.Raw(event.data),
         )
     )
+
+
+def erased(event: Event) -> Event:
+    """What is left of it. It counts as accepted before any subscription was made, so none is routed to."""
+    return Event(event.id, event.type, event.source, b"null", accepted_us=0, erased=True)
 
 
 def runs_of(events: Iterable[Event]) -> list[list[Event]]:
@@ -101,7 +109,7 @@ def envelopes(run: list[Event], workspace: str, organization: str) -> list[bytes
     shared = first[_ID_END : first.index(_KEY_FIELD) + len(_KEY_FIELD)]
     return [
         envelope(event, workspace, organization)
-        if event.seat or event.ordering_key or event.deliver_at or event.customer
+        if event.seat or event.ordering_key or event.deliver_at or event.customer or event.erased
         else b"".join(
             (
                 b'{"event_id":"evt_',

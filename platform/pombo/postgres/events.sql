@@ -66,3 +66,11 @@ SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off 
 BEGIN
     RETURN QUERY SELECT * FROM pombo.events_between(workspace_, ids, ids);
 END $$;
+
+-- Those of these ids whose events are erased. A workspace that has had no erasure pays for one index lookup.
+CREATE OR REPLACE FUNCTION pombo.erased_among(workspace_ text, ids text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pombo.erasure_heads WHERE workspace = workspace_) THEN
+        RETURN QUERY SELECT id::text COLLATE "default" FROM pombo.events_with_ids(workspace_, ids) WHERE pombo.is_erased(head);
+    END IF;
+END $$;

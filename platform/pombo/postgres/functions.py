@@ -17,6 +17,8 @@ OLDEST_CODE_VERSION = 1
 OLDEST_WITH_CUSTOMERS = 3
 # And once any is pushed to a broker: older code would not deliver it, nor re-encrypt its credentials.
 OLDEST_WITH_BROKERS = 3
+# And once anything is erased: older code would store what is still on its way.
+OLDEST_WITH_ERASURES = 3
 
 # In the order of the layers: a file calls only its own folder's functions, and those of the files before it.
 FILES = (
@@ -34,6 +36,7 @@ FILES = (
     "queue/settle.sql",
     "queue/timers.sql",
     "queue/dead_letters.sql",
+    "queue/erase.sql",
     "queue/many.sql",
     "queue/figures.sql",
     "subscriptions/rules.sql",
@@ -47,8 +50,10 @@ FILES = (
     "store/rewinds.sql",
     "store/holds.sql",
     "store/unjudged.sql",
+    "store/tombstones.sql",
     "sources/dedupe.sql",
     "sources/receipts.sql",
+    "erasure/sweep.sql",
     "compatibility.sql",
 )
 RETIRED = "postgres/retired.sql"

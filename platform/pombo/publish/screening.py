@@ -20,7 +20,9 @@ _UNREAD = Finding(
 _TAKEN = """
     SELECT key FROM pombo.idempotency_keys
     WHERE account_number = (SELECT number FROM pombo.workspaces WHERE id = $1) AND key = ANY ($2)
-      AND claimed_at >= now() - (SELECT idempotency_window FROM pombo.policy)"""
+      AND claimed_at >= now() - (SELECT idempotency_window FROM pombo.policy)
+    UNION ALL
+    SELECT its_key FROM pombo.erased_claims($1, (SELECT number FROM pombo.workspaces WHERE id = $1), $2)"""
 
 
 async def screen(

@@ -145,6 +145,19 @@ BEGIN
     RETURN pombo.count_deliveries(chunks) WHERE q.subscription IS NOT NULL;
 END $$;
 
+-- For attempts that were under way while their events were erased. A batch's members share one response.
+CREATE OR REPLACE FUNCTION pombo.without_erased_responses(workspace_ text, ids_ text[], responses text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    erased text[] := ARRAY(SELECT pombo.erased_among(workspace_, ids_));
+    response text;
+BEGIN
+    FOR response IN SELECT DISTINCT a.response FROM unnest(ids_, responses) AS a (id, response) WHERE id = ANY (erased) LOOP
+        responses := array_replace(responses, response, NULL);
+    END LOOP;
+    RETURN responses;
+END $$;
+
 -- Logs the attempts of pushed deliveries, given in the order in which they ended, and applies their results.
 -- A result whose lease has been superseded changes no delivery. Safe to repeat.
 -- Returns the seconds until there is more to do, if the breaker then rests.
@@ -161,6 +174,7 @@ DECLARE
     chunks pombo.backlog[];
     result record;
     are_free boolean[];
+    depth_before bigint := q.depth;
 BEGIN
     IF errors IS NULL THEN
         chunks := pombo.take(subscription_, ids, leases, only_leased => true);
@@ -208,6 +222,10 @@ BEGIN
     END IF;
     PERFORM pombo.save_queue(q);
 
+    -- A delivery that has just ended was still there, and so is not erased.
+    IF depth_before - q.depth < cardinality(ids) THEN
+        responses := pombo.without_erased_responses(q.workspace, ids, responses);
+    END IF;
     INSERT INTO pombo.attempts (tick, subscription, status, error, response, ids, times_ms, durations_ms)
     SELECT pombo.id_bucket(id) COLLATE "C", subscription_, status, error, response, array_agg(id), array_agg(ms),
            array_agg(duration)

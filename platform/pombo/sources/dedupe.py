@@ -18,14 +18,14 @@ _RESEND_DAYS = 8  # Meta resends for 7
 _EVENTS_IN_STATEMENT = 200
 
 _APPLY = """
-    SELECT outcome, (receipt).digest, (receipt).workspace, (receipt).seat, (receipt).event_id,
-           (receipt).message_unsent
+    SELECT outcome, heeded.digest, heeded.workspace, heeded.seat, heeded.event_id, heeded.message_unsent
     FROM unnest($1::text[], $2::text[], $3::bytea[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::boolean[],
-                $9::text[], $10::text[], $11::bytea[], $12::text[])
+                $9::text[], $10::text[], $11::bytea[], $12::text[], $13::text[])
              WITH ORDINALITY AS e (provider, identity, digest, type, data, state, at_ms, has_message,
-                                   checked, stored, shared, shared_unless, n),
+                                   checked, stored, shared, shared_unless, request_id, n),
          pombo.apply_provider_event_v2(provider, identity, digest, type, data::json, state, at_ms, has_message,
-                                       checked::bytea[], stored::bytea[], shared, shared_unless::jsonpath, true)
+                                       checked::bytea[], stored::bytea[], shared, shared_unless::jsonpath, true),
+         pombo.heed_erasures(receipt, request_id, stored::bytea[]) heeded
     ORDER BY n"""
 
 _MARK_SENT = """
@@ -57,7 +57,7 @@ def _array(digests: Sequence[bytes]) -> str:
     return "{" + ",".join(rf"\\x{digest.hex()}" for digest in digests) + "}"
 
 
-def _arguments(event: ProviderEvent) -> tuple[object, ...]:
+def _arguments(event: ProviderEvent, request_id: str) -> tuple[object, ...]:
     return (
         *(event.provider, event.identity, event.digest, event.type, event.data),
         *((event.pairing.state, event.pairing.at_ms) if event.pairing else (None, None)),
@@ -68,6 +68,7 @@ def _arguments(event: ProviderEvent) -> tuple[object, ...]:
             event.shared_digest,
             event.shared_unless,
         ),
+        request_id,
     )
 
 
@@ -76,12 +77,12 @@ async def apply(db: Database, events: Sequence[ProviderEvent]) -> list[DedupeRec
 
     Raises `UnavailableError`, and `PoisonError` if one cannot be applied.
     """
-    every = [each for event in events for each in (*event.preceded_by, event)]
+    every = [(each, event.request_id) for event in events for each in (*event.preceded_by, event)]
     applied = []
     for start in range(0, len(every), _EVENTS_IN_STATEMENT):
         part = every[start : start + _EVENTS_IN_STATEMENT]
-        rows = await _fetch(db, _APPLY, [_arguments(event) for event in part])
-        applied += [DedupeRecord(event, **row) for event, row in zip(part, rows, strict=True)]
+        rows = await _fetch(db, _APPLY, [_arguments(*each) for each in part])
+        applied += [DedupeRecord(event, **row) for (event, _), row in zip(part, rows, strict=True)]
     return applied
 
 

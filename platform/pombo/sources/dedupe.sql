@@ -69,6 +69,24 @@ BEGIN
     END IF;
 END $$;
 
+-- A provider's event gets its id only here, so a tombstone of its seat goes by the request's. If one covers it, the
+-- store will erase the event, and its message is not sent.
+CREATE OR REPLACE FUNCTION pombo.heed_erasures(receipt pombo.provider_receipts, request_id text, stored bytea[])
+RETURNS pombo.provider_receipts LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    erasure text := pombo.erasure_of(receipt.workspace, 'seat', receipt.seat, request_id);
+BEGIN
+    IF erasure IS NOT NULL THEN
+        PERFORM pombo.add_tombstones(receipt.workspace, erasure, 'id', ARRAY[receipt.event_id], receipt.event_id || '~')
+        WHERE receipt.event_id IS NOT NULL;
+        UPDATE pombo.provider_receipts SET seat = NULL, message_unsent = false
+        WHERE digest = ANY (stored || receipt.digest) AND workspace = receipt.workspace;
+        receipt.seat := NULL;
+        receipt.message_unsent := false;
+    END IF;
+    RETURN receipt;
+END $$;
+
 -- What processes of schema version 1 call.
 CREATE OR REPLACE FUNCTION pombo.apply_provider_event(
     provider_ text, identity_ text, digest_ bytea, type_ text, data_ json, state_ text, at_ms bigint,

@@ -47,6 +47,7 @@ class ProviderEvent(NamedTuple):
     shared_digest: bytes | None = None
     shared_unless: str | None = None
     preceded_by: tuple["ProviderEvent", ...] = ()  # the other events of its record
+    request_id: str = "~"  # the ULID under which the gateway accepted it
 
 
 def provider_of(topic: str) -> Provider:
@@ -135,6 +136,7 @@ def _translate(provider: Provider, request: InboundRequest) -> ProviderEvent:
         stored_digests=tuple(map(digest_of, others.stored)),
         shared_digest=digest_of(others.shared.key) if others.shared else None,
         shared_unless=others.shared.unless if others.shared else None,
+        request_id=request.id,
     )
     # The last event stores the record's own key, which therefore says that all of them have been recorded.
     earlier = tuple(

@@ -12,8 +12,8 @@ from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 from pombo.queue.health import PROBE_AT
 
-_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer FROM pombo.events_with_ids($1, ARRAY[$2]) e
-            WHERE id >= (SELECT horizon FROM pombo.policy)"""
+_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer, pombo.is_erased(head) AS erased
+            FROM pombo.events_with_ids($1, ARRAY[$2]) e WHERE id >= (SELECT horizon FROM pombo.policy)"""
 
 # Only the workspace's own subscriptions, and those of the event's customer, can have had it.
 _QUEUES = f"""
@@ -110,7 +110,10 @@ async def event(
         if others := {row[0] for row in logged} - {row[0] for row in queues}:
             deleted = await connection.fetch(_DELETED, list(others), workspace, customer)
             queues += [(row[0], None, None, None) for row in deleted]
-    return EventHistory(msgspec.Raw(found["envelope"]), _deliveries(queues, logged))
+    deliveries = _deliveries(queues, logged)
+    if found["erased"]:  # one that the erasure ended would pass for dead
+        deliveries = [each for each in deliveries if each.state == "delivered"]
+    return EventHistory(msgspec.Raw(found["envelope"]), deliveries)
 
 
 async def usage(db: Database, workspace: str, span: pagination.Span) -> Usage:

@@ -5,7 +5,7 @@ from pombo.postgres.large_events import BYTES_OF_ROW
 from pombo.postgres.pool import Database
 
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
-             idempotency_key, seat_id, ordering_key, deliver_at, customer"""  # those of `Event`, in its order
+             idempotency_key, seat_id, ordering_key, deliver_at, customer, pombo.is_erased(head)"""  # those of `Event`, in its order
 
 # Only one of the two parts runs.
 _AFTER = f"""
@@ -35,6 +35,12 @@ async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
 
 async def last_seq(db: Database, workspace: str) -> int:
     return int(await db.value("SELECT last_seq FROM pombo.heads WHERE workspace = $1", workspace))
+
+
+async def revisions(db: Database, workspaces: list[str]) -> dict[str, int]:
+    """A number that rises whenever a workspace's stored events change. Those whose events never have are left out."""
+    sql = "SELECT workspace, revision FROM pombo.erasure_heads WHERE workspace = ANY ($1)"
+    return dict(await db.fetch(sql, workspaces))
 
 
 async def moved_past(db: Database, seqs: dict[str, int]) -> list[str]:

@@ -1,4 +1,4 @@
--- Queues kept events again, but for those that are still pending. Returns whether there were any.
+-- Queues kept events again, but for those that are still pending, or erased. Returns whether there were any.
 CREATE OR REPLACE FUNCTION pombo.enqueue_again(q pombo.queues, ids_ text[], keys text[], dues timestamptz[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -9,7 +9,8 @@ BEGIN
     FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n)
     WHERE id >= (SELECT horizon FROM pombo.policy)
       -- Hashed, where a join planned for few rows would be a nested loop.
-      AND id NOT IN (SELECT unnest(pombo.pending_near(q.subscription, ids_)));
+      AND id NOT IN (SELECT unnest(pombo.pending_near(q.subscription, ids_)))
+      AND id NOT IN (SELECT pombo.erased_among(q.workspace, ids_));
     IF ids_ IS NOT NULL THEN
         PERFORM pombo.save_queue(pombo.enqueue_or_schedule(q, ids_, keys, dues, now(), false)), pombo.wake(q);
     END IF;

@@ -20,6 +20,7 @@ from pombo.postgres.pool import Database, NoPartitionError
 from pombo.queue.lost_leases import leasing
 from pombo.queue.messages import Message, Offer
 from pombo.runtime.turns import Turns
+from pombo.store import tombstones
 from pombo.subscriptions import routing, rules
 
 _MAX_TABLES = 10_000
@@ -185,9 +186,13 @@ class Store:
         """
         events = _without_repeats(events)
         verdicts: routing.Verdicts = {}
-        locked_since = None
+        locked_since, checked_version = None, -1
         while True:
             table = await self._table(workspace)
+            # An erasure makes the table stale, so none can come between this and the statement.
+            if table.erased_before and table.version != checked_version:
+                events = await tombstones.apply(self._db, workspace, events, table.erased_before)
+                checked_version = table.version
             customers, count = _first_customers(events)
             if customers:
                 table = table.with_customers(await self._customers.rules_of(workspace, customers))
@@ -254,7 +259,7 @@ class Store:
             text_column([event.idempotency_key or "" for event in events]),
             text_column([event.ordering_key or "" for event in events]),
             text_column([event.deliver_at or "" for event in events]),
-            text_column([event.data for event in events]),
+            text_column([b"" if event.erased else event.data for event in events]),
             text_column([event.customer or "" for event in events]) if versions else None,
             msgspec.json.encode(versions).decode() if versions else None,
             msgspec.json.encode(routes.scattered).decode() if routes.scattered else None,

@@ -2,6 +2,7 @@
 -- the routes are stale or some of the events exist: then it changes nothing, and says so. Returns the subscriptions
 -- whose offers it took, under `token`. It also saves the tap's cursor, `announced`, which needs the same lock.
 -- `versions` are those of the events' customers, `changed` the stale ones among them, and `scattered` is for `scatter`.
+-- An event without a payload was erased on its way.
 -- `resting` are the workspace's own subscriptions that wait for a probe, and so need no wake-up.
 CREATE OR REPLACE FUNCTION pombo.store(
     workspace_ text, routed_under bigint, announced bigint, routes jsonb, offers jsonb, token bigint,
@@ -53,7 +54,10 @@ BEGIN
     INSERT INTO pombo.events (seq, occurred_at, account_number, id, account_id, type, seat_id,
                               source, idempotency_key, ordering_key, deliver_at, payload, head, customer)
     SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
-           source, idempotency_key, ordering_key, deliver_at, payload::json, '', customer
+           source, idempotency_key, ordering_key, deliver_at, coalesce(payload, 'null')::json,
+           CASE WHEN payload IS NOT NULL THEN '' ELSE pombo.erased_head(
+               id, type, source, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', pombo.tenant_text(workspace_)) END,
+           customer
     -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
     FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
                  unnest(pombo.text_column(times_ms)), unnest(types), unnest(pombo.text_column(seats)),

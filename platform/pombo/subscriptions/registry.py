@@ -87,10 +87,13 @@ async def reroute(connection: Connection, workspace: str, customer: str | None) 
         sql = "UPDATE pombo.heads SET routing_version = routing_version + 1 WHERE workspace = $1"
         await connection.execute(sql, workspace)
         return
+    # By the clock, so that a customer whose row an erasure has removed never gets a version that a store still knows.
     await connection.execute(
         """INSERT INTO pombo.customer_heads AS known (workspace, customer, routing_version)
-           SELECT workspace, $2, 1 FROM (SELECT workspace FROM pombo.heads WHERE workspace = $1 FOR NO KEY UPDATE) locked
-           ON CONFLICT (workspace, customer) DO UPDATE SET routing_version = known.routing_version + 1""",
+           SELECT workspace, $2, extract(epoch FROM clock_timestamp()) * 1e6
+           FROM (SELECT workspace FROM pombo.heads WHERE workspace = $1 FOR NO KEY UPDATE) locked
+           ON CONFLICT (workspace, customer) DO UPDATE
+           SET routing_version = greatest(known.routing_version + 1, excluded.routing_version)""",
         workspace,
         customer,
     )

@@ -21,7 +21,7 @@ _CHECKED_FROM = 100  # customers of one batch
 
 _RULE = "s.id, s.spec, (extract(epoch FROM s.created_at) * 1e6)::bigint AS created_us, q.customer"
 _TABLE = f"""
-    SELECT routing_version, organization,
+    SELECT routing_version, organization, (SELECT before_id FROM pombo.erasure_heads WHERE workspace = $1) AS erased_before,
            (SELECT coalesce(max(oldest_code_version), 0) FROM pombo.schema_version) AS oldest_code_version, {_RULE}
     FROM pombo.heads h JOIN pombo.workspaces w ON w.id = h.workspace
     LEFT JOIN (pombo.queues q JOIN pombo.subscriptions s ON s.id = q.subscription) ON q.workspace = h.workspace AND {{}}
@@ -78,6 +78,7 @@ class Table:
         self.own_rules_for = lru_cache(_MAX_TYPES)(partial(_rules_for, rules))
         self.counts_for = lru_cache(_MAX_TYPES)(partial(_counts_for, rules))
         self.customers: dict[str, CustomerRules] = {}
+        self.erased_before = ""  # no erasure covers an event from this id on
 
     def with_customers(self, customers: dict[str, CustomerRules]) -> Self:
         table = copy.copy(self)
@@ -126,6 +127,7 @@ def _table(workspace: str, rows: list[Any]) -> Table | None:
         workspace,
     )
     table.customers = {each.customer: CustomerRules(0, [each]) for each in rules if each.customer}
+    table.erased_before = rows[0]["erased_before"] or ""
     return table
 
 

@@ -14,6 +14,7 @@ import { Empty, Failure, Loaded } from "../controls/states.js";
 import { Pager, Table } from "../controls/table.js";
 import { Badge, Facts } from "../controls/text.js";
 import { showSecret } from "../parts/secrets.js";
+import { EraseDialog } from "./erasures.js";
 import { NewSubscriptionLink, SubscriptionList } from "./subscriptions/subscriptions.js";
 
 const LIFETIMES = { 3600: "1 hour", 86400: "1 day", 604800: "7 days" };
@@ -136,6 +137,7 @@ export function Customer({ customer }) {
       <${Card}>
         <${Task} title="Links and tokens" about="End them all, such as when one has leaked.">${opens(RevokeDialog, "Revoke all…")}<//>
         <${Task} title="Delete the customer" about="Their events stay in your history.">${opens(DeleteDialog, "Delete…", "danger")}<//>
+        <${Task} title="Erase their events" about="Remove the data of all their events so far, for good.">${opens(EraseDialog, "Erase…", "danger")}<//>
       <//>
     <//>`;
 }

@@ -6,12 +6,12 @@ import { useStore } from "../base/store.js";
 import { Icon } from "../controls/icon.js";
 import { Links } from "../controls/page.js";
 import { Badge } from "../controls/text.js";
-import { EventView } from "../parts/events/view.js";
 import { Views } from "../parts/views.js";
 import { Activity } from "./activity.js";
 import { Channels } from "./channels.js";
 import { Customer, Customers } from "./customers.js";
 import { AllDeadLetters } from "./dead-letters.js";
+import { ErasableEvent, Erasure } from "./erasures.js";
 import { Events } from "./events/events.js";
 import { Overview } from "./overview/overview.js";
 import { Sampler } from "./overview/samples.js";
@@ -26,7 +26,8 @@ import { Type, Types } from "./types/types.js";
 const ROUTES = {
   "/": Overview,
   "/events": Events,
-  "/events/:id": EventView,
+  "/events/:id": ErasableEvent,
+  "/erasures/:id": Erasure,
   "/subscriptions": Subscriptions,
   "/subscriptions/new": New,
   "/subscriptions/:id/edit": Edit,

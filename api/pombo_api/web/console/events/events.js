@@ -8,6 +8,7 @@ import { Card, Page } from "../../controls/page.js";
 import { allOf, conditionOf } from "../../parts/events/condition.js";
 import { EventResults } from "../../parts/events/list.js";
 import { EventSearch, selectionOf } from "../../parts/events/search.js";
+import { EraseDialog } from "../erasures.js";
 import { Feed } from "./feed.js";
 import { FilterPreview } from "./filter-preview.js";
 import { PublishDialog } from "./publish.js";
@@ -32,6 +33,7 @@ export function Events({ query }) {
   const selection = selectionOf(query);
   const { type, customer, ...narrower } = selection;
   const actions = html`
+    <${DialogButton} dialog=${EraseDialog} props=${{ customer, seat: selection.seat }}>Erase…<//>
     <${DialogButton} dialog=${TicketDialog} props=${{ type, customer }}>Stream URL…<//>
     <${DialogButton} dialog=${PublishDialog} class="primary"><${Icon} name="plus" />Publish<//>`;
   return html`

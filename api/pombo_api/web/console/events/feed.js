@@ -23,8 +23,8 @@ const BADGES = {
 };
 
 function fromStream(text) {
-  const { id, type, occurredAt, payload } = parse(text);
-  return { event_id: id, type, time: occurredAt, data: payload };
+  const { id, type, occurredAt, payload, erased } = parse(text);
+  return { event_id: id, type, time: occurredAt, data: payload, erased };
 }
 
 function newest(...lists) {

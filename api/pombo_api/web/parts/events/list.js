@@ -35,7 +35,7 @@ export function EventTable({ events, empty, linked = true }) {
         ${linked ? html`<a class="row-link" href="#/events/${event_id}">${type}</a>` : html`<strong>${type}</strong>`}
         ${seesCustomers && customer && html` <span class="muted">${customer}</span>`}`,
     },
-    { title: "Data", kind: "rest", cell: ({ data }) => html`<span class="clipped muted"><${JsonPreview} text=${data} /></span>` },
+    { title: "Data", kind: "rest", cell: ({ data, erased }) => html`<span class="clipped muted">${erased ? "Erased" : html`<${JsonPreview} text=${data} />`}</span>` },
     { title: "Time", kind: "time", cell: ({ time }) => html`<${Time} at=${time} />` },
   ];
   return html`<${Table} label="Events" columns=${columns} rows=${events} keyOf=${(each) => each.event_id} empty=${empty} />`;

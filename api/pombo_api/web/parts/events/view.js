@@ -98,7 +98,7 @@ function Delivery({ event, delivery }) {
     <article class="delivery">
       <div class="top">
         <h3><${SubscriptionLink} id=${subscription_id} /><${Badge} tone=${TONES[state]}>${session.words.states[state] ?? capital(state)}<//></h3>
-        ${!session.readOnly && !isWaiting && html`
+        ${!session.readOnly && !isWaiting && !event.erased && html`
           <${ActionButton} act=${act}>${state === "dead" ? session.words.replay : "Resend"}<//>`}
       </div>
       ${attempts.length > 0 && html`<ol>${attempts.map((attempt) => html`<${Attempt} attempt=${attempt} />`)}</ol>`}
@@ -135,13 +135,19 @@ function factsOf(event, { seesCustomers }) {
   };
 }
 
-export function EventView({ id, query }) {
+/** `moreActions(event)` gives further buttons, for an event that is not erased. */
+export function EventView({ id, query, moreActions }) {
   const session = useSession();
   const { words, readOnly } = session;
   const loaded = useLoad(() => loadEvent(session, id, query), [id], { seconds: 2 });
-  const canSend = !readOnly && loaded.data && !loaded.data.onlyDeadLetter;
+  const whole = loaded.data && !loaded.data.event.erased && loaded.data.event;
+  const canSend = !readOnly && whole && !loaded.data.onlyDeadLetter;
+  const actions = whole && html`
+    ${moreActions?.(whole)}
+    ${canSend && html`<${DialogButton} dialog=${SendDialog} props=${{ event: whole }}>Send to…<//>`}`;
   const show = ({ event, deliveries, onlyDeadLetter }) => html`
     ${onlyDeadLetter && html`<${Notice}>The event's history is not available. This is the copy that its ${words.deadLetter} holds.<//>`}
+    ${event.erased && html`<${Notice} title="This event is erased">Its data, seat, customer and keys are gone, and it cannot be sent again.<//>`}
     <div class="halves">
       <div class="stack">
         <${Card} padded><${Facts} facts=${factsOf(event, session)} /><//>
@@ -153,8 +159,7 @@ export function EventView({ id, query }) {
       <//>
     </div>`;
   return html`
-    <${Page} title=${loaded.data?.event.type ?? "Event"} back=${["#/events", "Events"]}
-      actions=${canSend && html`<${DialogButton} dialog=${SendDialog} props=${{ event: loaded.data.event }}>Send to…<//>`}>
+    <${Page} title=${loaded.data?.event.type ?? "Event"} back=${["#/events", "Events"]} actions=${actions}>
       <${Loaded} from=${loaded}>${show}<//>
     <//>`;
 }

@@ -1,0 +1,1 @@
+"""Removing what was stored: a person's events, on request."""
