@@ -22,7 +22,7 @@ COMMANDS = {
         "relay": "Publish the rows of a table in your own Postgres.",
     },
     "Operate": {
-        "workspace": "Create, list, disable and enable workspaces.",
+        "workspace": "Create, list, disable, enable and delete workspaces.",
         "key": "Create, list, update and revoke keys; rotate the master key.",
         "aside": "List, run again and discard the records that a stage set aside.",
     },

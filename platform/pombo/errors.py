@@ -58,6 +58,10 @@ class PoisonError(Exception):
     """A record can never be handled as it is. The message must not quote it."""
 
 
+class WorkspaceDeletedError(PoisonError):
+    """Its records are dropped, since `aside` would keep them for ever."""
+
+
 def subscription_not_found() -> PomboError:
     return PomboError(
         "subscription_not_found", "this workspace has no such subscription; list them to see the ids"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import partial
 
 from pombo.catalog.violations import Violations
-from pombo.errors import PoisonError, TooSlowError
+from pombo.errors import PoisonError, TooSlowError, WorkspaceDeletedError
 from pombo.kafka.records import EventBatch, Record, decode_record
 from pombo.model.events import Event
 from pombo.queue import ledger
@@ -54,6 +54,8 @@ class StoreStage(Stage):
             events = await retry_forever(partial(self._events_of, workspace, batches))
             await self._write_all(workspace, events)
             self._offsets.note(workspace, batches[-1][0])
+        except WorkspaceDeletedError:
+            pass
         except PoisonError as error:
             if len(batches) == 1:
                 return await self._services.set_aside(batches[0][0], error)

@@ -14,7 +14,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from pombo.accounts import keys
+from pombo.accounts import keys, workspaces
 from pombo.errors import STATUS_OF_CODE
 from pombo_api.openapi import error_codes
 from pombo_api.openapi.document import document
@@ -186,6 +186,9 @@ async def world(pombo, db, tenant, new_tenant, new_receiver):
     }
     spare = {
         **{name: {"subscription_id": hook["subscription_id"]} for name in ("rotate_secret", "send_test")},
+        "delete_workspace": {
+            "id": (await workspaces.set_disabled(db, (await new_tenant()).workspace, True)).id
+        },
         "patch_subscription": {"subscription_id": changed["subscription_id"]},
         "delete_subscription": {"subscription_id": doomed["subscription_id"]},
         **{

@@ -439,3 +439,22 @@ async def find_erased_event(site, tenant, id):
     [repeat] = await accept(tenant, event_json(idempotency_key="once"))
     assert (repeat["event_id"], repeat["duplicate"]) == (id, True)
     assert [json.loads(each)["erased"] for each in await history(tenant)] == [True]
+
+
+@written_by(since=3)
+async def write_running_deletion(site, tenant):
+    """Of another workspace, which has an event."""
+    await site.admin("POST", "/workspaces", 201, id="closed")
+    await store(site.tenant("closed", (await site.new_key("closed", rate=0))["key"]))
+    await site.admin("POST", "/workspaces/closed/disable", 200)
+    await site.admin("DELETE", "/workspaces/closed", 202)
+    return {}
+
+
+async def find_running_deletion(site, tenant):
+    async def is_gone():
+        return not await query(site.deployment, "SELECT id FROM pombo.workspaces WHERE id = 'closed'")
+
+    await eventually(is_gone)
+    assert await query(site.deployment, "SELECT id FROM pombo.events WHERE account_id = 'closed'") == []
+    await site.admin("POST", "/workspaces", 409, id="closed")

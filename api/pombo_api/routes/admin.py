@@ -4,6 +4,8 @@ import msgspec
 
 from pombo.accounts import keys, workspaces
 from pombo.accounts.workspaces import Workspace
+from pombo.erasure import deletion
+from pombo.erasure.requests import Erasure
 from pombo.errors import PomboError
 from pombo.model import validation
 from pombo_api.operations import Call, Router
@@ -77,6 +79,15 @@ async def disable_workspace(call: Call) -> Workspace:
 async def enable_workspace(call: Call) -> Workspace:
     """Undo a disable."""
     return await _set_disabled(call, False)
+
+
+@route("DELETE", _WORKSPACES + "/{id}", "operator", status=202, answer=Erasure, errors="workspace_enabled")
+async def delete_workspace(call: Call) -> Erasure:
+    """Remove a disabled workspace and all that it holds. A repeat answers 202 until that is done, and then 404."""
+    erasure = await deletion.request(call.db, call.services.settings, _id(call))
+    await call.services.keys.refresh()
+    await call.services.source_relay.flush()
+    return erasure
 
 
 @route("POST", _KEYS, "operator", status=201, body=keys.NewKey, answer=keys.CreatedKey, errors="not_found")

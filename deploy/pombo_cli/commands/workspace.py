@@ -1,8 +1,13 @@
+import asyncio
 import re
 
 import click
 
+from pombo import settings
 from pombo.accounts import workspaces
+from pombo.erasure import deletion
+from pombo.erasure.requests import Erasure
+from pombo.postgres.pool import Database
 from pombo_cli.operations import TEXT, show, show_all, with_database
 from pombo_cli.output import json_option
 
@@ -61,3 +66,23 @@ def disable(id: str, as_json: bool) -> None:
 def enable(id: str, as_json: bool) -> None:
     """Let a disabled workspace go on."""
     show(with_database(lambda db: workspaces.set_disabled(db, id, False)), _COLUMNS, as_json)
+
+
+@command.command()
+@click.argument("id", type=TEXT)
+@click.option("--wait", is_flag=True, help="Return only when a processor has done it.")
+@json_option
+def delete(id: str, wait: bool, as_json: bool) -> None:
+    """Remove a disabled workspace and all that it holds, for good. Run it again to see how far that is."""
+
+    async def request(db: Database) -> Erasure:
+        while True:
+            erasure = await deletion.read(db, id) or await deletion.request(db, settings.load(), id)
+            if erasure.state == "done" or not wait:
+                return erasure
+            await asyncio.sleep(0.5)
+
+    erasure = with_database(request)
+    show(erasure, ("erasure_id", "state", "done_at", "kafka_clear_at"), as_json)
+    for warning in erasure.warnings or ():
+        click.echo(f"Warning: {warning.code}: {warning.message}", err=True)

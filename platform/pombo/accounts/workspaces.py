@@ -12,6 +12,7 @@ from pombo.postgres.pool import Database
 
 _COLUMNS = """id, organization, disabled, created_at,
               (SELECT events_per_second FROM pombo.workspace_limits WHERE workspace = id) AS events_per_second"""
+_EXISTS = "NOT pombo.is_deleted(id)"
 
 ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,62}"
 WorkspaceId = Annotated[
@@ -50,9 +51,13 @@ def not_found(workspace: str) -> PomboError:
 
 
 async def require(db: Database, id: str) -> None:
-    """Raises `not_found`. A workspace is never deleted, so the answer keeps."""
-    if not await db.value("SELECT true FROM pombo.workspaces WHERE id = $1", id):
+    """Raises `not_found`."""
+    if not await db.value(f"SELECT true FROM pombo.workspaces WHERE id = $1 AND {_EXISTS}", id):
         raise not_found(id)
+
+
+async def is_deleted(db: Database, id: str) -> bool:
+    return bool(await db.value("SELECT pombo.is_deleted($1)", id))
 
 
 async def organization_of(db: Database, id: str) -> str:
@@ -63,7 +68,7 @@ async def create(db: Database, id: str, organization: str | None = None) -> Work
     """The organization is named after the workspace unless given."""
     new = validation.convert({"id": id, "organization": organization}, NewWorkspace, {"": "invalid_body"})
     row = await db.row(
-        f"""WITH made AS (INSERT INTO pombo.workspaces (id, organization) VALUES ($1, $2)
+        f"""WITH made AS (INSERT INTO pombo.workspaces (id, organization) SELECT $1::text, $2 WHERE NOT pombo.is_deleted($1)
                          ON CONFLICT DO NOTHING RETURNING id, organization, disabled, created_at),
                 head AS (INSERT INTO pombo.heads (workspace) SELECT id FROM made)
            SELECT {_COLUMNS} FROM made""",
@@ -71,12 +76,18 @@ async def create(db: Database, id: str, organization: str | None = None) -> Work
         new.organization or new.id,
     )
     if row is None:
-        raise PomboError("workspace_exists", f"the workspace {id} exists already: choose another id")
+        cause = (
+            "was deleted, and its id is never used again" if await is_deleted(db, id) else "exists already"
+        )
+        raise PomboError("workspace_exists", f"the workspace {id} {cause}: choose another id")
     return _workspace(row)
 
 
 async def list_all(db: Database) -> list[Workspace]:
-    return [_workspace(row) for row in await db.fetch(f"SELECT {_COLUMNS} FROM pombo.workspaces ORDER BY id")]
+    return [
+        _workspace(row)
+        for row in await db.fetch(f"SELECT {_COLUMNS} FROM pombo.workspaces WHERE {_EXISTS} ORDER BY id")
+    ]
 
 
 async def change(db: Database, id: str, fields: Mapping[str, object]) -> Workspace:
@@ -91,7 +102,7 @@ async def change(db: Database, id: str, fields: Mapping[str, object]) -> Workspa
             id,
             wanted.events_per_second,
         )
-    row = await db.row(f"SELECT {_COLUMNS} FROM pombo.workspaces WHERE id = $1", id)
+    row = await db.row(f"SELECT {_COLUMNS} FROM pombo.workspaces WHERE id = $1 AND {_EXISTS}", id)
     if row is None:
         raise not_found(id)
     return _workspace(row)
@@ -99,7 +110,7 @@ async def change(db: Database, id: str, fields: Mapping[str, object]) -> Workspa
 
 async def set_disabled(db: Database, id: str, disabled: bool) -> Workspace:
     row = await db.row(
-        f"UPDATE pombo.workspaces SET disabled = $2 WHERE id = $1 RETURNING {_COLUMNS}, pg_notify('pombo_credentials', '')",
+        f"UPDATE pombo.workspaces SET disabled = $2 WHERE id = $1 AND {_EXISTS} RETURNING {_COLUMNS}, pg_notify('pombo_credentials', '')",
         id,
         disabled,
     )

@@ -16,7 +16,8 @@ STATUS_OF_CODE = {
         405: "method_not_allowed",
         408: "request_timeout",
         409: "wrong_delivery_mode too_many_subscriptions secret_not_managed channel_taken workspace_exists "
-        "idempotency_key_reused source_exists too_many_sources incompatible_schema too_many_types too_many_topics",
+        "idempotency_key_reused source_exists too_many_sources incompatible_schema too_many_types too_many_topics "
+        "workspace_enabled",
         413: "payload_too_large",
         426: "upgrade_required",
         429: "rate_limited too_many_streams",

@@ -1,1 +1,1 @@
-"""Removing what was stored: a person's events, on request."""
+"""Removing what was stored: a person's events, or a whole workspace."""

@@ -19,12 +19,15 @@ _END_LEASE = "UPDATE pombo.aside_lease SET until = '-infinity' WHERE until = $1"
 class _Reviser:
     """Gives a record's value as it may stay."""
 
-    def __init__(self, db: Database, workspace: str) -> None:
+    def __init__(self, db: Database, workspace: str, is_deleted: bool) -> None:
         self._db = db
         self._workspace = workspace
+        self._is_deleted = is_deleted
         self.has_unreadable = False
 
     async def __call__(self, key: bytes | None, value: bytes) -> bytes | None:
+        if self._is_deleted and key == self._workspace.encode():
+            return None
         try:
             batch = decode_record(value, EventBatch)
             if batch.workspace == self._workspace:
@@ -50,9 +53,14 @@ async def _purge(settings: Settings, db: Database, producer: Producer, revise: q
         await db.fetch(_END_LEASE, until)
 
 
-async def erase(settings: Settings, db: Database, producer: Producer, workspace: str) -> list[str]:
-    """What the workspace's tombstones cover. Returns why some may be left. Raises `SetupError` and `UnavailableError`."""
-    revise, warnings = _Reviser(db, workspace), []
+async def erase(
+    settings: Settings, db: Database, producer: Producer, workspace: str, is_deleted: bool
+) -> list[str]:
+    """What the workspace's tombstones cover, or all of a deleted one's. Returns why some may be left.
+
+    Raises `SetupError` and `UnavailableError`.
+    """
+    revise, warnings = _Reviser(db, workspace, is_deleted), []
     async with aclosing(quarantine.kept_for_ever(settings)) as records:
         changes = [await revise(key, value) != value async for key, value in records]
     try:

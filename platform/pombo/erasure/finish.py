@@ -6,7 +6,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from pombo.erasure import aside
+from pombo.accounts import workspaces
+from pombo.erasure import aside, deletion
 from pombo.errors import SetupError, UnavailableError
 from pombo.kafka import expiry
 from pombo.kafka.offsets import ConsumerOffsets
@@ -14,6 +15,7 @@ from pombo.kafka.producer import Producer
 from pombo.postgres.pool import Database
 from pombo.runtime.rounds import run_round
 from pombo.settings import Settings
+from pombo.sources import directory
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +39,11 @@ _RIPE = f"""
     SELECT id FROM pombo.erasures
     WHERE workspace = $1 AND done_at IS NULL AND intake_offset <= $2 AND swept_at < now() - make_interval(secs => $3)
     ORDER BY id LIMIT {_AT_ONCE}"""
+_TAKE = "SELECT true FROM pombo.erasures WHERE id = $1 AND done_at IS NULL FOR UPDATE SKIP LOCKED"
 _DONE = """
     UPDATE pombo.erasures
     SET done_at = now(), ids = NULL, seat = NULL, customer = NULL, kafka_clear_at = now() + $2, warnings = $3
-    WHERE id = $1 AND done_at IS NULL RETURNING events"""
+    WHERE id = $1 RETURNING events"""
 
 
 class Finisher:
@@ -68,10 +71,13 @@ class Finisher:
             await db.fetch("UPDATE pombo.erasures SET intake_offset = $2 WHERE id = ANY ($1)", ids, end)
         return await db.fetch(_RIPE, workspace, await offsets.intake_stored(workspace), _MEMORY_SECONDS)
 
-    async def _clear_kafka(self, workspace: str) -> tuple[timedelta | None, list[str]]:
+    async def _clear_kafka(self, workspace: str, is_deleted: bool) -> tuple[timedelta | None, list[str]]:
         """For how long copies stay from now on; or None, and why some stay for ever."""
+        if is_deleted:
+            await directory.relay(self._db, self._producer)
+            await deletion.remove_topics(self._settings, workspace)
         try:
-            warnings = await aside.erase(self._settings, self._db, self._producer, workspace)
+            warnings = await aside.erase(self._settings, self._db, self._producer, workspace, is_deleted)
             kept_for, endless = await expiry.by_topics(self._settings, workspace)
         except SetupError as error:
             raise UnavailableError(str(error)) from error
@@ -84,11 +90,18 @@ class Finisher:
     async def _step(self, workspace: str) -> bool:
         if not (ripe := await self._ripe(workspace)):
             return False
-        kept_for, warnings = await self._clear_kafka(workspace)
+        is_deleted = await workspaces.is_deleted(self._db, workspace)
+        kept_for, warnings = await self._clear_kafka(workspace, is_deleted)
         for (id,) in ripe:
-            await self._db.fetch("SELECT pombo.erase_traces($1)", id, timeout_seconds=_TRACES_SECONDS)
-            if (events := await self._db.value(_DONE, id, kept_for, warnings)) is not None:
-                log.info("the erasure %s of the workspace %s is done, with %d events", id, workspace, events)
-                for warning in warnings:
-                    log.warning("%s has left a copy in Kafka: %s", id, warning)
+            async with self._db.transaction(_TRACES_SECONDS) as connection:
+                if not await connection.fetchval(_TAKE, id):
+                    continue
+                if is_deleted:
+                    await connection.execute("SELECT pombo.remove_workspace($1, $2)", workspace, id)
+                else:
+                    await connection.execute("SELECT pombo.erase_traces($1)", id)
+                events = await connection.fetchval(_DONE, id, kept_for, warnings)
+            log.info("the erasure %s of the workspace %s is done, with %d events", id, workspace, events)
+            for warning in warnings:
+                log.warning("%s has left a copy in Kafka: %s", id, warning)
         return True

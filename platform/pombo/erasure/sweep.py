@@ -12,8 +12,9 @@ from pombo.runtime.rounds import run_round
 _PAGE = 500
 _SEARCH_SECONDS = 60  # it holds no lock
 
-_OLDEST = """SELECT DISTINCT ON (workspace) workspace, id FROM pombo.erasures
+_OLDEST = """SELECT DISTINCT ON (workspace) workspace, id, num_nonnulls(ids, seat, customer) = 0 AS is_deletion FROM pombo.erasures
              WHERE done_at IS NULL AND swept_at IS NULL ORDER BY workspace, id"""
+_SWEPT = "UPDATE pombo.erasures SET swept_at = coalesce(swept_at, now()) WHERE id = $1"
 _ERASE = """WITH page AS MATERIALIZED (SELECT pombo.erase_events($1, $3, $4) AS erased)
             UPDATE pombo.erasures SET events = events + (SELECT erased FROM page), after_seq = greatest(after_seq, $5)
             WHERE id = $2"""
@@ -50,15 +51,24 @@ async def _erase_page(db: Database, workspace: str, erasure: str, size: int) -> 
     if ids:
         await db.fetch(_ERASE, workspace, erasure, ids, holders, found["last_seq"])
     else:
-        await db.fetch(
-            "UPDATE pombo.erasures SET swept_at = coalesce(swept_at, now()) WHERE id = $1", erasure
-        )
+        await db.fetch(_SWEPT, erasure)
+    return True
+
+
+async def _empty_page(db: Database, workspace: str, erasure: str, size: int) -> bool:
+    if await db.value("SELECT pombo.days_are_unsettled()"):
+        return False
+    # Its lock holds up nothing: a deleted workspace stores no event.
+    if not await db.value(
+        "SELECT pombo.empty_workspace($1, $2)", workspace, size, timeout_seconds=_SEARCH_SECONDS
+    ):
+        await db.fetch(_SWEPT, erasure)
     return True
 
 
 async def advance(db: Database) -> bool:
     """A page of each workspace's oldest erasure. Returns whether any moved."""
     return await run_round(
-        (workspace, partial(paced, partial(_erase_page, db, workspace, id)))
-        for workspace, id in await db.fetch(_OLDEST)
+        (workspace, partial(paced, partial(_empty_page if is_deletion else _erase_page, db, workspace, id)))
+        for workspace, id, is_deletion in await db.fetch(_OLDEST)
     )

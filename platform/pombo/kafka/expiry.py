@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from pombo.kafka import connection, topics
+from pombo.kafka import connection, tenant_topics, topics
 from pombo.settings import Settings
 
 _SEGMENT = timedelta(days=1)  # as the topics are created
@@ -33,7 +33,7 @@ async def by_topics(settings: Settings, workspace: str) -> tuple[timedelta, list
     Upkeep trims `intake` by the settings. `aside` is left to the caller.
     """
     prefix = settings.topic_prefix
-    own = f"{prefix}in.{workspace}.", f"{prefix}out.{workspace}."
+    own = tenant_topics.prefixes_of(settings, workspace)
     async with connection.admin(settings) as admin:
         names = [prefix + topic for topic in topics.EXPIRING]
         names += [name for name in await admin.list_topics() if name.startswith(own)]

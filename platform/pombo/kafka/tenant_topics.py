@@ -98,6 +98,10 @@ async def create_outbound(settings: Settings, name: str) -> None:
     await _create(settings, name, _OUTBOUND)
 
 
+def prefixes_of(settings: Settings, workspace: str) -> tuple[str, str]:
+    return f"{settings.topic_prefix}in.{workspace}.", f"{settings.topic_prefix}out.{workspace}."
+
+
 async def starting_with(settings: Settings, prefix: str) -> list[str]:
     async with _session(settings) as (admin, _):
         return [name for name in await admin.list_topics() if name.startswith(prefix)]

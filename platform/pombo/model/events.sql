@@ -47,12 +47,14 @@ CREATE OR REPLACE FUNCTION pombo.erased_key(workspace text, key text) RETURNS te
     SELECT chr(1) || encode(sha256(convert_to(workspace || ' ' || key, 'UTF8')), 'base64')
 $$;
 
--- The only change that passes is an erasure, by a function that has set `pombo.erasing`.
+-- Only a function that has set `pombo.erasing` gets through: to erase a row, or to remove a workspace's old ones.
 CREATE OR REPLACE FUNCTION pombo.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_OP = current_setting('pombo.erasing', true) THEN
         IF TG_LEVEL = 'STATEMENT' THEN
             RETURN NULL;
+        ELSIF TG_OP = 'DELETE' THEN
+            RETURN OLD;
         ELSIF pombo.is_erased(NEW.head) AND NEW.payload::text = 'null'
             AND (NEW.id, NEW.seq, NEW.account_id, NEW.account_number, NEW.type, NEW.source, NEW.occurred_at)
               = (OLD.id, OLD.seq, OLD.account_id, OLD.account_number, OLD.type, OLD.source, OLD.occurred_at) THEN

@@ -27,6 +27,7 @@ FILES = (
     "postgres/arrays.sql",
     "postgres/events.sql",
     "postgres/large_events.sql",
+    "accounts/workspaces.sql",
     "accounts/customers.sql",
     "queue/rows.sql",
     "queue/notices.sql",
@@ -54,6 +55,7 @@ FILES = (
     "sources/dedupe.sql",
     "sources/receipts.sql",
     "erasure/sweep.sql",
+    "erasure/removal.sql",
     "compatibility.sql",
 )
 RETIRED = "postgres/retired.sql"

@@ -20,7 +20,8 @@ BEGIN
         FROM unnest(sources, digests, ids, large_bytes, offsets, times_ms) AS request (source, digest, id, bytes, at, time_ms)
     ), noted AS (
         INSERT INTO pombo.large_events (workspace, id, bytes)
-        SELECT workspace_, id, bytes FROM judged WHERE bytes IS NOT NULL AND NOT is_resend ON CONFLICT DO NOTHING
+        SELECT workspace_, id, bytes FROM judged WHERE bytes IS NOT NULL AND NOT is_resend AND NOT pombo.is_deleted(workspace_)
+        ON CONFLICT DO NOTHING
     ), counted AS (
         UPDATE pombo.source_counts c SET (accepted, duplicate, accepted_at, counted_offset, counted_ms) = (
             SELECT c.accepted + count(*) FILTER (WHERE NOT is_resend), c.duplicate + count(*) FILTER (WHERE is_resend),

@@ -16,7 +16,7 @@ _SELECT = """SELECT partition, last_offset, least(horizon, highest_id || '~') AS
              FROM pombo.intake_offsets JOIN pombo.heads USING (workspace), pombo.policy WHERE workspace = $1"""
 _SAVE = """
     INSERT INTO pombo.intake_offsets AS o (workspace, partition, last_offset)
-    SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[]) ORDER BY 1
+    SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[]) AS new (name) WHERE NOT pombo.is_deleted(name) ORDER BY 1
     ON CONFLICT (workspace) DO UPDATE SET partition = excluded.partition, last_offset = excluded.last_offset
     WHERE o.partition <> excluded.partition OR o.last_offset < excluded.last_offset"""
 
@@ -41,8 +41,8 @@ class IntakeOffsets:
             self._at_start[workspace] = await self._db.row(_SELECT, workspace)
         if not _has_passed(self._at_start[workspace], record):
             return events
-        gone_before = (await self._db.row(_SELECT, workspace))["gone_before"]
-        return [event for event in events if event.id >= gone_before]
+        saved = await self._db.row(_SELECT, workspace)  # none once the workspace is deleted
+        return [event for event in events if saved and event.id >= saved["gone_before"]]
 
     def note(self, workspace: str, record: Record) -> None:
         self._unsaved[workspace] = record.partition, record.offset

@@ -51,8 +51,8 @@ class Tap:
         )
         cursors = {workspace: max(seq, self.unsaved_seq(workspace)) for workspace, seq in rows}
         spans: list[_Span] = []
-        for workspace, writes in stored.items():
-            for events, last_seq, organization, _ in writes:
+        for workspace in list(cursors):  # without any that has been deleted
+            for events, last_seq, organization, _ in stored[workspace]:
                 before = last_seq - len(events)
                 if cursors[workspace] < before:
                     await self._send(spans, cursors)
@@ -85,11 +85,14 @@ class Tap:
         """Those of locked workspaces wait for the next call."""
         if self._sent:
             saved = await self._db.fetch(
-                """UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
-                   FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq)
-                   WHERE workspace = name AND workspace = ANY (ARRAY(
-                       SELECT workspace FROM pombo.heads WHERE workspace = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED))
-                   RETURNING workspace""",
+                """WITH saved AS (
+                       UPDATE pombo.heads SET announced_seq = greatest(announced_seq, seq)
+                       FROM unnest($1::text[], $2::bigint[]) AS cursor (name, seq)
+                       WHERE workspace = name AND workspace = ANY (ARRAY(
+                           SELECT workspace FROM pombo.heads WHERE workspace = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED))
+                       RETURNING workspace)
+                   SELECT name FROM unnest($1::text[]) name
+                   WHERE name IN (SELECT workspace FROM saved) OR pombo.is_deleted(name)""",
                 list(self._sent),
                 list(self._sent.values()),
             )

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 from cachetools import LRUCache
 
-from pombo.errors import BusyError, PoisonError
+from pombo.accounts import workspaces
+from pombo.errors import BusyError, PoisonError, WorkspaceDeletedError
 from pombo.model import times
 from pombo.model.events import Event, envelope, envelopes, runs_of
 from pombo.model.ids import are_ulids, floor_at, milliseconds_of
@@ -172,6 +173,8 @@ class Store:
     async def _table(self, workspace: str) -> rules.Table:
         if (table := self._tables.get(workspace)) is None:
             if (table := await rules.load(self._db, workspace)) is None:
+                if await workspaces.is_deleted(self._db, workspace):
+                    raise WorkspaceDeletedError("the batch's workspace is deleted")
                 raise PoisonError("the batch's workspace does not exist")
             self._tables[workspace] = table
         return table
@@ -214,6 +217,8 @@ class Store:
                 continue
             locked_since = (locked_since or time.monotonic()) if row["locked"] else None
             if locked_since:
+                if time.monotonic() - locked_since > 1:  # or its row is gone
+                    self._tables.pop(workspace, None)
                 await _outwait_lock(locked_since)
             elif row["stale"]:
                 self._tables.pop(workspace, None)

@@ -25,7 +25,7 @@ _TABLE = f"""
            (SELECT coalesce(max(oldest_code_version), 0) FROM pombo.schema_version) AS oldest_code_version, {_RULE}
     FROM pombo.heads h JOIN pombo.workspaces w ON w.id = h.workspace
     LEFT JOIN (pombo.queues q JOIN pombo.subscriptions s ON s.id = q.subscription) ON q.workspace = h.workspace AND {{}}
-    WHERE h.workspace = $1 ORDER BY s.id"""
+    WHERE h.workspace = $1 AND NOT pombo.is_deleted($1) ORDER BY s.id"""
 _OF_CHANGED_CUSTOMERS = f"""
     SELECT changed.customer AS name, changed.routing_version, its.* FROM pombo.changed_customers($1, $2) changed
     LEFT JOIN LATERAL (SELECT {_RULE} FROM pombo.queues q, LATERAL (
