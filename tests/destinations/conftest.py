@@ -4,9 +4,10 @@ import contextlib
 import pytest
 
 from tests.support.destinations.kafka import KafkaServer
+from tests.support.destinations.rabbitmq import RabbitMQServer
 from tests.support.destinations.webhook import WebhookServer
 
-SERVERS = (WebhookServer, KafkaServer)
+SERVERS = (WebhookServer, KafkaServer, RabbitMQServer)
 
 
 @pytest.fixture(scope="package")

@@ -42,6 +42,12 @@ async def kafka_program(main_class):
     ]
 
 
+async def rabbitmq():
+    """The folder that holds the broker and its Erlang."""
+    await programs._fetch("RabbitMQ", "conda", "rabbitmq-server=4.2", _CACHE / "rabbitmq-4.2")
+    return _CACHE / "rabbitmq-4.2"
+
+
 async def _link_node(folder):
     prefix = _CACHE / f"node-{_FETCHED_NODE}"
     await programs._fetch(f"Node.js {_FETCHED_NODE}", "conda", f"nodejs={_FETCHED_NODE}", prefix)
@@ -55,6 +61,7 @@ async def _fetch_all():
     await programs.postgres()
     await docker_compose()
     await oldest_python()
+    await rabbitmq()
     await kafka_program("")
 
 

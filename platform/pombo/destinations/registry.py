@@ -3,14 +3,16 @@
 from pombo.destinations.interface import Change, Destination, DestinationKind, Endpoint
 from pombo.destinations.kafka.kind import Kafkas
 from pombo.destinations.kafka.spec import ListedKafka, NewKafka
+from pombo.destinations.rabbitmq.sender import RabbitMQ
+from pombo.destinations.rabbitmq.spec import ListedRabbitMQ, NewRabbitMQ
 from pombo.destinations.spec import NewPushed
 from pombo.destinations.webhook.sender import Webhooks
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.model.validation import InputWarning
 from pombo.settings import Settings
 
-AnyNew = NewWebhook | NewKafka
-AnyListed = ListedWebhook | ListedKafka
+AnyNew = NewWebhook | NewKafka | NewRabbitMQ
+AnyListed = ListedWebhook | ListedKafka | ListedRabbitMQ
 
 
 class Destinations:
@@ -19,6 +21,7 @@ class Destinations:
         self._by_mode: dict[object, DestinationKind] = {
             "webhook": self.webhooks,
             "kafka": Kafkas(settings),
+            "rabbitmq": RabbitMQ(settings),
         }
 
     async def prepare(self, delivery: NewPushed, change: Change) -> list[InputWarning]:

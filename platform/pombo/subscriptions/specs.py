@@ -95,6 +95,10 @@ def patched(spec: Spec, credentials: Credentials, patch: dict[str, Any]) -> NewS
                 "invalid_delivery", f"delivery.{name} cannot change: create another subscription"
             )
     if isinstance(spec.delivery, Pushed):
+        # Text that is sent back as it is listed changes nothing, even if the listing leaves credentials out of it.
+        shown = {name: value for name, value in fields["delivery"].items() if isinstance(value, str)}
+        if repeated := [name for name in shown if change.get(name) == shown[name]]:
+            patch = patch | {"delivery": {name: change[name] for name in change if name not in repeated}}
         fields["delivery"] = spec.delivery.sent_fields(credentials, change)
     fields = merge_patch(fields, patch)
     if spec.customer and "breaker" not in change and _has_too_few_attempts(change):

@@ -1,0 +1,1 @@
+"""Messages to an exchange of RabbitMQ. Only `sender` and `spec` are imported before the first is sent."""
