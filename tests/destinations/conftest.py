@@ -5,9 +5,10 @@ import pytest
 
 from tests.support.destinations.kafka import KafkaServer
 from tests.support.destinations.rabbitmq import RabbitMQServer
+from tests.support.destinations.sqs import SqsServer
 from tests.support.destinations.webhook import WebhookServer
 
-SERVERS = (WebhookServer, KafkaServer, RabbitMQServer)
+SERVERS = (WebhookServer, KafkaServer, RabbitMQServer, SqsServer)
 
 
 @pytest.fixture(scope="package")

@@ -6,13 +6,15 @@ from pombo.destinations.kafka.spec import ListedKafka, NewKafka
 from pombo.destinations.rabbitmq.sender import RabbitMQ
 from pombo.destinations.rabbitmq.spec import ListedRabbitMQ, NewRabbitMQ
 from pombo.destinations.spec import NewPushed
+from pombo.destinations.sqs.sender import Sqs
+from pombo.destinations.sqs.spec import ListedSqs, NewSqs
 from pombo.destinations.webhook.sender import Webhooks
 from pombo.destinations.webhook.spec import ListedWebhook, NewWebhook
 from pombo.model.validation import InputWarning
 from pombo.settings import Settings
 
-AnyNew = NewWebhook | NewKafka | NewRabbitMQ
-AnyListed = ListedWebhook | ListedKafka | ListedRabbitMQ
+AnyNew = NewWebhook | NewKafka | NewRabbitMQ | NewSqs
+AnyListed = ListedWebhook | ListedKafka | ListedRabbitMQ | ListedSqs
 
 
 class Destinations:
@@ -22,6 +24,7 @@ class Destinations:
             "webhook": self.webhooks,
             "kafka": Kafkas(settings),
             "rabbitmq": RabbitMQ(settings),
+            "sqs": Sqs(settings),
         }
 
     async def prepare(self, delivery: NewPushed, change: Change) -> list[InputWarning]:

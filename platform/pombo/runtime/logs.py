@@ -13,7 +13,7 @@ from pombo.settings import Settings
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 # They report each retry of an outage, and may quote a record; Pombo reports the outage itself.
-_MUTED = ("aiokafka", "aiormq", "faust", "mode")
+_MUTED = ("aiobotocore", "aiokafka", "aiormq", "botocore", "faust", "mode")
 _WARNINGS_ONLY = ("uvicorn", "websockets", "yoyo", "httpx")
 
 

@@ -26,7 +26,8 @@ _RETRY_AFTER = re.compile(rb"\nretry-after:(.*(?:\n[ \t].*)*)", re.IGNORECASE)
 class AnswerReader:
     """Reads one connection's answers, each after a call of `begin`. The `on_*` methods are llhttp's callbacks."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
+        self._max_reply_bytes = max_reply_bytes
         self._unfinished = bytearray()  # the start of a head that comes in pieces
         self._new_parser()
         self.begin()
@@ -48,7 +49,7 @@ class AnswerReader:
             self._parse(data)
         else:
             self._read_head(data)
-        if self.received > _MAX_READ_BYTES or len(self.body) >= MAX_REPLY_BYTES:
+        if self.received > _MAX_READ_BYTES or len(self.body) >= self._max_reply_bytes:
             if not self.status:
                 raise ConnectionError("the answer's head is too long")
             self.done = True
@@ -80,7 +81,7 @@ class AnswerReader:
         elif version != b"1.1":
             self._in_doubt = bool(_CHUNKED.search(self.head))
         if not (self._parse(self.head) or self._parse_framing_alone()):
-            self.body = data[:MAX_REPLY_BYTES]
+            self.body = data[: self._max_reply_bytes]
         elif data:
             self._parse(data)
 
@@ -106,7 +107,7 @@ class AnswerReader:
 
     def on_body(self, body: bytes) -> None:
         if not self.done:
-            self.body += body[: MAX_REPLY_BYTES - len(self.body)]
+            self.body += body[: self._max_reply_bytes - len(self.body)]
 
     def on_message_complete(self) -> None:
         self.done, self.reusable = True, not self._in_doubt and self._parser.should_keep_alive()

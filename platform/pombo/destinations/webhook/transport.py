@@ -11,7 +11,7 @@ from typing import cast
 import httpx
 
 from pombo.destinations.guard import Address, Guard, connect
-from pombo.destinations.webhook.answer import AnswerReader
+from pombo.destinations.webhook.answer import MAX_REPLY_BYTES, AnswerReader
 
 _TIMER_SECONDS = 0.001  # the event loop rounds to this
 _MAX_IDLE_SECONDS = 4  # common servers close an idle connection after 5
@@ -26,8 +26,8 @@ def opening(target: bytes, headers: dict[bytes, bytes]) -> bytes:
 class _Connection(asyncio.Protocol):
     """One exchange at a time."""
 
-    def __init__(self) -> None:
-        self.answer = AnswerReader()
+    def __init__(self, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
+        self.answer = AnswerReader(max_reply_bytes)
         self.reusable = False
         self.idle_since = 0.0
         self._ended: asyncio.Future[None] | None = None
@@ -110,7 +110,8 @@ class WebhookTransport(httpx.AsyncBaseTransport):
     Raises `BlockedError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
     """
 
-    def __init__(self, guard: Guard, tls: ssl.SSLContext) -> None:
+    def __init__(self, guard: Guard, tls: ssl.SSLContext, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
+        self._max_reply_bytes = max_reply_bytes
         self._guard = guard
         self._tls = tls
         self._idle: list[_Connection] = []
@@ -150,7 +151,7 @@ class WebhookTransport(httpx.AsyncBaseTransport):
             try:
                 async with asyncio.timeout(_HANDSHAKE_SECONDS if untried else None):
                     _, connection = await asyncio.get_running_loop().create_connection(
-                        _Connection,
+                        lambda: _Connection(self._max_reply_bytes),
                         sock=connected,
                         ssl=self._tls if secure else None,
                         # A trailing dot is for DNS alone: neither certificates nor SNI have it.
