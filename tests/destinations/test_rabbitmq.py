@@ -20,6 +20,7 @@ from pombo_cli.embedded.ports import HOST
 from tests.support.destinations.direct import errors, leaving_nothing, listening, message, opened
 from tests.support.destinations.rabbitmq import FORBIDDEN, USER, RabbitMQServer, url_of
 from tests.support.destinations.server import MAX_MESSAGE_BYTES
+from tests.support.stack import eventually
 from tests.support.tenant import expect
 
 
@@ -137,11 +138,12 @@ async def test_a_refusal_has_the_brokers_words_and_no_credential(server, caplog,
     assert words in attempt.response and USER not in attempt.response
 
 
-async def test_tls_is_verified_against_the_hosts_name(server, target):
+async def test_tls_is_verified_against_the_hosts_name(tenant, server, target):
     async def error(authority, **url):
         url = url_of(**{"port": server.tls_port, "scheme": "amqps", "host": "localhost"} | url)
         pem = authority and "\ufeff" + authority.cert_pem.bytes().decode().replace("\n", "\r\n")
-        return (await attempt_with(target.delivery | {"url": url, "ca_certificate": pem})).error
+        subscription = await tenant.subscribe(**target.delivery | {"url": url, "ca_certificate": pem})
+        return expect(await tenant.http.post(f"{tenant.path(subscription)}/test"), 200)["error"]
 
     assert await error(server.authority, host=HOST) == "rabbitmq_tls_failed"
     assert await error(trustme.CA()) == "rabbitmq_tls_failed"
@@ -151,6 +153,15 @@ async def test_tls_is_verified_against_the_hosts_name(server, target):
     assert await target.event_ids() == []
     assert await error(server.authority) is None
     assert len(await target.event_ids()) == 1
+
+
+async def test_a_connection_that_the_broker_has_closed_costs_no_attempt(server, target):
+    with opened(RabbitMQ, target.delivery) as destination:
+        assert await errors(destination, [message()]) == [None]
+        await server.control("close_all_user_connections", USER, "for maintenance")
+        await eventually(lambda: not destination._connection.takes_calls)
+        assert await errors(destination, [message()]) == [None]
+    assert len(await target.event_ids()) == 2
 
 
 async def test_a_memory_alarm_is_named_and_outlived(tmp_path, caplog):

@@ -146,6 +146,26 @@ async def test_a_failed_call_is_made_once_and_leaves_nothing(case, caplog):
     assert attempts[0].response and KEYS["access_key_id"] not in attempts[0].response
 
 
+async def test_after_a_timeout_no_earlier_connection_is_used():
+    is_warm = asyncio.Barrier(3)
+
+    async def answer_once(reader, writer):
+        await reader.read(2**16)
+        if not answered:
+            await is_warm.wait()
+        writer.write(http(200, {"Successful": [{"Id": "0"}]}))
+
+    answered = []
+    async with listening(answer_once) as port:
+        with opened(Sqs, at(port)) as destination:
+            answered += await asyncio.gather(*(errors(destination, [message()]) for _ in range(3)))
+            assert answered == [[None]] * 3
+            destination._timeout_seconds = 0.2
+            assert await errors(destination, [message()]) == ["sqs_timeout"]
+            destination._timeout_seconds = 5
+            assert await errors(destination, [message()]) == [None]
+
+
 async def test_tls_is_verified_against_the_hosts_name(monkeypatch):
     authority, context, requests = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
     authority.issue_cert("localhost").configure_cert(context)

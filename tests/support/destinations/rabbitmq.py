@@ -16,7 +16,7 @@ from tests.support import tools
 from tests.support.destinations.server import MAX_MESSAGE_BYTES, Gate, Server, Target
 from tests.support.stack import run, watched_logs
 
-USER, PASSWORD, VIRTUAL_HOST = "pombo-test-user", "rabbit/test:pass@wörd", "loja/sp"
+USER, PASSWORD, VIRTUAL_HOST = "pombo-test-user", "rabbit/test:pass@wörd %41+#?", "loja/sp"
 _ADMIN = "admin"
 # `USER` may not publish to exchanges with this prefix, nor the type `secret` to `amq.topic`, nor enter the host `/`.
 FORBIDDEN = "forbidden"

@@ -8,14 +8,13 @@ from typing import Any
 
 import aiormq
 from aiormq.connection import TransportFactory
-from yarl import URL
 
 from pombo.destinations.brokers import DeliveryError, Outcomes
 from pombo.destinations.guard import BlockedError, Guard
 from pombo.destinations.rabbitmq.channel import BatchChannel
 from pombo.destinations.rabbitmq.inbound import Inbound, frames_to_answer
 from pombo.destinations.rabbitmq.refusals import ChannelRefusal
-from pombo.destinations.rabbitmq.url import AmqpUrl
+from pombo.destinations.rabbitmq.url import AmqpUrl, with_credentials
 from pombo.queue.messages import Message
 
 _MAX_CHANNELS = 256  # the largest `max_in_flight`
@@ -42,7 +41,7 @@ class _Opened(TransportFactory):
     def __init__(self, streams: _Streams) -> None:
         self._streams = streams
 
-    async def create(self, url: URL, **options: Any) -> _Streams:
+    async def create(self, url: object, **options: Any) -> _Streams:
         return self._streams
 
 
@@ -53,7 +52,7 @@ class _Client(aiormq.Connection):
 
     def __init__(self, url: AmqpUrl, streams: _Streams) -> None:
         super().__init__(
-            URL("amqp://broker").with_user(url.user).with_password(url.password),
+            with_credentials("amqp://unused", url.user, url.password),
             transport_factory=_Opened(streams),
             client_properties={"connection_name": "Pombo"},
         )

@@ -1,5 +1,6 @@
 """The SQS destination."""
 
+import asyncio
 from typing import TYPE_CHECKING, Any
 
 from pombo.destinations.brokers import BrokerDestination, DeliveryError, Outcomes, trusting
@@ -36,9 +37,12 @@ class SqsSender(BrokerDestination):
 
     async def publish(self, messages: list[Message], outcomes: Outcomes) -> None:
         client = await self._client.get()
-        answer = await client.send_batch(
-            [entry(number, each, is_fifo=self._is_fifo) for number, each in enumerate(messages)]
-        )
+        entries = [entry(number, each, is_fifo=self._is_fifo) for number, each in enumerate(messages)]
+        try:
+            answer = await client.send_batch(entries)
+        except asyncio.CancelledError:
+            self.disconnect()  # the idle connections may be as dead as this one
+            raise
         if "Error" in answer:
             error = self._error(answer["Error"])
             if len(messages) == 1 or not error.blames_event:
