@@ -188,7 +188,12 @@ def method(command, channel=0):
     return pamqp.frame.marshal(command, channel)
 
 
-def start_with_table(entries):
+def start_with_overlapping_tables(depth):
+    """Each table claims to end before its value, which the array around it then reads again."""
+    value = b"V"
+    for _ in range(depth):
+        value = b"A" + (len(value) + 6).to_bytes(4) + b"F\0\0\0\1\0" + value
+    entries = b"\0" + value
     return frame(1, struct.pack(">IBBI", commands.Connection.Start.index, 0, 9, len(entries)) + entries)
 
 
@@ -205,7 +210,7 @@ ENDLESS = {
     "silence": ([], b"", "timeout"),
     "http": ([b"HTTP/1.1 400 Bad Request\r\n\r\n"], b"", "failed"),
     "a huge frame": ([struct.pack(">BHI", 1, 0, 2**32 - 1)], b"x" * 2**16, "failed"),
-    "tables that overlap": ([start_with_table(b"\0F\0\0\0\1" * 200 + b"\0V")], b"", "failed"),
+    "tables that overlap": ([start_with_overlapping_tables(24)], b"", "failed"),
     "silence after the greeting": ([START], b"", "timeout"),
     "no confirm": (HANDSHAKE, b"", "timeout"),
     "heartbeats": (HANDSHAKE, method(Heartbeat()) * 8192, "failed"),
