@@ -109,13 +109,11 @@ async def test_quick_handlers_get_full_pulls_that_carry_their_acks(programs, ten
     await tenant.stats_reach(depth=0, completed=400, retries=0)
 
 
-async def test_a_lease_is_kept_past_a_hung_call_but_ends_if_the_event_loop_is_blocked(
-    programs, tenant, network
-):
+async def test_a_lease_outlasts_a_hung_call_but_not_a_blocked_event_loop(programs, tenant, network, tmp_path):
     """Both at once, since each takes longer than the shortest lease."""
     kept, lost = [await tenant.subscribe(type, lease_seconds=5) for type in ("kept", "lost")]
-    await tenant.publish("kept", {"name": "slow", "sleep": 6.5})
-    await tenant.publish("lost", {"name": "blocking", "block": 6.5})
+    await tenant.publish("kept", {"name": "slow", "sleep": 0.05, "until": str(tmp_path / "done")})
+    await tenant.publish("lost", {"name": "blocking", "block": 0.05, "until": str(tmp_path / "done")})
     network.faults["extend"] = [hang]
     async with (
         programs.start(
@@ -125,6 +123,7 @@ async def test_a_lease_is_kept_past_a_hung_call_but_ends_if_the_event_loop_is_bl
     ):
         await asyncio.gather(slow.prints(["start", "slow", 1]), blocked.prints(["start", "blocking", 1]))
         stolen, [taken_over] = await asyncio.gather(tenant.pull(kept, wait_seconds=6), tenant.receive(lost))
+        (tmp_path / "done").touch()
         await asyncio.gather(slow.result(), blocked.result())
 
     assert (stolen, taken_over["delivery_count"]) == ([], 2)
@@ -133,7 +132,7 @@ async def test_a_lease_is_kept_past_a_hung_call_but_ends_if_the_event_loop_is_bl
 
 
 async def test_stopping_finishes_the_running_and_releases_the_rest(either, tenant):
-    inbox = await inbox_with(tenant, *({"name": str(n), "sleep": 1} for n in range(6)))
+    inbox = await inbox_with(tenant, *({"name": str(n), "untilStopped": True} for n in range(6)))
     async with either.start("consuming", "jobs", inbox, {"batch": 6, "concurrency": 2}) as program:
         await program.prints(["start", "1", 1])
         assert await program.stop() == {"handled": 2, "logged": []}
@@ -166,17 +165,25 @@ async def test_messages_that_arrive_as_it_stops_are_released(programs, tenant, n
     assert [each["delivery_count"] for each in await tenant.pull(inbox)] == [1]
 
 
-async def test_it_stops_in_a_long_poll_and_ends_when_its_subscription_goes(programs, tenant):
-    stopped, deleted = [await tenant.subscribe() for _ in range(2)]
-    await tenant.publish(data={"name": "a"})
-    async with (
-        programs.start("consuming", "jobs", stopped["subscription_id"], {}) as one,
-        programs.start("consuming", "jobs", deleted["subscription_id"], {"idleSeconds": 2}) as other,
-    ):
-        await tenant.stats_reach(completed=2)
-        await tenant.http.delete(tenant.path(deleted))
-        assert await one.stop() == {"handled": 1, "logged": []}
-        assert (await other.result())["code"] == "subscription_not_found"
+async def test_it_stops_in_a_long_poll(programs, tenant, network):
+    inbox = await inbox_with(tenant)
+    network.faults["pull"] = [network.passing, hang]
+    async with programs.start("consuming", "jobs", inbox, {}, options=network.options) as program:
+        await eventually(lambda: not network.faults["pull"])
+        assert await program.stop() == {"handled": 0, "logged": []}
+    assert [call.json()["wait_seconds"] for call in network.calls["pull"]] == [0, 20]
+
+
+async def test_it_fails_when_its_subscription_is_deleted(programs, tenant, network):
+    inbox = await inbox_with(tenant)
+
+    async def deleting(request):
+        await tenant.http.delete(tenant.path(inbox))
+        return await network.passing(request)
+
+    network.faults["pull"] = [network.passing, deleting]
+    error = await programs.run("consuming", "jobs", inbox, {}, options=network.options)
+    assert error["code"] == "subscription_not_found"
 
 
 async def test_slow_handlers_let_waiting_messages_go_to_other_workers(programs, tenant):

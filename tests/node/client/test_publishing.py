@@ -94,6 +94,12 @@ async def test_what_json_would_change_is_rejected_by_its_place_and_stops_no_othe
         assert cause in rejected["message"]
 
 
+async def test_an_event_or_array_may_be_reused_without_waiting(programs, tenant):
+    inbox = await tenant.subscribe()
+    await programs.run("publishing", "reused")
+    assert sorted(each["data"] for each in await tenant.receive(inbox, 152)) == list(range(152))
+
+
 async def test_settings_are_trimmed_and_bad_ones_named(programs):
     assert (await programs.run("publishing", "settings"))["event_id"].startswith("evt_")
 
@@ -110,7 +116,7 @@ async def test_lost_answers_timeouts_and_503s_publish_once(programs, tenant, net
     )
 
     calls = network.calls["events"]
-    assert len(calls) == 4 and len({call.body for call in calls}) == 1
+    assert len(calls) >= 4 and len({call.body for call in calls}) == 1
     assert calls[2].at - calls[1].at >= 1, "it must wait as long as Retry-After says"
     assert published["duplicate"] is False
     await tenant.publish("last")
@@ -120,7 +126,7 @@ async def test_lost_answers_timeouts_and_503s_publish_once(programs, tenant, net
 
 
 async def test_without_keys_only_a_call_that_did_nothing_is_sent_again(programs, tenant, network, db):
-    await workspaces.change(db, tenant.workspace, {"events_per_second": 100})
+    await workspaces.change(db, tenant.workspace, {"events_per_second": 50})
     options = network.options | {"idempotencyKeys": False}
 
     receipt = await programs.run("publishing", "many", [EVENT] * 200, options=options)

@@ -59,11 +59,11 @@ async def test_it_misses_and_repeats_nothing_across_cuts_outages_and_expired_tic
         return fault
 
     async def short_lived(request):
-        request.body = json.dumps(request.json() | {"ttl_seconds": 1}).encode()
+        request.body = json.dumps(request.json() | {"ttl_seconds": 2}).encode()
         return await network.passing(request)
 
     async def after_its_expiry(request):
-        await asyncio.sleep(1.1)
+        await asyncio.sleep(2)
         reply = await network.passing(request)
         assert reply.status == 401
         return reply

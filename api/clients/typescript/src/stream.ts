@@ -121,7 +121,6 @@ class Follower implements Stream {
           const message = `${JSON.stringify(this.lastEventId)} is not kept in this workspace: start from the present`;
           throw new PomboError("stream_reset", message, { status: 404 });
         }
-        if (event === "expired") this.#ticket = undefined;
         if (id === undefined) continue;
         this.lastEventId = id;
         yield event === "event" ? parseEvent(data) : null;

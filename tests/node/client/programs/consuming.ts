@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { ConsumeOptions, Message } from "pombo-client";
 
@@ -9,6 +11,9 @@ interface Job {
   name: string;
   sleep?: number;
   block?: number;
+  /** A file: it goes on sleeping or blocking until that exists. */
+  until?: string;
+  untilStopped?: boolean;
   failures?: number;
   crash?: boolean;
 }
@@ -16,8 +21,11 @@ interface Job {
 async function work({ data, delivery_count }: Message<Job>): Promise<void> {
   print(["start", data.name, delivery_count]);
   if (data.crash) process.exit(3);
-  if (data.block) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, data.block * 1000);
-  if (data.sleep) await setTimeout(data.sleep * 1000);
+  do {
+    if (data.block) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, data.block * 1000);
+    if (data.sleep) await setTimeout(data.sleep * 1000);
+  } while (data.until && !existsSync(data.until));
+  if (data.untilStopped) await once(process, "SIGTERM").then(() => setTimeout(50));
   if (delivery_count <= (data.failures ?? 0)) throw new RangeError(`\0\ud800 ${"é".repeat(1000)}`);
   print(["end", data.name]);
 }

@@ -12,6 +12,16 @@ main({
   unreachable: (pombo) =>
     pombo.publish({ type: "a", data: 1 }).catch((error: Error) => [error.message, logged]),
 
+  async reused(pombo) {
+    const [event, buffer] = [{ type: "a", data: 0 }, [] as NewEvent[]];
+    const calls = [];
+    for (; event.data < 2; event.data++) calls.push(pombo.publish(event));
+    for (let data = 2; data < 152; data++) buffer.push({ type: "a", data });
+    calls.push(pombo.publishMany(buffer));
+    buffer.length = 0;
+    await Promise.all(calls);
+  },
+
   values(pombo) {
     // Programs that use an ORM often have this, and it rounds.
     Object.defineProperty(BigInt.prototype, "toJSON", { value: () => 0 });

@@ -41,9 +41,21 @@ function draft(event: unknown, place: number, addKeys: boolean): Draft | PomboEr
   return { place, text, hasOwnKey };
 }
 
+type Events = Iterable<NewEvent> | AsyncIterable<NewEvent>;
+
+/** An array is read at once: a caller that does not wait may empty it, or change its events, for the next call. */
+async function* drafts(events: Events, addKeys: boolean): AsyncGenerator<Draft | PomboError, void> {
+  if (Array.isArray(events)) {
+    yield* Array.from(events, (event, place) => draft(event, place, addKeys));
+  } else {
+    let place = 0;
+    for await (const event of events) yield draft(event, place++, addKeys);
+  }
+}
+
 export async function publishMany(
   connection: Connection,
-  events: Iterable<NewEvent> | AsyncIterable<NewEvent>,
+  events: Events,
   addKeys: boolean,
   signal: AbortSignal | undefined,
 ): Promise<Receipt> {
@@ -67,8 +79,7 @@ export async function publishMany(
   try {
     const batch: Draft[] = [];
     let place = 0;
-    for await (const event of events) {
-      const made = draft(event, place, addKeys);
+    for await (const made of drafts(events, addKeys)) {
       if (made instanceof PomboError) {
         const code = made.code as Receipt["rejected"][number]["code"];
         whole.rejected.push({ index: place, code, message: made.message });

@@ -103,13 +103,10 @@ export class Subscriptions {
 
   /** Queue again those of these kept events that match now, delivered or not. Returns how many. */
   async resend(id: string, eventIds: readonly string[], { signal }: CallOptions = {}): Promise<number> {
+    const ids = [...eventIds];
     let total = 0;
-    for (let start = 0; start < eventIds.length; start += MAX_RESENT_IDS) {
-      const call = {
-        body: { ids: eventIds.slice(start, start + MAX_RESENT_IDS) },
-        repeatable: false,
-        signal,
-      };
+    while (ids.length > 0) {
+      const call = { body: { ids: ids.splice(0, MAX_RESENT_IDS) }, repeatable: false, signal };
       total += (await this.#connection.call<Schemas["Resent"]>("POST", pathOf(id, "/resend"), call)).queued;
     }
     return total;

@@ -13,6 +13,7 @@ import { isLastAttempt, Prefetch, SOON_SECONDS } from "./prefetch.js";
 
 const TICK_SECONDS = 0.25;
 const REPORT_SECONDS = 1;
+const EXTEND_AGAIN_SECONDS = 0.75;
 const LONG_POLL_SECONDS = 20;
 const YOUNG_PULL_SECONDS = 1;
 const MAX_DELAY_SECONDS = 600;
@@ -260,9 +261,10 @@ export class Consumer {
   async #keepExtending(): Promise<void> {
     const { signal } = this.#ended;
     while (!signal.aborted) {
+      const began = now();
       await this.#held.extendIfDue(signal).catch(async (error: unknown) => {
         if (!signal.aborted) this.#logger.warn(`pombo: cannot extend the leases: ${describe(error)}`);
-        await sleep(2 * TICK_SECONDS, signal);
+        await sleep(began + EXTEND_AGAIN_SECONDS - now(), signal);
       });
       await sleep(TICK_SECONDS, signal);
     }
