@@ -169,14 +169,12 @@ export interface components {
             name?: string | null;
             filter?: string | null;
             customer?: string | null;
-            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
+            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["NewKafka"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
         };
         /** NewWebhook */
         NewWebhook: {
             /** @enum {unknown} */
             mode: "webhook";
-            /** @description Public HTTPS on port 443, without credentials. */
-            url: string;
             /** @description Default: `false`. */
             ordered?: boolean;
             /** @description Default: `10`. */
@@ -185,13 +183,15 @@ export interface components {
             max_in_flight?: number;
             rate_per_second?: number | null;
             retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            /** @description Public HTTPS on port 443, without credentials. */
+            url: string;
             secret?: string | null;
             /** @description Default: `{}`. */
             headers?: {
                 [key: string]: string;
             };
             batch?: components["schemas"]["NewBatch"] | null;
-            breaker?: components["schemas"]["NewBreaker"] | false | null;
         };
         /** WebhookRetry */
         WebhookRetry: {
@@ -201,6 +201,14 @@ export interface components {
             initial_seconds?: number;
             /** @description Default: `600`. */
             max_seconds?: number;
+        };
+        /**
+         * NewBreaker
+         * @description While the receiver is failing, send only probes, which use no attempt. Pause if that lasts this long.
+         */
+        NewBreaker: {
+            /** @description Default: `432000`. */
+            pause_after_seconds?: number;
         };
         /**
          * NewBatch
@@ -215,12 +223,40 @@ export interface components {
             max_wait_seconds?: number;
         };
         /**
-         * NewBreaker
-         * @description While the receiver is failing, send only probes, which use no attempt. Pause if that lasts this long.
+         * NewKafka
+         * @description Without `brokers`, it writes `pombo.out.<workspace>.<topic>` on Pombo's own cluster.
          */
-        NewBreaker: {
-            /** @description Default: `432000`. */
-            pause_after_seconds?: number;
+        NewKafka: {
+            /** @enum {unknown} */
+            mode: "kafka";
+            /** @description Default: `false`. */
+            ordered?: boolean;
+            /** @description Default: `10`. */
+            timeout_seconds?: number;
+            /** @description Default: `32`. */
+            max_in_flight?: number;
+            rate_per_second?: number | null;
+            retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            /** @description 1 to 249 of A-Z, a-z, 0-9, ., _ and - */
+            topic: string;
+            brokers?: string[] | string | null;
+            /** @description Default: `false`. */
+            tls?: boolean;
+            ca_certificate?: string | null;
+            sasl?: components["schemas"]["NewSasl"] | null;
+        };
+        /** NewSasl */
+        NewSasl: {
+            /**
+             * @description Default: `"PLAIN"`.
+             * @enum {unknown}
+             */
+            mechanism?: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512";
+            /** @description 1 to 1024 characters, without control characters */
+            username: string;
+            /** @description 1 to 1024 characters, without control characters */
+            password: string;
         };
         /** Pull */
         Pull: {
@@ -711,7 +747,7 @@ export interface components {
             /** @default null */
             filter: string | null;
             customer?: string;
-            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
+            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedKafka"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
             subscription_id: string;
             /**
              * Format: date-time
@@ -725,6 +761,7 @@ export interface components {
             scheduled: number;
             oldest_pending_age_seconds: number;
             health?: components["schemas"]["Health"];
+            topic?: string;
             signing_secret?: string;
             warnings?: components["schemas"]["InputWarning"][];
         };
@@ -741,11 +778,11 @@ export interface components {
             /** @default null */
             rate_per_second: number | null;
             retry?: components["schemas"]["Backoff"];
-            batch?: components["schemas"]["Batch"];
             breaker?: components["schemas"]["Breaker"];
             url: string;
             /** @default [] */
             headers: string[];
+            batch?: components["schemas"]["Batch"];
         };
         /** Backoff */
         Backoff: {
@@ -756,6 +793,11 @@ export interface components {
             /** @default 600 */
             max_seconds: number;
         };
+        /** Breaker */
+        Breaker: {
+            /** @default 432000 */
+            pause_after_seconds: number;
+        };
         /** Batch */
         Batch: {
             /** @default 100 */
@@ -765,10 +807,34 @@ export interface components {
             /** @default 0 */
             max_wait_seconds: number;
         };
-        /** Breaker */
-        Breaker: {
-            /** @default 432000 */
-            pause_after_seconds: number;
+        /** ListedKafka */
+        ListedKafka: {
+            /** @enum {unknown} */
+            mode: "kafka";
+            /** @default false */
+            ordered: boolean;
+            /** @default 10 */
+            timeout_seconds: number;
+            /** @default 32 */
+            max_in_flight: number;
+            /** @default null */
+            rate_per_second: number | null;
+            retry?: components["schemas"]["Backoff"];
+            breaker?: components["schemas"]["Breaker"];
+            topic: string;
+            /** @default null */
+            brokers: string[] | null;
+            /** @default false */
+            tls: boolean;
+            /** @default null */
+            ca_certificate: string | null;
+            /** @default null */
+            sasl: components["schemas"]["ListedSasl"] | null;
+        };
+        /** ListedSasl */
+        ListedSasl: {
+            /** @default PLAIN */
+            mechanism: string;
         };
         /** ListedPull */
         ListedPull: {
@@ -826,7 +892,7 @@ export interface components {
         };
         /**
          * TestResult
-         * @description `error` is null if the receiver answered with a 2xx.
+         * @description `error` is null if the receiver answered with a 2xx, or the broker confirmed the message.
          */
         TestResult: {
             status: number | null;
@@ -1157,7 +1223,6 @@ export interface components {
             name?: string | null;
             filter?: string | null;
             delivery?: {
-                url?: string | null;
                 timeout_seconds?: number | null;
                 max_in_flight?: number | null;
                 rate_per_second?: number | null;
@@ -1166,6 +1231,10 @@ export interface components {
                     initial_seconds?: number | null;
                     max_seconds?: number | null;
                 } | null;
+                breaker?: {
+                    pause_after_seconds?: number | null;
+                } | false | null;
+                url?: string | null;
                 headers?: {
                     [key: string]: string | null;
                 } | null;
@@ -1174,9 +1243,15 @@ export interface components {
                     max_bytes?: number | null;
                     max_wait_seconds?: number | null;
                 } | null;
-                breaker?: {
-                    pause_after_seconds?: number | null;
-                } | false | null;
+                topic?: string | null;
+                brokers?: string[] | string | null;
+                tls?: boolean | null;
+                ca_certificate?: string | null;
+                sasl?: {
+                    mechanism?: ("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") | null;
+                    username?: string | null;
+                    password?: string | null;
+                } | null;
                 lease_seconds?: number | null;
             } | null;
         };
