@@ -169,7 +169,7 @@ export interface components {
             name?: string | null;
             filter?: string | null;
             customer?: string | null;
-            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["NewKafka"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
+            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["NewKafka"] | components["schemas"]["NewRabbitMQ"] | components["schemas"]["NewSqs"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
         };
         /** NewWebhook */
         NewWebhook: {
@@ -257,6 +257,46 @@ export interface components {
             username: string;
             /** @description 1 to 1024 characters, without control characters */
             password: string;
+        };
+        /** NewRabbitMQ */
+        NewRabbitMQ: {
+            /** @enum {unknown} */
+            mode: "rabbitmq";
+            /** @description Default: `false`. */
+            ordered?: boolean;
+            /** @description Default: `10`. */
+            timeout_seconds?: number;
+            /** @description Default: `32`. */
+            max_in_flight?: number;
+            rate_per_second?: number | null;
+            retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            /** @description `amqps://user:password@host:port/virtual-host`. Listed without the credentials. */
+            url: string;
+            /** @description at most 255 bytes, without control characters */
+            exchange: string;
+            ca_certificate?: string | null;
+        };
+        /** NewSqs */
+        NewSqs: {
+            /** @enum {unknown} */
+            mode: "sqs";
+            /** @description Default: `false`. */
+            ordered?: boolean;
+            /** @description Default: `10`. */
+            timeout_seconds?: number;
+            /** @description Default: `32`. */
+            max_in_flight?: number;
+            rate_per_second?: number | null;
+            retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            queue_url: string;
+            /** @description a region, such as us-east-1 */
+            region: string;
+            /** @description 1 to 256 ASCII characters, without spaces */
+            access_key_id: string;
+            /** @description 1 to 256 ASCII characters, without spaces */
+            secret_access_key: string;
         };
         /** Pull */
         Pull: {
@@ -747,7 +787,7 @@ export interface components {
             /** @default null */
             filter: string | null;
             customer?: string;
-            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedKafka"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
+            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedKafka"] | components["schemas"]["ListedRabbitMQ"] | components["schemas"]["ListedSqs"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
             subscription_id: string;
             /**
              * Format: date-time
@@ -835,6 +875,41 @@ export interface components {
         ListedSasl: {
             /** @default PLAIN */
             mechanism: string;
+        };
+        /** ListedRabbitMQ */
+        ListedRabbitMQ: {
+            /** @enum {unknown} */
+            mode: "rabbitmq";
+            /** @default false */
+            ordered: boolean;
+            /** @default 10 */
+            timeout_seconds: number;
+            /** @default 32 */
+            max_in_flight: number;
+            /** @default null */
+            rate_per_second: number | null;
+            retry?: components["schemas"]["Backoff"];
+            breaker?: components["schemas"]["Breaker"];
+            url: string;
+            exchange: string;
+            ca_certificate?: string;
+        };
+        /** ListedSqs */
+        ListedSqs: {
+            /** @enum {unknown} */
+            mode: "sqs";
+            /** @default false */
+            ordered: boolean;
+            /** @default 10 */
+            timeout_seconds: number;
+            /** @default 32 */
+            max_in_flight: number;
+            /** @default null */
+            rate_per_second: number | null;
+            retry?: components["schemas"]["Backoff"];
+            breaker?: components["schemas"]["Breaker"];
+            queue_url: string;
+            region: string;
         };
         /** ListedPull */
         ListedPull: {
@@ -1252,6 +1327,11 @@ export interface components {
                     username?: string | null;
                     password?: string | null;
                 } | null;
+                exchange?: string | null;
+                queue_url?: string | null;
+                region?: string | null;
+                access_key_id?: string | null;
+                secret_access_key?: string | null;
                 lease_seconds?: number | null;
             } | null;
         };
