@@ -274,6 +274,13 @@ async def test_the_fields_of_a_delivery_imply_its_mode_and_pass_through(
     assert (await client.update_subscription(inbox, {"delivery": given})).delivery == given
 
 
+async def test_a_kafka_subscription_is_made_read_and_changed(client):
+    id = (await client.create_subscription("*", delivery={"topic": "orders"})).subscription_id
+    await client.update_subscription(id, {"delivery": {"topic": "sales"}})
+    delivery = (await client.get_subscription(id)).delivery
+    assert (delivery["mode"], delivery["topic"]) == ("kafka", "sales")
+
+
 async def test_verify_webhook(client, receiver, monkeypatch):
     made = await client.create_subscription("*", url=receiver.url)
     old, new = made.signing_secret, await client.rotate_secret(made.subscription_id)
