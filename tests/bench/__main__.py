@@ -14,6 +14,7 @@ from pombo.errors import PomboError, SetupError
 from pombo_cli.bench.target import Pombo
 from pombo_cli.output import json_option, print_json, print_table
 from tests.bench import (
+    brokers,
     catalog,
     costs,
     customers,
@@ -33,7 +34,7 @@ from tests.bench import (
 )
 from tests.support.up import Up
 
-_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, catalog
+_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, brokers, catalog
 _SCENARIOS = {
     each.__name__: each for each in (growth.keys, *(each for module in _MODULES for each in module.SCENARIOS))
 }

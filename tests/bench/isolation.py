@@ -78,6 +78,7 @@ SCENARIOS = (
     _case(neighbours.flood, "flood_on_another_partition", same_partition=False),
     _case(neighbours.six_floods),
     _case(neighbours.fan_out),
+    _case(neighbours.topics),
     _case(neighbours.slow_filters),
     _case(neighbours.renames),
     _case(neighbours.ordered),

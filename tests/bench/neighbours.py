@@ -56,6 +56,16 @@ async def fan_out(new_heavy):
     return {"delivered_per_second": round(figures["delivered_per_second"])}
 
 
+async def topics(new_heavy):
+    """Sends 50,000 events to each of its 10 Kafka topics."""
+    heavy, began = await new_heavy(), time.monotonic()
+    for number in range(10):
+        await heavy.subscribe(mode="kafka", topic=f"t{number}")
+    await bench(heavy, "--mode=accept", "--count=50000")
+    await heavy.stats_reach(_LATE_SECONDS, completed=500_000, retries=0)
+    return {"delivered_per_second": round(500_000 / (time.monotonic() - began))}
+
+
 async def _with_slow_filters(heavy, count):
     slow = [
         await heavy.subscribe(filter=f"event.data.exists(x, {_PATTERNS} || x == {n + 2})")

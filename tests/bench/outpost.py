@@ -16,8 +16,8 @@ async def _publish(line, head, numbers, data):
 
 
 @contextlib.asynccontextmanager
-async def target(url, api_key, load, tally):
-    """Each run has a tenant of its own, deleted afterwards."""
+async def target(url, api_key, load, tally, destination=None):
+    """Each run has a tenant of its own, deleted afterwards. It gets webhooks, unless a `destination` is given."""
     api = url.rstrip("/").removesuffix("/api/v1") + "/api/v1"
     tenant = tally.events.mark.decode()
     head = f'{{"tenant_id":"{tenant}","topic":"{TYPE}","eligible_for_retry":true,"data":'.encode()
@@ -31,8 +31,8 @@ async def target(url, api_key, load, tally):
         (await admin.put(f"/tenants/{tenant}")).raise_for_status()
         try:
             for each in urls:
-                destination = {"type": "webhook", "topics": ["*"], "config": {"url": each}}
-                (await admin.post(f"/tenants/{tenant}/destinations", json=destination)).raise_for_status()
+                body = {"topics": ["*"], **(destination or {"type": "webhook", "config": {"url": each}})}
+                (await admin.post(f"/tenants/{tenant}/destinations", json=body)).raise_for_status()
             yield Ends([partial(_publish, line, head) for line in lines])
         finally:
             await admin.delete(f"/tenants/{tenant}")

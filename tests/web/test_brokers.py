@@ -18,6 +18,21 @@ FORMS = {
         },
         ("Topic", "orders.v2", "topic"),
     ),
+    "rabbitmq": (
+        {"URL": "amqp://ana:s3nha%20%C3%A9@localhost:9/shop", "Exchange": "events"},
+        {"url": "amqp://localhost:9/shop"},
+        ("Exchange", "orders", "exchange"),
+    ),
+    "sqs": (
+        {
+            "Queue URL": "http://localhost:9/1/orders",
+            "Region": "sa-east-1",
+            "Access key id": "AK",
+            "Secret access key": "s3nha",
+        },
+        {"queue_url": "http://localhost:9/1/orders"},
+        ("Region", "eu-west-1", "region"),
+    ),
 }
 
 
@@ -66,4 +81,4 @@ async def test_credentials_are_typed_once_and_outlive_an_edit(page, pombo, db, t
     made = await only(tenant)
     assert made["delivery"].items() >= (listed | {"mode": mode, name: text}).items()
     endpoint = await secrets.endpoint(db, Cipher(pombo.settings), made["subscription_id"])
-    assert "s3nha é" in endpoint.credentials.values()
+    assert {"s3nha é", "s3nha"} & set(endpoint.credentials.values())
