@@ -27,12 +27,12 @@ def publish_many():
         client.publish_many({"type": "order.paid", "data": data} for number in range(count))
 
 def blocking(**options):
-    with Client(**options).publisher() as publisher:
+    with Client().publisher(**options) as publisher:
         for number in range(count):
             publisher.publish("order.paid", data)
 
-def blocking_without_keys():
-    blocking(idempotency_keys=False)
+def blocking_in_order():
+    blocking(max_in_flight=1)
 
 def asynchronous():
     async def publish():
@@ -70,10 +70,10 @@ async def _loop(pombo, kind, count):
 async def publisher(pombo):
     """Events of 256 bytes a second from a loop of single publishes, through each client's publisher and through none.
 
-    `publish_many` makes the same calls as a publisher, so it shows what the round trips allow.
+    `publish_many` makes the same calls as a publisher that keeps all in order, so it shows what the round trips allow.
     """
     await _loop(pombo, "blocking", 5000)
-    runs = {"blocking": [], "asynchronous": [], "blocking_without_keys": [], "publish_many": []}
+    runs = {"blocking": [], "asynchronous": [], "blocking_in_order": [], "publish_many": []}
     for _ in range(_ROUNDS):
         for kind in runs:
             runs[kind].append(await _loop(pombo, kind, _EVENTS))

@@ -20,7 +20,7 @@ def new_publisher(tenant, exits):
     def new_publisher(front=None, kind=AsyncClient, client=None, **options):
         url = address(front) if front else tenant.env["POMBO_URL"]
         publisher = kind(url, tenant.workspace, tenant.key, **client or {}).publisher(
-            **{"timeout_seconds": 20} | options
+            **{"timeout_seconds": 20, "max_in_flight": 1} | options
         )
         exits.push_async_callback(AsyncPublisher.aclose, publisher)
         return publisher
@@ -104,6 +104,40 @@ async def test_retries_outlast_the_clients_and_neither_repeat_nor_reorder(
     assert [each[0] for each in calls(front)] == [0, 0, 0, 100, 100, 200]
     assert not any(each.result().duplicate for each in results)
     assert await stored(250) == list(range(250))
+
+
+@pytest.mark.parametrize(
+    ("fields_of", "together"),
+    [
+        (lambda n: {}, [100, 200, 300, 400]),
+        (lambda n: {"ordering_key": f"k{n // 100}"}, [100, 200, 300, 400]),
+        (lambda n: {"ordering_key": "k"} if n in (150, 400) else {}, [100, 200, 300]),
+        (lambda n: {"idempotency_key": "k"} if n in (199, 200) else {}, [100]),
+    ],
+)
+async def test_calls_go_together_only_if_they_share_no_key(
+    new_publisher, new_receiver, tenant, fields_of, together
+):
+    relay, turns = Relay(tenant), asyncio.Semaphore(0)
+
+    async def answer(request):
+        await turns.acquire()
+        return await relay.pass_on(request)
+
+    front = await new_receiver(answer=answer)
+    publisher = new_publisher(front, max_in_flight=4, max_wait_seconds=600)
+    for number in range(650):
+        await publisher.publish("a", number, **fields_of(number))
+        if number == 99:
+            await front.wait_for()
+    turns.release()
+    await front.wait_for(1 + len(together))
+    await asyncio.sleep(0.1)
+    assert sorted(each[0] for each in calls(front)[1:]) == together
+    for _ in range(9):
+        turns.release()
+    assert await publisher.flush() == 0
+    assert sorted(number for each in calls(front) for number in each) == list(range(650))
 
 
 async def test_without_keys_a_call_that_may_have_arrived_fails_loudly_and_later_ones_go_on(

@@ -1,4 +1,4 @@
-"""The events that a publisher holds, and the thread that sends them, one call at a time."""
+"""The events that a publisher holds, and the thread that sends them."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
@@ -25,6 +25,7 @@ _MAY_BLAME_ONE_EVENT = (400, 413)
 class Options(TypedDict, total=False):
     max_events: int
     max_bytes: int
+    max_in_flight: int
     max_wait_seconds: float
     timeout_seconds: float
 
@@ -33,11 +34,12 @@ class Options(TypedDict, total=False):
 class Limits:
     max_events: int = 10_000
     max_bytes: int = 16 * 1024 * 1024
+    max_in_flight: int = 4
     max_wait_seconds: float = 0.1  # keeps a trickle within a key's default of 600 calls a minute
     timeout_seconds: float = 120  # outlasts the minute for which a key can be over its limit
 
     def __post_init__(self) -> None:
-        for name in ("max_events", "max_bytes", "timeout_seconds"):
+        for name in ("max_events", "max_bytes", "max_in_flight", "timeout_seconds"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above 0")
         if not self.max_wait_seconds >= 0:
@@ -65,6 +67,25 @@ async def await_out(waits: Waits) -> None:
 class Entry(NamedTuple):
     draft: publishing.Draft
     result: PublishResult
+    keys: list[str]  # no call may overtake an earlier one that has one of these
+
+
+def _calls(entries: Iterable[Entry], most: int) -> list[list[Entry]]:
+    """The first calls that these fill, as many as may be under way together. Only the first may be short of events."""
+    calls: list[list[Entry]] = [[]]
+    room, earlier_keys = _CALL_BYTES, set[str]()
+    for entry in entries:
+        room -= len(entry.draft.text)
+        if calls[-1] and (len(calls[-1]) == publishing.MAX_EVENTS or room < 0):
+            if len(calls) == most:
+                return calls
+            earlier_keys.update(key for each in calls[-1] for key in each.keys)
+            calls.append([])
+            room = _CALL_BYTES - len(entry.draft.text)
+        if not earlier_keys.isdisjoint(entry.keys):
+            break
+        calls[-1].append(entry)
+    return calls if len(calls) == 1 or len(calls[-1]) == publishing.MAX_EVENTS else calls[:-1]
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -110,7 +131,8 @@ class Buffer:
         """If there is no room, the event is taken only by doing the waits."""
         result = PublishResult(self._lock)
         try:
-            entry = Entry(publishing.draft(event), result)
+            keys = [str(event[name]) for name in ("ordering_key", "idempotency_key") if name in event]
+            entry = Entry(publishing.draft(event), result, keys)
         except PomboError as error:
             self._reject(result, error)
             return result, None
@@ -237,8 +259,13 @@ class Buffer:
             log.exception("the publisher has stopped")
             error = PomboError("internal_error", f"the publisher has stopped: {cause!r}")
         self._is_closed = True
-        while left := self._oldest(self._limits.max_events, self._limits.max_bytes):
+        for call in (calls := asyncio.all_tasks(self._loop)):
+            call.cancel()
+        if calls:
+            self._loop.run_until_complete(asyncio.wait(calls))
+        while left := self._all_held():
             self._fail(left, error)
+            self._release(len(left))
         self._loop.run_until_complete(self._connection.aclose())
         self._loop.close()
         self._at_exit.cancel()
@@ -246,9 +273,14 @@ class Buffer:
 
     async def _send_all(self) -> None:
         while await self._await_call():
-            entries = self._oldest(publishing.MAX_EVENTS, _CALL_BYTES)
-            drafts = [entry.draft for entry in entries]
-            await self._send(entries, publishing.with_keys(drafts) if self._add_keys else drafts)
+            with self._lock:
+                calls = _calls((entry for entry, _ in self._held), self._limits.max_in_flight)
+            await asyncio.gather(*[self._send(entries, self._drafts(entries)) for entries in calls])
+            self._release(sum(map(len, calls)))
+
+    def _drafts(self, entries: list[Entry]) -> list[publishing.Draft]:
+        drafts = [entry.draft for entry in entries]
+        return publishing.with_keys(drafts) if self._add_keys else drafts
 
     async def _await_call(self) -> bool:
         """Until a call is due; false if none ever will be."""
@@ -268,18 +300,12 @@ class Buffer:
                 async with timeout(seconds):
                     await self._has_news.wait()
 
-    def _oldest(self, max_events: int, max_bytes: int) -> list[Entry]:
-        entries: list[Entry] = []
+    def _all_held(self) -> list[Entry]:
         with self._lock:
-            for entry, _ in self._held:
-                max_bytes -= len(entry.draft.text)
-                if entries and (len(entries) == max_events or max_bytes < 0):
-                    break
-                entries.append(entry)
-        return entries
+            return [entry for entry, _ in self._held]
 
     async def _send(self, entries: list[Entry], drafts: list[publishing.Draft]) -> None:
-        """Returns once each has its result. No later event is sent before, so that a retry is not overtaken."""
+        """Returns once each has its result. No later round of calls starts before, so that a retry is not overtaken."""
         try:
             receipt = await publishing.send(self._connection, drafts, self._add_keys, patient=True)
         except PomboError as error:
@@ -291,18 +317,18 @@ class Buffer:
                 await self._send(entries[half:], drafts[half:])
         else:
             self._settle(entries, receipt)
+        self._answered_at = time.monotonic()
 
     def _settle(self, entries: list[Entry], receipt: Receipt) -> None:
         outcomes: dict[int, Accepted | PomboError] = {each.index: each for each in receipt.accepted}
         outcomes |= {each.index: PomboError(each.code, each.message) for each in receipt.rejected}
-        for index, (_, result) in enumerate(entries):
+        for index, (_, result, _) in enumerate(entries):
             if isinstance(outcome := outcomes[index], PomboError):
                 self._reject(result, outcome)
             else:
                 outcome.index = 0  # as if it had been published alone
                 publishing.log_warnings(outcome)
                 settle(result, outcome)
-        self._release(len(entries))
 
     def _reject(self, result: PublishResult, error: PomboError) -> None:
         log.error("an event was rejected: %r", str(error))
@@ -317,14 +343,12 @@ class Buffer:
             self._failed, self._failure = self._failed + len(results), self._failure or error
         for result in results:
             settle(result, error)
-        self._release(len(entries))
 
     def _release(self, count: int) -> None:
         """Give the room of the oldest to those in line."""
         with self._lock:
             self._held_bytes -= sum(len(self._held.popleft()[0].draft.text) for _ in range(count))
             self._settled += count
-            self._answered_at = time.monotonic()
             self._admit()
             for flushed in [each for each, needed in self._flushes.items() if needed <= self._settled]:
                 del self._flushes[flushed]

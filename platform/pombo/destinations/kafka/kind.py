@@ -15,6 +15,7 @@ from pombo.destinations.kafka.spec import ListedKafka, NewKafka, address_of
 from pombo.errors import PomboError
 from pombo.kafka import connection
 from pombo.model.validation import InputWarning
+from pombo.runtime.turns import Turns
 from pombo.settings import Settings
 
 _REQUEST_MS = 60_000  # longer than any attempt, whose own timeout ends it
@@ -33,6 +34,7 @@ class Kafkas:
         self._guards = Guards(settings)
         self._own_topics = OwnTopics(settings)
         self._connections: Counter[str] = Counter()
+        self._turns = Turns(1)
 
     def _is_reserved(self, topic: str) -> bool:
         """By name, since a cluster has many addresses, and two clusters may have one id."""
@@ -82,4 +84,4 @@ class Kafkas:
             access, topic = self._own_access(), name_of(self._settings, endpoint.workspace, delivery.topic)
             compression = self._settings.topic_compression
         cluster = Cluster(access, topic, endpoint.workspace, self._connections)
-        return KafkaSender(endpoint, cluster, topic, _CODECS[compression])
+        return KafkaSender(endpoint, cluster, topic, _CODECS[compression], self._turns)

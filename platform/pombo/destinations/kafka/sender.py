@@ -3,6 +3,9 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import errors
@@ -16,7 +19,11 @@ from pombo.kafka import event_records
 from pombo.kafka.partitioner import partition_of
 from pombo.kafka.producer import Outgoing
 from pombo.queue.messages import Message
+from pombo.runtime.turns import Turns
 
+T = TypeVar("T")
+
+_RECORDS_A_TURN = 250  # of the event loop, which they hold for about a millisecond
 _ALL_REPLICAS = -1
 _ELECTION_SECONDS = 0.2  # between looks for a new leader
 _ELECTION_SHARE = 0.8  # of the timeout
@@ -56,12 +63,10 @@ def _records(workspace: str, messages: list[Message]) -> _Records:
     return records
 
 
-def _batch(records: _Records, compression: int) -> bytes:
-    builder = DefaultRecordBatchBuilder(2, compression, 0, -1, -1, 0, batch_size=2**31 - 1)
+def _append(builder: Any, records: _Records, first_offset: int) -> None:
     now_ms = int(time.time() * 1000)
-    for offset, (_, (key, value, headers)) in enumerate(records):
+    for offset, (_, (key, value, headers)) in enumerate(records, first_offset):
         builder.append(offset, now_ms, key, value, headers)
-    return bytes(builder.build())
 
 
 def _messages(records: _Records) -> list[Message]:
@@ -69,16 +74,33 @@ def _messages(records: _Records) -> list[Message]:
 
 
 class KafkaSender(BrokerDestination):
-    def __init__(self, endpoint: Endpoint, cluster: Cluster, topic: str, compression: int) -> None:
+    def __init__(
+        self, endpoint: Endpoint, cluster: Cluster, topic: str, compression: int, turns: Turns
+    ) -> None:
+        """`turns` has one place, and is the process's."""
         super().__init__(endpoint)
+        self._turns = turns
         self._workspace = endpoint.workspace
         self._cluster = cluster
         self._topic = topic
         self._compression = compression
 
+    async def _in_turns(self, items: list[T], work: Callable[[list[T], int], None]) -> None:
+        """A few at a time, and one call's in each turn of the event loop, so that no workspace holds that for long."""
+        for at in range(0, len(items), _RECORDS_A_TURN):
+            with await self._turns.take(self._workspace):
+                work(items[at : at + _RECORDS_A_TURN], at)
+                await asyncio.sleep(0)
+
+    async def _batch(self, records: _Records) -> bytes:
+        builder = DefaultRecordBatchBuilder(2, self._compression, 0, -1, -1, 0, batch_size=2**31 - 1)
+        await self._in_turns(records, partial(_append, builder))
+        return bytes(builder.build())
+
     async def publish(self, messages: list[Message], outcomes: Outcomes) -> None:
         """Waits out the election of a leader, as any producer does, so that it costs no attempt."""
-        records = _records(self._workspace, messages)
+        records: _Records = []
+        await self._in_turns(messages, lambda some, _: records.extend(_records(self._workspace, some)))
         last_look_at = time.monotonic() + self._timeout_seconds * _ELECTION_SHARE
         while records := await self._write_to_leaders(records, outcomes):
             self._cluster.forget_leaders()
@@ -102,9 +124,7 @@ class KafkaSender(BrokerDestination):
 
     async def _write(self, leader: Address, parts: dict[int, _Records], outcomes: Outcomes) -> None:
         with outcomes.failing(message for records in parts.values() for message, _ in records):
-            batches = [
-                (partition, _batch(records, self._compression)) for partition, records in parts.items()
-            ]
+            batches = [(partition, await self._batch(records)) for partition, records in parts.items()]
             request = ProduceRequest(
                 None, _ALL_REPLICAS, int(self._timeout_seconds * 1000), [(self._topic, batches)]
             )
