@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import Counter
 
 import pytest
 from prometheus_client import REGISTRY
@@ -15,10 +16,11 @@ from pombo.model.events import Event
 from pombo.queue import ledger
 from pombo.queue.messages import Attempt
 from pombo.queue.starts import START_SECONDS, Grant
+from pombo.runtime.tasks import background
 from pombo.store.writer import Store
 from pombo.subscriptions import registry
 from pombo.subscriptions.cipher import Cipher
-from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.shared import BULK, Shared
 from pombo_processors.deliver.sockets import Sockets
 from pombo_processors.deliver.worker import Worker
 from pombo_processors.wakeups import Wakeups
@@ -198,3 +200,40 @@ async def test_batches_under_way_hold_at_most_half_of_the_memory_for_them(deploy
         bench.destination.gate.set()
         await bench.reaches(0, 200, 200)
     assert bench.shared.free_batch_bytes == budget
+
+
+async def test_a_workspaces_bulk_leases_and_settles_go_one_at_a_time(deployment, db, workspace, monkeypatch):
+    running, most = Counter(), Counter()
+
+    def counting(name, is_bulk):
+        call = getattr(ledger, name)
+
+        async def counted(*arguments, **options):
+            key = name, is_bulk(*arguments)
+            running[key] += 1
+            most[key] = max(most[key], running[key])
+            await asyncio.sleep(0.02)
+            try:
+                return await call(*arguments, **options)
+            finally:
+                running[key] -= 1
+
+        monkeypatch.setattr(ledger, name, counted)
+
+    cipher, destinations = Cipher(deployment.settings), Destinations(deployment.settings)
+    fields = {"types": ["*"], "delivery": {"mode": "webhook", "url": "http://127.0.0.1:9", "batch": {}}}
+    made = [await registry.create(db, cipher, destinations, workspace, fields, 3) for _ in range(3)]
+    shared = Shared(db, cipher, Recorder(), Wakeups(None), Sockets(SOCKETS))
+    workers = {each.subscription_id: Worker(shared, each.subscription_id) for each in made}
+    counting("lease", lambda _, id, *rest: workers[id]._is_behind and workers[id]._health.is_healthy)
+    counting("settle", lambda _, id, attempts, *rest: len(attempts) >= BULK)
+    events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(4000)]
+    while events:
+        events = list((await Store(db).append(workspace, events))[0].left)
+
+    async def are_delivered():
+        return not await db.value("SELECT sum(depth) FROM pombo.queues WHERE workspace = $1", workspace)
+
+    async with background(*(each.run() for each in workers.values())):
+        await eventually(are_delivered)
+    assert (most["lease", True], most["settle", True]) == (1, 1)

@@ -17,7 +17,7 @@ from pombo.runtime import turns
 from pombo.runtime.tasks import retry_forever, wait_until_set
 from pombo_processors.deliver import metrics
 from pombo_processors.deliver.health import Health
-from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.shared import BULK, Shared
 from pombo_processors.deliver.sockets import Owner
 
 _PAUSE_SECONDS = 0.2
@@ -128,7 +128,12 @@ class Completer:
         self._wake(0 if at_once else time.monotonic() + soonest)
 
     async def _write(self, attempts: list[Attempt], delays: list[float | None]) -> float | None:
-        async with contextlib.nullcontext() if self._health.is_healthy else self._shared.settling:
+        turn: contextlib.AbstractAsyncContextManager[object] = contextlib.nullcontext()
+        if not self._health.is_healthy:
+            turn = self._shared.settling
+        elif self._is_batched and len(attempts) >= BULK:
+            turn = self._shared.bulk_turn(self.owner.workspace, "settle")
+        async with turn:
             return await ledger.settle(
                 self._shared.db, self._subscription, attempts, delays, probe_delays(self.delivery)
             )

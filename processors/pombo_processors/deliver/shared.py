@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
+from weakref import WeakValueDictionary
 
 from pombo.destinations.registry import Destinations
 from pombo.postgres.pool import Database
@@ -10,6 +12,8 @@ from pombo.subscriptions.cipher import Cipher
 from pombo_processors.deliver.scheduler import NewestFirst, RoundRobin
 from pombo_processors.deliver.sockets import Sockets
 from pombo_processors.wakeups import Wakeups
+
+BULK = 100  # deliveries
 
 
 @dataclass
@@ -24,3 +28,8 @@ class Shared:
     turns: RoundRobin = field(default_factory=RoundRobin)
     leasing: NewestFirst = field(default_factory=partial(NewestFirst, 2))
     settling: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, 2))
+    _bulk: WeakValueDictionary[tuple[str, str], asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def bulk_turn(self, workspace: str, work: Literal["lease", "settle"]) -> asyncio.Lock:
+        """For a statement of many deliveries. A workspace's share of the pool would fill every core with those."""
+        return self._bulk.setdefault((workspace, work), asyncio.Lock())

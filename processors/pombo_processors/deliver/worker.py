@@ -29,7 +29,7 @@ from pombo_processors.deliver.health import Health
 from pombo_processors.deliver.limits import RateLimit, free_slots
 from pombo_processors.deliver.packing import MAX_LEASE, BatchPacker, Packer, packer_for
 from pombo_processors.deliver.prefetch import Prefetch
-from pombo_processors.deliver.shared import Shared
+from pombo_processors.deliver.shared import BULK, Shared
 from pombo_processors.deliver.sockets import Owner
 
 _LEASE_MARGIN_SECONDS = 3
@@ -173,11 +173,18 @@ class Worker:
             # A receiver that has not been tried gets one request at once.
             await self._load_or_lease(most_slots=1)
 
+    def _turn_to_lease(self) -> contextlib.AbstractAsyncContextManager[object]:
+        if not self._health.is_healthy:
+            return self._shared.leasing
+        if self._is_behind and self._target and self._target.packer.size >= BULK:
+            return self._shared.bulk_turn(self._owner.workspace, "lease")
+        return contextlib.nullcontext()
+
     async def _load_or_lease(self, most_slots: float = math.inf) -> int:
         """Returns how many requests it started."""
         self.due_at = math.inf  # a wake during the call lowers it again
         try:
-            async with contextlib.nullcontext() if self._health.is_healthy else self._shared.leasing:
+            async with self._turn_to_lease():
                 if (target := self._target) is None:
                     await self._load()
                 elif (ripe := await self._ripe(target)) and not self.closing:
