@@ -223,9 +223,10 @@ async def test_a_workspaces_bulk_leases_and_settles_go_one_at_a_time(deployment,
     cipher, destinations = Cipher(deployment.settings), Destinations(deployment.settings)
     fields = {"types": ["*"], "delivery": {"mode": "webhook", "url": "http://127.0.0.1:9", "batch": {}}}
     made = [await registry.create(db, cipher, destinations, workspace, fields, 3) for _ in range(3)]
+    await db.fetch("UPDATE pombo.queues SET last_success_at = now() WHERE workspace = $1", workspace)
     shared = Shared(db, cipher, Recorder(), Wakeups(None), Sockets(SOCKETS))
     workers = {each.subscription_id: Worker(shared, each.subscription_id) for each in made}
-    counting("lease", lambda _, id, *rest: workers[id]._is_behind and workers[id]._health.is_healthy)
+    counting("lease", lambda _, id, *rest: workers[id]._is_behind)
     counting("settle", lambda _, id, attempts, *rest: len(attempts) >= BULK)
     events = [Event(id, "a", "test", b"1", time.time_ns() // 1000) for id in ids.mint(4000)]
     while events:
