@@ -14,6 +14,7 @@ from pombo.errors import PomboError, SetupError
 from pombo_cli.bench.target import Pombo
 from pombo_cli.output import json_option, print_json, print_table
 from tests.bench import (
+    brokers,
     catalog,
     costs,
     customers,
@@ -34,7 +35,20 @@ from tests.bench import (
 )
 from tests.support.up import Up
 
-_MODULES = isolation, costs, outages, search, customers, sources, kafka_in, relay, publisher, catalog, erasure
+_MODULES = (
+    isolation,
+    costs,
+    outages,
+    search,
+    customers,
+    sources,
+    kafka_in,
+    relay,
+    publisher,
+    brokers,
+    catalog,
+    erasure,
+)
 _SCENARIOS = {
     each.__name__: each for each in (growth.keys, *(each for module in _MODULES for each in module.SCENARIOS))
 }

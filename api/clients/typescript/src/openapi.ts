@@ -36,8 +36,6 @@ export interface components {
             ordering_key?: string | null;
             deliver_at?: string | null;
             customer?: string | null;
-            /** @description Default: `false`. */
-            erased?: boolean;
             /** @description The publisher's JSON value, with its key order, digits and escapes. */
             data: unknown;
         };
@@ -171,7 +169,7 @@ export interface components {
             name?: string | null;
             filter?: string | null;
             customer?: string | null;
-            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["NewKafka"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
+            delivery: components["schemas"]["NewWebhook"] | components["schemas"]["NewKafka"] | components["schemas"]["NewRabbitMQ"] | components["schemas"]["NewSqs"] | components["schemas"]["Pull"] | components["schemas"]["WebSocket"];
         };
         /** NewWebhook */
         NewWebhook: {
@@ -259,6 +257,46 @@ export interface components {
             username: string;
             /** @description 1 to 1024 characters, without control characters */
             password: string;
+        };
+        /** NewRabbitMQ */
+        NewRabbitMQ: {
+            /** @enum {unknown} */
+            mode: "rabbitmq";
+            /** @description Default: `false`. */
+            ordered?: boolean;
+            /** @description Default: `10`. */
+            timeout_seconds?: number;
+            /** @description Default: `32`. */
+            max_in_flight?: number;
+            rate_per_second?: number | null;
+            retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            /** @description `amqps://user:password@host:port/virtual-host`. Listed without the credentials. */
+            url: string;
+            /** @description at most 255 bytes, without control characters */
+            exchange: string;
+            ca_certificate?: string | null;
+        };
+        /** NewSqs */
+        NewSqs: {
+            /** @enum {unknown} */
+            mode: "sqs";
+            /** @description Default: `false`. */
+            ordered?: boolean;
+            /** @description Default: `10`. */
+            timeout_seconds?: number;
+            /** @description Default: `32`. */
+            max_in_flight?: number;
+            rate_per_second?: number | null;
+            retry?: components["schemas"]["WebhookRetry"];
+            breaker?: components["schemas"]["NewBreaker"] | false | null;
+            queue_url: string;
+            /** @description a region, such as us-east-1 */
+            region: string;
+            /** @description 1 to 256 ASCII characters, without spaces */
+            access_key_id: string;
+            /** @description 1 to 256 ASCII characters, without spaces */
+            secret_access_key: string;
         };
         /** Pull */
         Pull: {
@@ -410,26 +448,6 @@ export interface components {
             /** @description Default: `false`. */
             read_only?: boolean;
         };
-        /**
-         * NewErasure
-         * @description Takes exactly one of `ids`, `seat` and `customer`.
-         * @example {
-         *       "ids": [
-         *         "evt_01JFZ0V8Q3T5N7W9XK2M4B6C8D"
-         *       ]
-         *     }
-         */
-        NewErasure: {
-            ids?: string[] | null;
-            seat?: string | null;
-            customer?: string | null;
-        } & ({
-            ids: string[];
-        } | {
-            seat: string;
-        } | {
-            customer: string;
-        });
         /**
          * SettingsPatch
          * @description A field that is absent stays as it is, and null gives it its default.
@@ -740,8 +758,6 @@ export interface components {
             ordering_key?: string | null;
             deliver_at?: string | null;
             customer?: string | null;
-            /** @description Default: `false`. */
-            erased?: boolean;
             /** @description The publisher's JSON value, with its key order, digits and escapes. */
             data: unknown;
             delivery_count: number;
@@ -771,7 +787,7 @@ export interface components {
             /** @default null */
             filter: string | null;
             customer?: string;
-            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedKafka"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
+            delivery: components["schemas"]["ListedWebhook"] | components["schemas"]["ListedKafka"] | components["schemas"]["ListedRabbitMQ"] | components["schemas"]["ListedSqs"] | components["schemas"]["ListedPull"] | components["schemas"]["ListedWebSocket"];
             subscription_id: string;
             /**
              * Format: date-time
@@ -859,6 +875,41 @@ export interface components {
         ListedSasl: {
             /** @default PLAIN */
             mechanism: string;
+        };
+        /** ListedRabbitMQ */
+        ListedRabbitMQ: {
+            /** @enum {unknown} */
+            mode: "rabbitmq";
+            /** @default false */
+            ordered: boolean;
+            /** @default 10 */
+            timeout_seconds: number;
+            /** @default 32 */
+            max_in_flight: number;
+            /** @default null */
+            rate_per_second: number | null;
+            retry?: components["schemas"]["Backoff"];
+            breaker?: components["schemas"]["Breaker"];
+            url: string;
+            exchange: string;
+            ca_certificate?: string;
+        };
+        /** ListedSqs */
+        ListedSqs: {
+            /** @enum {unknown} */
+            mode: "sqs";
+            /** @default false */
+            ordered: boolean;
+            /** @default 10 */
+            timeout_seconds: number;
+            /** @default 32 */
+            max_in_flight: number;
+            /** @default null */
+            rate_per_second: number | null;
+            retry?: components["schemas"]["Backoff"];
+            breaker?: components["schemas"]["Breaker"];
+            queue_url: string;
+            region: string;
         };
         /** ListedPull */
         ListedPull: {
@@ -1019,24 +1070,6 @@ export interface components {
              */
             expires_at: string;
             portal_url: string;
-        };
-        /**
-         * Erasure
-         * @description `kafka_clear_at` is an estimate until it is done. It is then null if a copy has no expiry, and `warnings` says where.
-         */
-        Erasure: {
-            erasure_id: string;
-            /** @enum {unknown} */
-            state: "done" | "running";
-            events: number;
-            /**
-             * Format: date-time
-             * @description an RFC 3339 time with a zone, such as 2026-12-25T16:53:46Z
-             */
-            created_at: string;
-            done_at: string | null;
-            kafka_clear_at: string | null;
-            warnings?: components["schemas"]["InputWarning"][];
         };
         /** WorkspaceSettings */
         WorkspaceSettings: {
@@ -1294,6 +1327,11 @@ export interface components {
                     username?: string | null;
                     password?: string | null;
                 } | null;
+                exchange?: string | null;
+                queue_url?: string | null;
+                region?: string | null;
+                access_key_id?: string | null;
+                secret_access_key?: string | null;
                 lease_seconds?: number | null;
             } | null;
         };

@@ -11,7 +11,7 @@ from typing import cast
 import httpx
 
 from pombo.destinations.guard import Address, Guard, connect
-from pombo.destinations.webhook.answer import AnswerReader
+from pombo.destinations.webhook.answer import MAX_REPLY_BYTES, AnswerReader
 from pombo.destinations.webhook.proxy import Proxy
 
 _TIMER_SECONDS = 0.001  # the event loop rounds to this
@@ -27,8 +27,8 @@ def opening(target: bytes, headers: dict[bytes, bytes]) -> bytes:
 class _Connection(asyncio.Protocol):
     """One exchange at a time."""
 
-    def __init__(self) -> None:
-        self.answer = AnswerReader()
+    def __init__(self, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
+        self.answer = AnswerReader(max_reply_bytes)
         self.reusable = False
         self.idle_since = 0.0
         self._ended: asyncio.Future[None] | None = None
@@ -111,7 +111,15 @@ class WebhookTransport(httpx.AsyncBaseTransport):
     Raises `BlockedError`, `ProxyError`, `ssl.SSLError`, `TimeoutError` or another `OSError`.
     """
 
-    def __init__(self, guard: Guard, tls: ssl.SSLContext, proxy: Proxy | None = None) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        tls: ssl.SSLContext,
+        proxy: Proxy | None = None,
+        *,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        self._max_reply_bytes = max_reply_bytes
         self._guard = guard
         self._dial = proxy.connect if proxy else connect
         self._tls = tls
@@ -152,7 +160,7 @@ class WebhookTransport(httpx.AsyncBaseTransport):
             try:
                 async with asyncio.timeout(_HANDSHAKE_SECONDS if untried else None):
                     _, connection = await asyncio.get_running_loop().create_connection(
-                        _Connection,
+                        lambda: _Connection(self._max_reply_bytes),
                         sock=connected,
                         ssl=self._tls if secure else None,
                         # A trailing dot is for DNS alone: neither certificates nor SNI have it.
