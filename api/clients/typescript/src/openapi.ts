@@ -36,6 +36,8 @@ export interface components {
             ordering_key?: string | null;
             deliver_at?: string | null;
             customer?: string | null;
+            /** @description Default: `false`. */
+            erased?: boolean;
             /** @description The publisher's JSON value, with its key order, digits and escapes. */
             data: unknown;
         };
@@ -449,6 +451,26 @@ export interface components {
             read_only?: boolean;
         };
         /**
+         * NewErasure
+         * @description Takes exactly one of `ids`, `seat` and `customer`.
+         * @example {
+         *       "ids": [
+         *         "evt_01JFZ0V8Q3T5N7W9XK2M4B6C8D"
+         *       ]
+         *     }
+         */
+        NewErasure: {
+            ids?: string[] | null;
+            seat?: string | null;
+            customer?: string | null;
+        } & ({
+            ids: string[];
+        } | {
+            seat: string;
+        } | {
+            customer: string;
+        });
+        /**
          * SettingsPatch
          * @description A field that is absent stays as it is, and null gives it its default.
          * @example {
@@ -758,6 +780,8 @@ export interface components {
             ordering_key?: string | null;
             deliver_at?: string | null;
             customer?: string | null;
+            /** @description Default: `false`. */
+            erased?: boolean;
             /** @description The publisher's JSON value, with its key order, digits and escapes. */
             data: unknown;
             delivery_count: number;
@@ -1070,6 +1094,24 @@ export interface components {
              */
             expires_at: string;
             portal_url: string;
+        };
+        /**
+         * Erasure
+         * @description `kafka_clear_at` is an estimate until it is done. It is then null if a copy has no expiry, and `warnings` says where.
+         */
+        Erasure: {
+            erasure_id: string;
+            /** @enum {unknown} */
+            state: "done" | "running";
+            events: number;
+            /**
+             * Format: date-time
+             * @description an RFC 3339 time with a zone, such as 2026-12-25T16:53:46Z
+             */
+            created_at: string;
+            done_at: string | null;
+            kafka_clear_at: string | null;
+            warnings?: components["schemas"]["InputWarning"][];
         };
         /** WorkspaceSettings */
         WorkspaceSettings: {
