@@ -32,7 +32,7 @@ _SECRETS = (
 )
 _ALLOW_LISTS = ("POMBO_WEBHOOK_ALLOW", "POMBO_CUSTOMER_WEBHOOK_ALLOW")
 # Another command or role needs these, when they are set, to work with this run.
-_PASSED_ON = ("POMBO_TOPIC_PREFIX", *_ALLOW_LISTS)
+_PASSED_ON = ("POMBO_TOPIC_PREFIX", "POMBO_DATABASE_DIRECT_URL", *_ALLOW_LISTS)
 _GATEWAY_URL = "POMBO_GATEWAY_URL"
 _LOOPBACK = "127.0.0.0/8,::1/128"
 _MAX_RESTARTS_A_MINUTE = 5
@@ -130,7 +130,7 @@ class Supervisor:
             postgres = Postgres(self._folder / "postgres", self._port("POSTGRES_PORT"), password=password)
             env["POMBO_DATABASE_URL"] = self._state["POMBO_DATABASE_URL"] = postgres.url
             self._servers.append(postgres)
-            for name in [name for name in env if name.startswith("PG")]:
+            for name in [name for name in env if name.startswith(("PG", "POMBO_DATABASE_DIRECT_URL"))]:
                 del env[name]  # such as PGSSLMODE, which is meant for another server
         for name in _SECRETS:
             env[name] = env.get(name) or self._state.setdefault(name, secrets.token_urlsafe(32))

@@ -30,7 +30,9 @@ async def up(tmp_path_factory):
     # A private home, as /root is, with a name that needs quoting.
     home = tmp_path_factory.mktemp("up") / "casa do João"
     home.mkdir(0o700)
-    async with Up(home, "--allow-local") as up:
+    # Meant for another server than the one that it starts, and so to be left alone.
+    other_database = f"postgresql://pombo@{HOST}:{free_port()}/other"
+    async with Up(home, "--allow-local", POMBO_DATABASE_DIRECT_URL=other_database) as up:
         yield up
 
 
