@@ -17,6 +17,7 @@ x-full-access: &full-access
 x-pombo: &pombo
   build: {context: ., dockerfile: deploy/Dockerfile}
   env_file: [{path: settings.env, required: false}]
+  read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -122,7 +123,7 @@ services:
 
   api:
     <<: *role
-    command: [api, --host=0.0.0.0, --port=8080]
+    command: [api, --host=0.0.0.0, --port=8080, --metrics-port=9464]
     environment:
       <<: *full-access
       POMBO_GATEWAY_URL: ${POMBO_GATEWAY_URL:-http://127.0.0.1:3002}
@@ -130,7 +131,7 @@ services:
 
   gateway:
     <<: *role
-    command: [gateway, --host=0.0.0.0, --port=8080]
+    command: [gateway, --host=0.0.0.0, --port=8080, --metrics-port=9464]
     environment:
       <<: *kafka-access
       POMBO_MASTER_KEY: ${POMBO_MASTER_KEY:?set it in .env} # for the sources' secrets
@@ -143,7 +144,7 @@ services:
   # No name and no published port, so that `--scale processors=N` works.
   processors:
     <<: *role
-    command: [process, --host=0.0.0.0, --port=8080]
+    command: [process, --host=0.0.0.0, --port=8080, --metrics-port=9464]
     environment: *full-access
     stop_grace_period: 45s # the longest webhook attempt ends first, so that a restart repeats none
 

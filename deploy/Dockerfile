@@ -6,7 +6,8 @@ RUN python -m venv /opt/pombo && /opt/pombo/bin/pip install --no-cache-dir /sour
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home pombo
 COPY --from=build /opt/pombo /opt/pombo
-ENV PATH=/opt/pombo/bin:$PATH PYTHONUNBUFFERED=1
+# The migration logs its user's name, which /etc/passwd lacks where a platform chooses another number.
+ENV PATH=/opt/pombo/bin:$PATH PYTHONUNBUFFERED=1 USER=pombo
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
 WORKDIR /home/pombo

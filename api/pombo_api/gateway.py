@@ -3,6 +3,8 @@
 It never opens a database connection: a slow database must not make a provider give up on us.
 """
 
+import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -19,7 +21,8 @@ from pombo.kafka import topics
 from pombo.kafka.producer import Producer, open_producer
 from pombo.runtime import http
 from pombo.runtime.failures import warn_throttled
-from pombo.runtime.probes import health, may_scrape
+from pombo.runtime.ports import Address, Ports
+from pombo.runtime.probes import LIVE, health, may_scrape, own_metrics
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background, wait_until_set
 from pombo.settings import Settings
@@ -69,6 +72,10 @@ async def _greet(provider: GreetingProvider, secrets: Secrets, request: Request)
     return PlainTextResponse(answer, headers={"x-content-type-options": "nosniff"})
 
 
+async def _live(request: Request) -> Response:
+    return wire.json_response(LIVE)
+
+
 async def _health(producer: Producer, request: Request) -> Response:
     status, states = health(kafka=await producer.is_up())
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
@@ -113,15 +120,21 @@ class _App(FastAPI):
 
 
 def create_app(
-    settings: Settings, producer: Producer, served: Mapping[Provider, Secrets], receiver: Receiver
+    settings: Settings,
+    producer: Producer,
+    served: Mapping[Provider, Secrets],
+    receiver: Receiver,
+    has_metrics: bool,
 ) -> FastAPI:
     routes: dict[str, dict[str, Handler]] = {_SOURCE_ROUTE: {"POST": partial(_receive_for_source, receiver)}}
     for provider, secrets in served.items():
         routes[provider.path] = {"POST": partial(_receive, producer, provider, secrets)}
         if isinstance(provider, GreetingProvider):
             routes[provider.path]["GET"] = partial(_greet, provider, secrets)
+    routes["/live"] = {"GET": _live}
     routes["/health"] = {"GET": partial(_health, producer)}
-    routes["/metrics"] = {"GET": partial(_metrics, settings)}
+    if has_metrics:
+        routes["/metrics"] = {"GET": partial(_metrics, settings)}
 
     app = _App(routes[_SOURCE_ROUTE])
     app.add_exception_handler(HTTPException, _unrouted)
@@ -130,19 +143,29 @@ def create_app(
     return app
 
 
-async def serve_gateway(settings: Settings, host: str, port: int) -> None:
+async def serve_gateway(settings: Settings, address: Address) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
     served = providers.served(settings)
     stop = prepare_process()
-    listener = http.listen(host, port)
+    async with contextlib.aclosing(Ports(settings, address, http.text_error)) as ports:
+        await _serve(settings, served, address, ports, stop)
+
+
+async def _serve(
+    settings: Settings,
+    served: Mapping[Provider, Secrets],
+    address: Address,
+    ports: Ports,
+    stop: asyncio.Event,
+) -> None:
     await topics.check(settings)
     async with open_producer(settings) as producer:
         receiver = Receiver(settings, producer)
         async with background(receiver.follow_directory(), receiver.writer.keep_reporting()):
             await wait_until_set(receiver.has_directory, _DIRECTORY_SECONDS)
             names = ", ".join([*(provider.name for provider in served), "sources"])
-            log.info("the gateway listens on %s:%d for %s", host, port, names)
-            await http.serve(
-                create_app(settings, producer, served, receiver), listener, stop, http.text_error
-            )
+            app = create_app(settings, producer, served, receiver, ports.main_has_metrics)
+            async with ports.serving(app, own_metrics):
+                log.info("the gateway listens on %s:%d for %s", address.host, address.port, names)
+                await stop.wait()
         await receiver.writer.report_refusals()

@@ -1,5 +1,6 @@
 """`pombo api`."""
 
+import asyncio
 import contextlib
 import logging
 from collections import defaultdict
@@ -16,7 +17,7 @@ from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import open_producer
 from pombo.model import ids
 from pombo.postgres.pool import open_database
-from pombo.runtime import http
+from pombo.runtime.ports import Address, Ports
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background
 from pombo.settings import Settings
@@ -125,12 +126,13 @@ class _App(FastAPI):
         return await super().__call__(scope, receive, send)
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(services: Services, has_metrics: bool) -> FastAPI:
+    served = [each for each in OPERATIONS if has_metrics or each.handler is not probes.scrape]
     app = _App(services)
-    app.openapi = cache(lambda: document(OPERATIONS))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: document(served))  # type: ignore[method-assign]
     app.add_exception_handler(HTTPException, _refuse_request)
     paths: defaultdict[str, dict[str, Operation]] = defaultdict(dict)
-    for operation in OPERATIONS:
+    for operation in served:
         paths[operation.path][operation.method] = operation
     for path, by_method in paths.items():
         app.add_route(path, partial(_dispatch, services, by_method), list(by_method), name=path)
@@ -143,10 +145,14 @@ def create_app(services: Services) -> FastAPI:
     return app
 
 
-async def serve_api(settings: Settings, host: str, port: int) -> None:
+async def serve_api(settings: Settings, address: Address) -> None:
     """Serve until SIGTERM or SIGINT. Raises `SetupError`."""
     stop = prepare_process()
-    listener = http.listen(host, port)
+    async with contextlib.aclosing(Ports(settings, address)) as ports:
+        await _serve(settings, address, ports, stop)
+
+
+async def _serve(settings: Settings, address: Address, ports: Ports, stop: asyncio.Event) -> None:
     await topics.check(settings)
     async with (
         open_database(settings) as db,
@@ -156,7 +162,11 @@ async def serve_api(settings: Settings, host: str, port: int) -> None:
         services = Services(settings, db, producer, consumer_offsets, stop)
         await services.keys.learn_newest()
         await services.catalog.keep_fresh()
-        async with background(*services.loops()):
-            log.info("the API listens on %s:%d", host, port)
-            await http.serve(create_app(services), listener, stop)
+        app, read_metrics = (
+            create_app(services, ports.main_has_metrics),
+            partial(probes.read_metrics, services),
+        )
+        async with background(*services.loops()), ports.serving(app, read_metrics):
+            log.info("the API listens on %s:%d", address.host, address.port)
+            await stop.wait()
         await services.activity.flush()

@@ -8,10 +8,10 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: pombo-api
     authorization: {credentials_file: /run/secrets/metrics_token}
-    dns_sd_configs: [{names: [api], type: A, port: 8080}]
+    dns_sd_configs: [{names: [api], type: A, port: 9464}]
   - job_name: pombo-gateway
     authorization: {credentials_file: /run/secrets/metrics_token}
-    dns_sd_configs: [{names: [gateway], type: A, port: 8080}]
+    dns_sd_configs: [{names: [gateway], type: A, port: 9464}]
   - job_name: pombo-processors
     authorization: {credentials_file: /run/secrets/metrics_token}
-    dns_sd_configs: [{names: [processors], type: A, port: 8080}]
+    dns_sd_configs: [{names: [processors], type: A, port: 9464}]

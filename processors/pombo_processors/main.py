@@ -12,11 +12,12 @@ from pombo.kafka import topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import open_producer
 from pombo.postgres.pool import open_database
-from pombo.runtime import http
+from pombo.runtime import probes
+from pombo.runtime.ports import Address, Ports
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background
 from pombo.settings import Settings
-from pombo_processors import probes, upkeep
+from pombo_processors import upkeep
 from pombo_processors.consumer.agent import Agent
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.deliver.stage import DeliverStage
@@ -31,13 +32,17 @@ log = logging.getLogger(__name__)
 STAGES = ("store", "deliver", "providers", "kafka", "upkeep")
 
 
-async def process(settings: Settings, stages: Sequence[str], host: str, port: int | None) -> None:
+async def process(settings: Settings, stages: Sequence[str], address: Address) -> None:
     """Run until SIGTERM or SIGINT. No stages means all. Raises `SetupError`."""
     if unknown := set(stages) - set(STAGES):
         raise SetupError(f"{unknown.pop()!a} is not a stage: choose from {', '.join(STAGES)}")
     stop = prepare_process()
     sys.setswitchinterval(0.001)  # each Faust app fetches on a thread, which must not wait long for its turn
-    listener = None if port is None else http.listen(host, port)
+    async with contextlib.aclosing(Ports(settings, address)) as ports:
+        await _run(settings, stages, ports, stop)
+
+
+async def _run(settings: Settings, stages: Sequence[str], ports: Ports, stop: asyncio.Event) -> None:
     await topics.check(settings)
     async with (
         open_database(settings) as db,
@@ -63,12 +68,15 @@ async def process(settings: Settings, stages: Sequence[str], host: str, port: in
             loops.append(kafka.run())
         if "upkeep" in chosen:
             loops.append(upkeep.run(services))
-        if listener:
-            app = probes.asgi_app(services, lambda: all(agent.ready for agent in agents))
-            loops.append(http.serve(app, listener, stop))
 
+        async def health() -> probes.Health:
+            kafka_is_up, postgres_is_up = await asyncio.gather(producer.is_up(), db.is_up())
+            is_ready = not stop.is_set() and all(agent.ready for agent in agents)
+            return probes.health(kafka=kafka_is_up, postgres=postgres_is_up, stages=is_ready)
+
+        app = probes.asgi_app(settings, health, probes.own_metrics if ports.main_has_metrics else None)
         log.info("running the stages %s", ", ".join(chosen))
-        async with background(*loops):
+        async with ports.serving(app, probes.own_metrics), background(*loops):
             # After a failure each agent must still stop its app, whose tasks would keep the process alive.
             async with asyncio.TaskGroup() as group:
                 for agent in agents:

@@ -28,7 +28,7 @@ from tests.support.tenant import expect
 ORIGIN = "https://app.example"
 WORKSPACE = "/v1/workspaces/{workspace}"
 STREAM = "GET /subscriptions/{subscription_id}/stream"
-OPEN = {"GET /health", "GET /metrics"}
+OPEN = {"GET /live", "GET /health", "GET /metrics"}
 
 # Written apart from the routes' own declarations: a new route fails here until someone has said who may use it.
 NEEDS = {

@@ -13,7 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import GroupAuthorizationFailedError, TopicAuthorizationFailedError
 from dotenv import dotenv_values
 
-from tests.support import compose, manual, prometheus
+from tests.support import compose, image, manual, prometheus
 from tests.support.manual import ROOT
 from tests.support.pairing import pair
 from tests.support.sources import SECRET, Source, github_headers
@@ -82,8 +82,7 @@ def test_only_loopback_is_published_and_processors_can_be_scaled(project):
 
 
 def test_the_image_is_not_root_and_gets_only_what_the_package_is_built_from():
-    last_stage = (ROOT / "deploy/Dockerfile").read_text().rpartition("\nFROM ")[2]
-    assert int(re.findall(r"^USER (.*)", last_stage, re.M)[-1]) > 0
+    assert image.USER > 0
     rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
     pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
@@ -139,7 +138,10 @@ async def test_events_flow_and_prometheus_sees_every_process(project, shop, rece
 
     await eventually(all_are_up, interval=0.25)
     with pytest.raises(httpx.HTTPStatusError, match="401"):
-        await prometheus.scrape(shop.env["POMBO_URL"])
+        await prometheus.scrape(f"http://127.0.0.1:{project.ports('api', 9464)[0]}")
+    for published in (project.published("api", 8080), project.published("gateway", 3002)):
+        with pytest.raises(httpx.HTTPStatusError, match="404"):
+            await prometheus.scrape(f"http://{published}", project.variables["POMBO_METRICS_TOKEN"])
 
 
 async def test_the_outside_user_reads_events_and_dead_letters(project, shop, new_receiver):

@@ -16,7 +16,7 @@ from pombo_cli.embedded import programs
 from pombo_cli.embedded.child import Child
 from pombo_cli.embedded.ports import HOST, free_port
 from pombo_cli.embedded.postgres import Postgres
-from tests.support import prometheus, tools
+from tests.support import image, prometheus, tools
 from tests.support.manual import ROOT
 from tests.support.stack import clean_env, eventually, run, watched_logs
 
@@ -68,7 +68,7 @@ class Project:
 
         hosts = "|".join(map(re.escape, (*self.services, HOST, "0.0.0.0")))
         text = re.sub(rf"\b({hosts})([:/])(\d{{4,5}})\b", lambda m: f"{HOST}{m[2]}{port(m[3], m[1])}", text)
-        text = re.sub(r"--port=(\d+)", lambda m: f"--port={port(m[1])}", text).replace("0.0.0.0", HOST)
+        text = re.sub(r"-port=(\d+)", lambda m: f"-port={port(m[1])}", text).replace("0.0.0.0", HOST)
         for volume in self.services[service].get("volumes", []):
             local = self.folder / service / volume["type"]
             text = re.sub(rf"(^|=){re.escape(volume['target'])}", rf"\g<1>{local}", text)
@@ -137,5 +137,7 @@ class Project:
                 file.write_text(self.variables[self._secrets[secret["source"]]["environment"]])
             prometheus.write_config(folder / "bind", files.__getitem__, self.ports)
             return ["prometheus", *command]
-        dockerfile = (ROOT / self.services[name]["build"]["dockerfile"]).read_text()
-        return [*json.loads(re.search(r"^ENTRYPOINT (.*)", dockerfile, re.M)[1]), *command]
+        assert self.services[name]["build"]["dockerfile"] == "deploy/Dockerfile"
+        assert self.services[name]["read_only"]
+        env |= image.ENV
+        return image.confined(image.USER, [*image.ENTRY_POINT, *command])

@@ -16,6 +16,7 @@ from pombo_processors.consumer import faust_app
 
 # Each with its class and its parameters.
 PRIVATE_METHODS = {
+    "_create_directories": (faust.App, []),
     "_new_transport": (faust.App, []),
     "_on_rebalance_when_stopped": (faust.App, []),
     "_new_consumer_thread": (driver.Consumer, []),

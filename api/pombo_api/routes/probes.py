@@ -1,4 +1,4 @@
-"""`/health` and `/metrics`."""
+"""`/live`, `/health` and `/metrics`."""
 
 import asyncio
 
@@ -11,8 +11,15 @@ from pombo.runtime import probes
 from pombo.runtime.probes import may_scrape
 from pombo_api.http import wire
 from pombo_api.operations import Call, Router
+from pombo_api.services import Services
 
 route = Router("probes")
+
+
+@route("GET", "/live", "nothing", answer=dict[str, str])
+async def live(call: Call) -> dict[str, str]:
+    """200 for as long as the process runs, whatever is down."""
+    return probes.LIVE
 
 
 @route("GET", "/health", "nothing", answer=dict[str, str])
@@ -23,12 +30,16 @@ async def health(call: Call) -> Response:
     return wire.json_response(states, status, None if status == 200 else {"retry-after": "1"})
 
 
+async def read_metrics(services: Services) -> bytes:
+    shared = await metrics.read(services.db, services.consumer_offsets, services.settings)
+    # Thousands of subscriptions take a while to write out, and calls must not wait for that.
+    text = await asyncio.to_thread(generate_latest, shared)
+    return generate_latest() + text
+
+
 @route("GET", "/metrics", "nothing", media_type="text/plain", errors="invalid_credentials")
 async def scrape(call: Call) -> Response:
     """Prometheus metrics: this process's own, and those of the state that all processes share."""
     if not may_scrape(call.services.settings, call.request.headers.get("authorization", "")):
         raise PomboError("invalid_credentials", "send POMBO_METRICS_TOKEN as a bearer token")
-    shared = await metrics.read(call.db, call.services.consumer_offsets, call.services.settings)
-    # Thousands of subscriptions take a while to write out, and calls must not wait for that.
-    text = await asyncio.to_thread(generate_latest, shared)
-    return Response(generate_latest() + text, media_type=CONTENT_TYPE_LATEST)
+    return Response(await read_metrics(call.services), media_type=CONTENT_TYPE_LATEST)

@@ -6,7 +6,7 @@ import uvloop
 
 from pombo.errors import SetupError
 from pombo_cli import startup, variables
-from pombo_cli.embedded import ports
+from pombo_cli.port_options import port_options
 from pombo_cli.relay import database, table
 
 _URL_HELP = "Your own database, as a postgresql:// URL. The password may be in PGPASSWORD or ~/.pgpass."
@@ -50,15 +50,17 @@ def install(database_url: str | None, only_print: bool) -> None:
     default=600,
     help="The key's rate limit, or 0 for none. Rows wait a moment to share a call, so as to stay within it.",
 )
-@click.option("--host", default=ports.HOST, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(1, 65535), help="Serve /health and /metrics on this port.")
-def run(database_url: str, calls_per_minute: int, host: str, port: int | None) -> None:
+@port_options()
+def run(
+    database_url: str, calls_per_minute: int, host: str, port: int | None, metrics_port: int | None
+) -> None:
     """Publish each committed row, and delete it.
 
     It uses POMBO_URL, POMBO_WORKSPACE and POMBO_API_KEY. Any number may run: one works, and the others stand by.
     """
     variables.drop_foreign()  # it runs beside the user's application, whose variables the libraries would obey
     from pombo.client.connection import Connection
+    from pombo.runtime.ports import Address
     from pombo_cli.relay import loop, sender
 
     address = database.parse_url(database_url)
@@ -69,4 +71,6 @@ def run(database_url: str, calls_per_minute: int, host: str, port: int | None) -
             f"{error}. Set POMBO_URL, POMBO_WORKSPACE and POMBO_API_KEY, "
             "or give the --data-dir of a running `pombo up`."
         ) from None
-    uvloop.run(loop.relay(startup.configure(), address, api, calls_per_minute, host, port))
+    uvloop.run(
+        loop.relay(startup.configure(), address, api, calls_per_minute, Address(host, port, metrics_port))
+    )

@@ -11,7 +11,8 @@ import psycopg
 
 from pombo.client.connection import Connection, pause_seconds
 from pombo.errors import SetupError
-from pombo.runtime import http
+from pombo.runtime import probes
+from pombo.runtime.ports import Address, Ports
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background, wait_until_set
 from pombo.settings import Settings
@@ -137,19 +138,19 @@ async def _probe(sender: Sender, status: Status) -> None:
 
 
 async def relay(
-    settings: Settings, address: str, api: Connection, calls_per_minute: int, host: str, port: int | None
+    settings: Settings, address: str, api: Connection, calls_per_minute: int, listen_at: Address
 ) -> None:
     """Run until SIGTERM or SIGINT, and give the round under way a moment to end. Raises `SetupError`."""
-    stop, status, sender = prepare_process(), Status(settings), Sender(api, calls_per_minute)
-    probes = []
-    if port is not None:
-        probes = [http.serve(status.asgi_app, http.listen(host, port), stop), _probe(sender, status)]
+    stop, status, sender = prepare_process(), Status(), Sender(api, calls_per_minute)
+    ports = Ports(settings, listen_at)
+    app = probes.asgi_app(settings, status.health, status.metrics if ports.main_has_metrics else None)
+    loops = [] if listen_at.port is None else [_probe(sender, status)]
 
     async def limit_stop(deadline: asyncio.Timeout) -> None:
         await stop.wait()
         deadline.reschedule(asyncio.get_running_loop().time() + _STOP_SECONDS)
 
-    async with contextlib.aclosing(api):
+    async with contextlib.aclosing(api), ports.serving(app, status.metrics):
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None) as deadline, background(limit_stop(deadline), *probes):
+            async with asyncio.timeout(None) as deadline, background(limit_stop(deadline), *loops):
                 await Relay(address, sender, status, stop).run()

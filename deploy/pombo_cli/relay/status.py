@@ -1,23 +1,13 @@
 """What a relay knows of its own state: its log, `/health` and `/metrics`."""
 
-import json
 import logging
 import math
 import time
-from typing import Any
 
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
 from pombo.errors import PomboError
-from pombo.runtime.probes import health, may_scrape
-from pombo.settings import Settings
+from pombo.runtime import probes
 from pombo_cli.relay.sender import Outcome
 from pombo_cli.relay.table import Survey
 
@@ -44,8 +34,7 @@ for _cause in ("database", "pombo", "rate_limited"):
 
 
 class Status:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
         self._is_database_up = self.is_api_up = False
         self._is_active: bool | None = None
         self._failing_until = -math.inf
@@ -109,22 +98,8 @@ class Status:
     def _is_failing(self) -> bool:
         return time.monotonic() < self._failing_until
 
-    def _answer(self, path: str, authorization: str) -> tuple[int, str, bytes]:
-        if path == "/health":
-            status, states = health(
-                database=self._is_database_up, pombo=self.is_api_up and not self._is_failing()
-            )
-            return status, "application/json", json.dumps(states).encode()
-        if path != "/metrics":
-            return 404, "text/plain", b"a relay serves only /health and /metrics\n"
-        if not may_scrape(self._settings, authorization):
-            return 401, "text/plain", b"send POMBO_METRICS_TOKEN as a bearer token\n"
-        return 200, CONTENT_TYPE_LATEST, generate_latest(_REGISTRY)
+    async def health(self) -> probes.Health:
+        return probes.health(database=self._is_database_up, pombo=self.is_api_up and not self._is_failing())
 
-    async def asgi_app(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        if scope["type"] == "http":
-            authorization = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
-            status, content_type, body = self._answer(scope["path"], authorization)
-            headers = [(b"content-type", content_type.encode())]
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
+    async def metrics(self) -> bytes:
+        return generate_latest(_REGISTRY)

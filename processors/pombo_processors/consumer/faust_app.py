@@ -6,7 +6,6 @@ The only module that imports Faust. `tests/unit/test_faust_app.py` names each pr
 import asyncio
 import contextlib
 import logging
-import tempfile
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -108,6 +107,9 @@ class _App(faust.App):
         self.sensors.remove(self.monitor)  # it times every record, for figures that nobody reads
         return services
 
+    def _create_directories(self) -> None:
+        """They are for tables, which Pombo does not use, and a container's file system may be read-only."""
+
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
 
@@ -150,7 +152,6 @@ def _new_app(settings: Settings, stage: str) -> Any:
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,
-        datadir=tempfile.gettempdir(),
     )
 
 
