@@ -22,6 +22,7 @@ COMMANDS = {
         "relay": "Publish the rows of a table in your own Postgres.",
     },
     "Operate": {
+        "doctor": "Check the settings, Postgres, Kafka and the clocks.",
         "workspace": "Create, list, disable, enable and delete workspaces.",
         "key": "Create, list, update and revoke keys; rotate the master key.",
         "aside": "List, run again and discard the records that a stage set aside.",
@@ -43,7 +44,7 @@ COMMANDS = {
         "bench": "Measure throughput and latency.",
     },
 }
-_LOGGING = ("migrate", "api", "gateway", "process")  # these give their warnings in the log
+_LOGGING = ("migrate", "api", "gateway", "process", "doctor")  # these give their warnings themselves
 
 
 def _note_data_dir(context: click.Context, option: click.Parameter, folder: Path | None) -> None:

@@ -68,7 +68,7 @@ async def _between_locks(step: Callable[[], Awaitable[object]]) -> None:
     )
 
 
-async def _check_server(connection: Connection) -> None:
+async def check_server(connection: Connection) -> None:
     if await connection.fetchval("SHOW server_encoding") != "UTF8":
         raise SetupError("the database at POMBO_DATABASE_URL must have the encoding UTF8")
     if connection.get_server_version().major < 15:
@@ -103,7 +103,7 @@ async def _migrate_database(settings: Settings) -> None:
     server = direct_server(settings)
     connection = await server.connect_once()
     try:
-        await _check_server(connection)
+        await check_server(connection)
         await connection.execute(f"SET statement_timeout = 0; {_LOCK_TIMEOUT}")
         await _take_turn(connection)
         if (await functions.installed(connection)).version > functions.VERSION:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import shlex
 import signal
 import time
 from datetime import datetime
@@ -20,18 +21,28 @@ from pombo.errors import SetupError
 from pombo.kafka import connection, topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.migrate import migrate
+from pombo_cli.embedded.ports import HOST, free_port
+from tests.support import manual, tools
+from tests.support.doctor import have_offsets_topic, troubles
 from tests.support.pairing import pair
 from tests.support.producers import KafkaSource, event
 from tests.support.prometheus import scrape
 from tests.support.secured import PASSWORD, SESSION_SECONDS, SecuredServers
-from tests.support.stack import Deployment, eventually
+from tests.support.stack import Deployment, eventually, run
 from tests.support.tenant import expect
 from tests.support.tokens import CLIENT_SECRET, OTHER_AUDIENCE
 
 
 @pytest.fixture(scope="module")
 async def secured(tmp_path_factory):
-    async with SecuredServers(tmp_path_factory.mktemp("secured")).running() as servers:
+    """With one more listener, `astray`, which advertises an address where nothing listens."""
+    servers = SecuredServers(tmp_path_factory.mktemp("secured"))
+    servers.astray, servers.advertised = (f"{HOST}:{free_port()}" for _ in range(2))
+    properties = servers.kafka.properties
+    properties["advertised.listeners"] = f"{properties['listeners']},ASTRAY://{servers.advertised}"
+    properties["listeners"] += f",ASTRAY://{servers.astray}"
+    properties["listener.security.protocol.map"] += ",ASTRAY:PLAINTEXT"
+    async with servers.running():
         yield servers
 
 
@@ -466,3 +477,53 @@ async def test_a_connection_with_a_password_outlives_its_session(secured, new_se
         await asyncio.sleep(SESSION_SECONDS + 0.2)
         answers = await asyncio.gather(*(opened.send(MetadataRequest([])) for _ in range(3)))
     assert all(answer.brokers for answer in answers)
+
+
+async def test_the_doctor_names_a_broker_that_advertises_a_wrong_address(secured, new_secured):
+    deployment = await new_secured(POMBO_KAFKA_SECURITY_PROTOCOL="PLAINTEXT")
+    found = await troubles(deployment, POMBO_KAFKA=secured.astray)
+    assert re.match(
+        f"error: broker 1 gives its address as {secured.advertised}.*advertised.listeners", found["kafka"]
+    )
+    assert found["topics"] == "skipped: it needs Kafka"
+
+
+async def test_the_doctor_misses_each_acl_of_the_manual_and_no_other(secured, tmp_path, exits):
+    deployment = await exits.enter_async_context(
+        Deployment(secured.for_set_up, tmp_path, **secured.variables())
+    )
+    rights = [
+        (resource, deployment.topic(manual.quoted(prefix)[0].removeprefix("pombo.")), operation, purpose)
+        for resource, prefix, operations, purpose in manual.table("operating.md", "Kafka's ACLs")
+        for operation in manual.quoted(operations)
+    ]
+
+    async def misses(expected):
+        found = (await troubles(deployment)).get("acls", "")
+        pattern = r"^(\w+): .* --allow-principal User:pombo (.*) --(topic|group) (\S+) "
+        assert {
+            (kind.title(), prefix, operation, status == "warning")
+            for status, operations, kind, prefix in re.findall(pattern, found, re.M)
+            for operation in operations.split()[1::2]
+        } == {(*right, purpose.startswith("Optional")) for *right, purpose in expected}
+        return [found]
+
+    await misses(rights)
+    async with secured.admin() as admin:
+        assert not [name for name in await admin.list_topics() if name.startswith(deployment.name)]
+    await secured.allow_as_the_manual_says(deployment)
+    await deployment.migrate()
+    await have_offsets_topic(deployment)
+    await eventually(lambda: misses([]))
+    assert await troubles(deployment) == {
+        "kafka_clock": "skipped: Kafka tells its time only in KRaft mode, to a user with Describe on the cluster"
+    }
+
+    # `Write` lets the topics be seen, so this is told by the list of rights and not by a refusal.
+    await secured.take_away([rights[0][:3]])
+    [advice] = await eventually(lambda: misses(rights[:1]))
+    command = shlex.split(advice.partition("kafka-acls.sh ")[2])
+    command[1] = secured.kafka.address
+    mended = await run(*await tools.kafka_program("org.apache.kafka.tools.AclCommand"), *command)
+    assert mended.returncode == 0, mended.stderr
+    await eventually(lambda: misses([]))

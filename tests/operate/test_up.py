@@ -99,6 +99,11 @@ async def test_a_first_run_logs_no_warning(up):
     assert " warning " not in before_ready and "Starting..." not in before_ready
 
 
+async def test_the_doctor_finds_it_through_the_folder_and_has_no_complaint(up):
+    result = await run(*POMBO, "doctor", cwd=up.cwd)
+    assert result.stdout.endswith("Errors: 0. Warnings: 0. Skipped: 0.\n"), result.stdout + result.stderr
+
+
 async def test_the_env_file_is_private_and_names_everything(up):
     assert stat.S_IMODE(up.env_file.stat().st_mode) == 0o600
     assert stat.S_IMODE(up.cwd.stat().st_mode) == 0o700

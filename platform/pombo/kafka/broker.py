@@ -58,6 +58,11 @@ def _by_topic(partitions: Iterable[tuple[Place, tuple[int, ...]]]) -> list[Any]:
     ]
 
 
+def advertised(admin: Any) -> dict[int, Address]:
+    """Each broker's address, as the bootstrap server gave it: an admin client's own call would go to one of these."""
+    return {each.nodeId: (each.host, each.port) for each in admin._client.cluster.brokers()}
+
+
 def by_leader(topics: Mapping[str, Topic]) -> dict[Address, list[Place]]:
     places: dict[Address, list[Place]] = {}
     for name, topic in topics.items():

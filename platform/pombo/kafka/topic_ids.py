@@ -78,8 +78,9 @@ class MetadataRequest(Request[_Question]):  # type: ignore[misc]
 
     API_KEY = _API_KEY
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], with_rights: bool = False) -> None:
         self._names = names
+        self._with_rights = with_rights
 
     def prepare(self, versions: dict[int, tuple[int, int]]) -> Any:
         if versions[_API_KEY][1] < _API_VERSION:
@@ -87,4 +88,5 @@ class MetadataRequest(Request[_Question]):  # type: ignore[misc]
         return super().prepare(versions)
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(_NO_ID, name, {}) for name in self._names], False, False, False, {})
+        topics: list[Any] = [(_NO_ID, name, {}) for name in self._names]
+        return request_struct_class(topics, False, False, self._with_rights, {})
