@@ -22,6 +22,11 @@ async def docker_compose():
     return _CACHE / "docker-compose/bin/docker-compose"
 
 
+async def helm():
+    await programs._fetch("Helm", "conda", "kubernetes-helm>=3.14", _CACHE / "helm")
+    return _CACHE / "helm/bin/helm"
+
+
 async def oldest_python():
     """The oldest that `pombo-client` runs on."""
     await programs._fetch("Python 3.10", "conda", "python=3.10", _CACHE / "python-3.10")
@@ -60,6 +65,7 @@ async def _fetch_all():
     await programs.kafka_jars()
     await programs.postgres()
     await docker_compose()
+    await helm()
     await oldest_python()
     await rabbitmq()
     await kafka_program("")
