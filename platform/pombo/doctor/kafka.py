@@ -27,6 +27,7 @@ _NEEDS = (
     _Need("topic", "", topics.ALL, ("Read", "Write")),
     _Need("group", "", tuple(topics.READ_BY_STAGE), ("Read",)),
     _Need("topic", topics.INTAKE, (topics.INTAKE,), ("Delete",)),
+    _Need("topic", topics.ASIDE, (topics.ASIDE,), ("Delete",), "erasing and discarding what is set aside"),
     _Need("topic", "", topics.ALL, ("DescribeConfigs",), "checking the topics' settings"),
     _Need("topic", "", topics.ALL, ("Create",), "creating topics in `pombo migrate`"),
     _Need("topic", "in.", (f"in.{_ANY_NAME}",), ("Create", "Delete"), "the topics of Kafka sources"),
