@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
 
+from pombo.accounts import workspace_settings
 from pombo.errors import UnavailableError
 from pombo.model.ids import floor_at, milliseconds_of, time_of
 from pombo.postgres import partitions
@@ -90,6 +91,7 @@ async def run_once(db: Database, settings: Settings) -> None:
     tables = partitions.ATTEMPTS, partitions.ACTIVITY, partitions.EVENTS
     steps: list[Callable[[], Awaitable[None]]] = [
         *(partial(table.ensure, db, (now + timedelta(hours=1)).date()) for table in tables),
+        partial(workspace_settings.move_horizons, db, now),
         partial(_expire_deliveries, db, horizon, now - timedelta(settings.dead_retention_days)),
         partial(_purge_discarded, db),
         partial(_delete, db, "idempotency_keys", "claimed_at < $1", now - window),

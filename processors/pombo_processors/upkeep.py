@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from pombo import retention
-from pombo.erasure import finish, sweep
+from pombo.erasure import finish, own_retention, sweep
 from pombo.errors import MisconfiguredError, SetupError, UnavailableError
 from pombo.kafka import quarantine
 from pombo.postgres import notifications
@@ -84,6 +84,10 @@ async def run(services: Services) -> None:
         _repeat(lambda: rewinds.advance(db, services.consumer_offsets), _POLL_SECONDS),
         _repeat(
             lambda: retention.run_once(db, services.settings), services.settings.retention_interval_seconds
+        ),
+        _repeat(
+            lambda: own_retention.advance(db, services.settings.dead_retention_days),
+            services.settings.retention_interval_seconds,
         ),
         _repeat(lambda: holds.advance(db), _HOLDS_SECONDS),
         _repeat(lambda: unjudged.advance(db), _POLL_SECONDS),

@@ -40,7 +40,7 @@ async def test_a_bad_patch_names_its_field_and_changes_nothing(tenant, db):
         ("notices", {"notices": "yes"}),
         ("notice", {"notice": None}),
         ("unknown_types", {"unknown_types": "refuse"}),
-        ("event_retention_days", {"event_retention_days": 7}),
+        *(("event_retention_days", {"event_retention_days": each}) for each in (0, "7", True, 1e9)),
         ("name", {"portal": {"name": "a\0"}}),
         ("color", {"portal": {"color": "red;}"}}),
         ("logo", {"portal": {"logo": "x"}}),

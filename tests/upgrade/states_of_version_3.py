@@ -458,3 +458,32 @@ async def find_running_deletion(site, tenant):
     await eventually(is_gone)
     assert await query(site.deployment, "SELECT id FROM pombo.events WHERE account_id = 'closed'") == []
     await site.admin("POST", "/workspaces", 409, id="closed")
+
+
+@written_by(since=3)
+async def write_own_retention(site, tenant):
+    """Its horizon has passed an event that upkeep has yet to delete."""
+    await store(tenant)
+    key = (await site.new_key(tenant.workspace, permissions=["event.erase", "settings.write"], rate=0))["key"]
+    for days in (1e-9, 30):
+        expect(
+            await site.tenant(tenant.workspace, key).http.patch(
+                "/settings", json={"event_retention_days": days}
+            ),
+            200,
+        )
+    return {}
+
+
+async def find_own_retention(site, tenant):
+    assert (
+        expect(await tenant.http.get("/settings"), 200)["event_retention_days"],
+        await history(tenant),
+    ) == (30, [])
+
+    async def is_deleted():
+        return not await query(
+            site.deployment, "SELECT id FROM pombo.events WHERE account_id = $1", tenant.workspace
+        )
+
+    await eventually(is_deleted)

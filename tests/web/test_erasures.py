@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.support.pages import button, field, heading, open_console, visit
+from tests.support.pages import button, field, heading, open_console, toast, visit
 
 
 async def test_an_event_is_erased_after_a_confirmation(page, tenant):
@@ -21,3 +21,14 @@ async def test_an_event_is_erased_after_a_confirmation(page, tenant):
     await visit(page, f"/events/{id}")
     await expect(page.get_by_text("This event is erased")).to_be_visible()
     await expect(button(page, "Send to…")).to_have_count(0)
+
+
+async def test_a_shorter_retention_asks_first(page, tenant):
+    await open_console(page, tenant, "/settings")
+    await field(page, "Days for which events are kept").fill("30")
+    await button(page, "Save").click()
+    await expect(page.get_by_role("alert")).to_have_text("Tick this to go on.")
+    await field(page, "Delete all older events now. This cannot be undone.").check()
+    await button(page, "Save").click()
+    await expect(toast(page)).to_contain_text("Saved")
+    assert (await tenant.http.get("/settings")).json()["event_retention_days"] == 30

@@ -1,3 +1,4 @@
+import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,6 +46,12 @@ def show(as_json: bool) -> None:
     type=click.Choice(["accept", "reject"]),
     help="What to do with a published event whose type is not declared.",
 )
+@click.option(
+    "--event-retention-days",
+    "retention",
+    metavar="DAYS|none",
+    help="Delete older events, from now on and for good. It needs the permission event.erase.",
+)
 @click.option("--portal-name", help="Your name, as your customers see it.")
 @click.option("--portal-color", help="Such as '#0a7d55'.")
 @click.option(
@@ -57,6 +64,7 @@ def show(as_json: bool) -> None:
 def update(
     notices: bool | None,
     unknown_types: str | None,
+    retention: str | None,
     portal_name: str | None,
     portal_color: str | None,
     origins: tuple[str, ...],
@@ -68,7 +76,13 @@ def update(
     if origins:
         portal["frame_origins"] = list(filter(None, origins))
     changes = {"notices": notices, "unknown_types": unknown_types, "portal": portal or None}
-    patch = {name: value for name, value in changes.items() if value is not None}
+    patch: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
+    if retention is not None:
+        if not re.fullmatch(r"none|[0-9]{1,9}(\.[0-9]+)?", retention):
+            raise click.UsageError(
+                "--event-retention-days takes a number of days, such as 30 or 0.5, or none"
+            )
+        patch["event_retention_days"] = None if retention == "none" else float(retention)
     if not patch:
         raise click.UsageError("give at least one setting to change")
     with remote.connect() as client:

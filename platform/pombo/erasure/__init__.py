@@ -1,1 +1,1 @@
-"""Removing what was stored: a person's events, or a whole workspace."""
+"""Removing what was stored: a person's events, a whole workspace, or what has outlived a workspace's own retention."""

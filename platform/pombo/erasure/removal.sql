@@ -1,7 +1,7 @@
 -- Deleting one workspace's rows. Its events share their partitions with everyone's, so they go a page at a time.
 
 -- Deletes up to `most` events before an id, from the oldest day, with their responses and keys, and returns whether it
--- did anything. None of them may have a pending delivery.
+-- did anything. Their pending deliveries first become dead letters, under locks that keep a rewind from adding more.
 CREATE OR REPLACE FUNCTION pombo.remove_events(workspace_ text, before_id text, most integer) RETURNS boolean LANGUAGE plpgsql
 SET plan_cache_mode = force_custom_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off
 SET lock_timeout = '1s' AS $$
@@ -19,8 +19,8 @@ BEGIN
     END IF;
     from_id := pombo.day_floor(day_);
     day_before := pombo.day_floor(day_ + 1);
-    SELECT array_agg(id) AS ids, array_agg(idempotency_key) AS keys, array_agg(seat_id) AS seats, array_agg(type) AS types,
-           array_agg(day_) AS days, array_agg(customer) AS customers
+    SELECT array_agg(id) AS ids, max(id) AS last_id, array_agg(idempotency_key) AS keys, array_agg(seat_id) AS seats,
+           array_agg(type) AS types, array_agg(day_) AS days, array_agg(customer) AS customers
     INTO gone FROM (
         SELECT * FROM pombo.events WHERE account_id = workspace_ AND id >= from_id AND id < least(day_before, before_id)
         ORDER BY id LIMIT most) page;
@@ -33,12 +33,19 @@ BEGIN
         RETURN true;
     END IF;
 
+    IF (SELECT bool_or(pombo.expire_up_to(subscription, gone.last_id)) FROM (
+            SELECT subscription FROM pombo.queues WHERE workspace = workspace_ AND customer IS NULL
+            UNION ALL
+            SELECT subscription FROM pombo.queues WHERE workspace = workspace_ AND customer = ANY (gone.customers)) holders) THEN
+        RETURN true;
+    END IF;
     PERFORM set_config('pombo.erasing', 'DELETE', true);
     DELETE FROM pombo.events WHERE account_id = workspace_ AND id = ANY (gone.ids);
     PERFORM set_config('pombo.erasing', '', true);
     PERFORM pombo.erase_responses(workspace_, gone.ids, gone.ids);
     IF NOT pombo.is_deleted(workspace_) THEN -- or these tables are emptied next
         PERFORM pombo.erase_keys(workspace_, gone.ids, gone.keys);
+        UPDATE pombo.type_violations SET message = 'the event has expired' WHERE workspace = workspace_ AND event_id = ANY (gone.ids);
         PERFORM pombo.forget_names(workspace_, gone.seats, gone.types, gone.days, gone.customers);
     END IF;
     RETURN true;

@@ -55,7 +55,7 @@ CREATE OR REPLACE FUNCTION pombo.copies_to_erase(erasure text, most integer) RET
 LANGUAGE plpgsql STABLE SET jit = off AS $$
 DECLARE
     e pombo.erasures := (SELECT e FROM pombo.erasures e WHERE id = erasure);
-    expired_before text COLLATE "C" := least((SELECT horizon FROM pombo.policy), e.before_id);
+    expired_before text COLLATE "C" := least(pombo.horizon_of(e.workspace), e.before_id);
     field text := coalesce(',"seat":"' || e.seat, ',"customer":"' || e.customer) || '"';
 BEGIN
     IF rtrim(expired_before, '0') = '' THEN

@@ -67,6 +67,12 @@ BEGIN
     RETURN QUERY SELECT * FROM pombo.events_between(workspace_, ids, ids);
 END $$;
 
+-- A workspace's events with a lower id have expired, by the operator's retention or by its own.
+CREATE OR REPLACE FUNCTION pombo.horizon_of(workspace_ text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN greatest((SELECT horizon FROM pombo.policy), (SELECT horizon FROM pombo.workspace_retention WHERE workspace = workspace_));
+END $$;
+
 -- Those of these ids whose events are erased. A workspace that has had no erasure pays for one index lookup.
 CREATE OR REPLACE FUNCTION pombo.erased_among(workspace_ text, ids text[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -62,7 +62,7 @@ BEGIN
 
     RETURN QUERY
     WITH taken AS MATERIALIZED (
-        SELECT claim.key, held.event_id, held.recorded OR held.event_id < (SELECT horizon FROM pombo.policy) AS is_sure
+        SELECT claim.key, held.event_id, held.recorded OR held.event_id < (SELECT pombo.horizon_of(workspace_)) AS is_sure
         FROM unnest(keys, ids) AS claim (key, id),
              LATERAL (SELECT event_id, recorded FROM pombo.idempotency_keys k
                       WHERE k.account_number = account AND k.key = claim.key OFFSET 0) held

@@ -79,7 +79,7 @@ BEGIN
     WITH gone AS (
         DELETE FROM pombo.backlog b WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM pombo.backlog
-            WHERE subscription = q.subscription AND first_id < (SELECT horizon FROM pombo.policy) AND envelope IS NULL
+            WHERE subscription = q.subscription AND first_id < (SELECT pombo.horizon_of(q.workspace)) AND envelope IS NULL
             ORDER BY first_id LIMIT 100))
         RETURNING b
     )
@@ -89,4 +89,39 @@ BEGIN
 EXCEPTION WHEN not_null_violation THEN
     -- A late event has no envelope while its day is detached. This pass of retention puts the day back for the next.
     RETURN false;
+END $$;
+
+-- Whether a delivery needs an expired event up to this id. If so, some are dead-lettered.
+CREATE OR REPLACE FUNCTION pombo.expire_up_to(subscription_ text, last_id text) RETURNS boolean LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+BEGIN
+    PERFORM pombo.open_queue(subscription_);
+    PERFORM FROM pombo.backlog WHERE subscription = subscription_ AND first_id <= last_id AND envelope IS NULL ORDER BY first_id LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM pombo.expire(subscription_, '-infinity');
+    RETURN true;
+END $$;
+
+-- Makes dead letters again of some replays of expired events that have waited since before a time. Returns whether there were any.
+CREATE OR REPLACE FUNCTION pombo.expire_replays(subscription_ text, queued_before timestamptz) RETURNS boolean LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    q pombo.queues := pombo.open_queue(subscription_);
+    chunks pombo.backlog[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM pombo.backlog b WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM pombo.backlog
+            WHERE subscription = q.subscription AND first_id < (SELECT pombo.horizon_of(q.workspace)) AND envelope IS NOT NULL
+              AND queued_at < queued_before
+            ORDER BY first_id LIMIT 100))
+        RETURNING b
+    )
+    SELECT array_agg(b) INTO chunks FROM gone;
+    PERFORM pombo.save_queue(pombo.dead_letter(q, chunks, 'expired'));
+    RETURN chunks IS NOT NULL;
 END $$;

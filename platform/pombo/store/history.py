@@ -13,7 +13,7 @@ from pombo.postgres.pool import Database
 from pombo.queue.health import PROBE_AT
 
 _EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer, pombo.is_erased(head) AS erased
-            FROM pombo.events_with_ids($1, ARRAY[$2]) e WHERE id >= (SELECT horizon FROM pombo.policy)"""
+            FROM pombo.events_with_ids($1, ARRAY[$2]) e WHERE id >= (SELECT pombo.horizon_of($1))"""
 
 # Only the workspace's own subscriptions, and those of the event's customer, can have had it.
 _QUEUES = f"""

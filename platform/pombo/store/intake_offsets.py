@@ -12,8 +12,8 @@ from pombo.postgres.pool import Database
 
 _MAX_WORKSPACES = 10_000
 
-_SELECT = """SELECT partition, last_offset, least(horizon, highest_id || '~') AS gone_before
-             FROM pombo.intake_offsets JOIN pombo.heads USING (workspace), pombo.policy WHERE workspace = $1"""
+_SELECT = """SELECT partition, last_offset, least(pombo.horizon_of($1), highest_id || '~') AS gone_before
+             FROM pombo.intake_offsets JOIN pombo.heads USING (workspace) WHERE workspace = $1"""
 _SAVE = """
     INSERT INTO pombo.intake_offsets AS o (workspace, partition, last_offset)
     SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[]) AS new (name) WHERE NOT pombo.is_deleted(name) ORDER BY 1

@@ -26,7 +26,7 @@ async def read_after(db: Database, workspace: str, seq: int, limit: int) -> list
 
 async def position_of(db: Database, workspace: str, ulid: str) -> int | None:
     seq: int | None = await db.value(
-        "SELECT seq FROM pombo.events_with_ids($1, ARRAY[$2]) WHERE id >= (SELECT horizon FROM pombo.policy)",
+        "SELECT seq FROM pombo.events_with_ids($1, ARRAY[$2]) WHERE id >= (SELECT pombo.horizon_of($1))",
         workspace,
         ulid,
     )

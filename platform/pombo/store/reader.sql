@@ -99,7 +99,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
     tenant text := pombo.tenant_text(workspace_);
-    lowest text COLLATE "C" := greatest(from_id, (SELECT horizon FROM pombo.policy));
+    lowest text COLLATE "C" := greatest(from_id COLLATE "C", pombo.horizon_of(workspace_));
     first_day date := pombo.day_of(lowest);
     day_ date := pombo.day_of(before_id);
     seat_ text := coalesce(seat, '');

@@ -7,7 +7,7 @@ BEGIN
 
     SELECT array_agg(id ORDER BY n), array_agg(key ORDER BY n), array_agg(due ORDER BY n) INTO ids_, keys, dues
     FROM unnest(ids_, keys, dues) WITH ORDINALITY AS item (id, key, due, n)
-    WHERE id >= (SELECT horizon FROM pombo.policy)
+    WHERE id >= (SELECT pombo.horizon_of(q.workspace))
       -- Hashed, where a join planned for few rows would be a nested loop.
       AND id NOT IN (SELECT unnest(pombo.pending_near(q.subscription, ids_)))
       AND id NOT IN (SELECT pombo.erased_among(q.workspace, ids_));

@@ -81,7 +81,7 @@ DECLARE
     account integer := (SELECT number FROM pombo.workspaces WHERE id = workspace_);
     tenant text := pombo.tenant_text(workspace_);
     hash bigint := hashtextextended(coalesce(idempotency_key_, ordering_key_, customer_), account);
-    lowest text COLLATE "C" := greatest(from_id, (SELECT horizon FROM pombo.policy));
+    lowest text COLLATE "C" := greatest(from_id COLLATE "C", pombo.horizon_of(workspace_));
     first_type text COLLATE "C" := rtrim(pattern, '*');
     last_type text COLLATE "C" := replace(pattern, '*', '~');
     day_ date;

@@ -1125,6 +1125,7 @@ export interface components {
             /** @default null */
             event_retention_days: number | null;
             portal?: components["schemas"]["Portal"];
+            warnings?: components["schemas"]["InputWarning"][];
         };
         /** Portal */
         Portal: {
