@@ -21,7 +21,7 @@ _ERASE = """WITH page AS MATERIALIZED (SELECT pombo.erase_events($1, $3, $4) AS 
 
 
 async def paced(page: Callable[[int], Awaitable[bool]]) -> bool:
-    """Run a page of a size that ends in time. Then rest as long, which leaves half the time to the workspace's store."""
+    """Run a page of a size that ends in time. Then rest, which leaves a third of the time to the workspace's store."""
     size = _PAGE
     while True:
         began = time.monotonic()
@@ -32,7 +32,7 @@ async def paced(page: Callable[[int], Awaitable[bool]]) -> bool:
                 raise
             size = max(size // 5, 1)
         finally:
-            await asyncio.sleep(min(time.monotonic() - began, 1))
+            await asyncio.sleep(min((time.monotonic() - began) / 2, 1))
 
 
 async def _erase_page(db: Database, workspace: str, erasure: str, size: int) -> bool:
