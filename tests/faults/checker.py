@@ -204,7 +204,7 @@ def _streams(history):
 def _sequence(history):
     seqs = {row.event_id: row.seq for row in history.rows}
     for consumer, arrivals in history.arrivals.items():
-        for arrival in arrivals if consumer.kind == "topic" else ():
+        for arrival in arrivals if consumer.kind in ("topic", "kafka") else ():
             if seqs.get(arrival.event_id, arrival.seq) != arrival.seq:
                 yield "gap", f"{arrival.event_id} has ce_sequence {arrival.seq}, unlike its row"
 
@@ -215,7 +215,7 @@ def _stats(history):
         subscriptions = [
             each
             for each in history.arrivals
-            if each.workspace == workspace and each.kind in ("webhook", "pull")
+            if each.workspace == workspace and each.kind in ("webhook", "pull", "kafka")
         ]
         dead = sum(len(history.dead[each]) for each in subscriptions)
         queued = sum(each.wants(row) for each in subscriptions for row in rows)

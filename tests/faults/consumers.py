@@ -10,7 +10,6 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from tests.faults.cluster import PARTITIONS
 from tests.faults.history import NOTICES, Arrival
 from tests.faults.producers import PROVIDER_TYPE, SOURCE_TYPE
 from tests.support.receiver import Reply
@@ -30,7 +29,7 @@ _OUTAGE_SECONDS, _OUTAGE_EVERY_SECONDS = 3, 9
 
 _SILENCE_SECONDS = 3
 
-DOOMED, NOTIFIED = "doomed webhook", "notices"
+DOOMED, NOTIFIED, OWN_TOPIC = "doomed webhook", "notices", "own topic"
 WITH_OUTAGES = {
     "breaker": (("both",), _BREAKER),
     "ordered breaker": (("line.pushed",), {**_BREAKER, "ordered": True}),
@@ -40,6 +39,10 @@ CUSTOMERS = {"ana's webhook": "ana", "bia's webhook": "bia"}
 SUBSCRIPTIONS = {
     "webhook": (("pushed", "both"), {**_WEBHOOK, "retry": _RETRY}),
     "ordered webhook": (("line.pushed",), {**_WEBHOOK, "retry": _RETRY, "ordered": True, "batch": {}}),
+    OWN_TOPIC: (
+        ("line.pushed",),
+        {**_WEBHOOK, "mode": "kafka", "topic": "own", "retry": _RETRY, "ordered": True},
+    ),
     DOOMED: (("doomed",), {**_WEBHOOK, "retry": {**_RETRY, "max_attempts": 2}}),
     "pull": (("pulled", "both", PROVIDER_TYPE, SOURCE_TYPE), _PULL),
     "ordered pull": (("line.pulled",), {**_PULL, "ordered": True}),
@@ -154,7 +157,7 @@ async def stream(caller, path, arrivals, opened):
             await asyncio.sleep(0.2)
 
 
-async def topic(kafka, name, arrivals_by_workspace):
+async def topics(kafka, names, partition_count, arrivals_by_workspace):
     """After a broker's loss aiokafka can fall silent for good, so a client that gets nothing is replaced."""
     offsets = {}
     while True:
@@ -164,7 +167,9 @@ async def topic(kafka, name, arrivals_by_workspace):
         with contextlib.suppress(KafkaError, TimeoutError):
             try:
                 await asyncio.wait_for(consumer.start(), _SILENCE_SECONDS)
-                partitions = [TopicPartition(name, number) for number in range(PARTITIONS)]
+                partitions = [
+                    TopicPartition(name, number) for name in names for number in range(partition_count)
+                ]
                 consumer.assign(partitions)
                 for partition in partitions:
                     consumer.seek(partition, offsets.get(partition, -1) + 1)

@@ -50,7 +50,7 @@ class Arrival(NamedTuple):
 
 class Consumer(NamedTuple):
     workspace: str
-    kind: str  # webhook, pull, sse or topic
+    kind: str  # webhook, pull, kafka (a subscription's topic), sse or topic (the public one)
     name: str
     types: tuple[str, ...] | None = None  # None is all
     ordered: bool = False

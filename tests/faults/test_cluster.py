@@ -58,7 +58,7 @@ async def test_a_short_run_keeps_every_promise(cluster):
     assert figures["stored"] >= figures["accepted"] >= 20_000
     assert figures["accepted_by_way"].keys() == {"api", "provider", "source", "kafka", "relay"}
     assert figures["refused_records"]
-    assert len(figures["delivered"]) == 12 and figures["dead_letters"] and figures["set_aside"]
+    assert len(figures["delivered"]) == 13 and figures["dead_letters"] and figures["set_aside"]
     assert figures["began_failing"].keys() >= {DOOMED, *WITH_OUTAGES}
 
 

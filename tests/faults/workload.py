@@ -55,7 +55,12 @@ class Workload:
                 each.workspace: self._arrivals(each.workspace, "topic", "topic", None, True)
                 for each in self._tenants
             }
-            self._consume(consumers.topic(self._cluster.kafka, topic, announced))
+            self._consume(consumers.topics(self._cluster.kafka, [topic], PARTITIONS, announced))
+            written = {
+                each.workspace: got for each, got in self._history.arrivals.items() if each.kind == "kafka"
+            }
+            names = [self._cluster.deployment.topic(f"out.{workspace}.own") for workspace in written]
+            self._consume(consumers.topics(self._cluster.kafka, names, min(PARTITIONS, 3), written))
             await self._start_relays(min(self._tenants, key=lambda tenant: tenant.workspace))
             try:
                 yield self
@@ -238,7 +243,7 @@ class Workload:
 
     async def _read_health(self, tenant):
         for id, consumer in self._history.subscriptions.items():
-            if (consumer.workspace, consumer.kind) == (tenant.workspace, "webhook"):
+            if consumer.workspace == tenant.workspace and consumer.kind in ("webhook", "kafka"):
                 shown = expect(await tenant.http.get(tenant.path(id)), 200)
                 if shown["health"]["state"] == "failing":
                     self._history.failing.add(consumer)

@@ -27,9 +27,7 @@ _JoinedBrokers = Annotated[str, Meta(max_length=3000, description="The same, joi
 def address_of(broker: str) -> tuple[str, int]:
     """Raises `invalid_delivery`."""
     if not (match := _BROKER.fullmatch(broker)) or not 0 < int(match[3]) < 65536:
-        raise PomboError(
-            "invalid_delivery", "each of brokers must be host:port, without a scheme or credentials"
-        )
+        raise PomboError("invalid_delivery", "brokers must be host:port, without a scheme or credentials")
     return match[1] or match[2], int(match[3])
 
 
