@@ -11,7 +11,7 @@ from tests.support.destinations.webhook import WebhookServer
 SERVERS = (WebhookServer, KafkaServer, RabbitMQServer, SqsServer)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 async def every_server(tmp_path_factory):
     """By mode."""
     async with contextlib.AsyncExitStack() as exits:

@@ -27,7 +27,10 @@ _MAX_AUTHORITIES = 256
 
 Credential = Annotated[
     str,
-    validation.text(validation.PRINTABLE + "{1,1024}", "1 to 1024 characters, without control characters"),
+    validation.text(
+        validation.PRINTABLE + "{1,1024}",
+        "1 to 1,024 characters, without a line break or other control character",
+    ),
 ]
 Certificates = Annotated[
     str, Meta(max_length=16_384, description="PEM certificates to trust, in place of the system's.")

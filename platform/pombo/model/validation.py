@@ -27,7 +27,8 @@ _RULES: dict[str, str] = {}
 def text(pattern: str, rule: str, **limits: Any) -> msgspec.Meta:
     """Constrain a whole string; `rule` stands for the pattern in messages."""
     whole = rf"^(?:{pattern})$(?!\n)"
-    _RULES[f"`str` matching regex {whole!r}"] = rule
+    known = _RULES.setdefault(f"`str` matching regex {whole!r}", rule)
+    assert known == rule, "a message names only the pattern, so each has one wording"
     return msgspec.Meta(pattern=whole, description=rule, **limits)
 
 

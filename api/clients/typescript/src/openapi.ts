@@ -253,9 +253,9 @@ export interface components {
              * @enum {unknown}
              */
             mechanism?: "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512";
-            /** @description 1 to 1024 characters, without control characters */
+            /** @description 1 to 1,024 characters, without a line break or other control character */
             username: string;
-            /** @description 1 to 1024 characters, without control characters */
+            /** @description 1 to 1,024 characters, without a line break or other control character */
             password: string;
         };
         /** NewRabbitMQ */
