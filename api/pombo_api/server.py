@@ -17,6 +17,7 @@ from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import open_producer
 from pombo.model import ids
 from pombo.postgres.pool import open_database
+from pombo.runtime import tracing
 from pombo.runtime.ports import Address, Ports
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background
@@ -155,6 +156,7 @@ async def serve_api(settings: Settings, address: Address) -> None:
 async def _serve(settings: Settings, address: Address, ports: Ports, stop: asyncio.Event) -> None:
     await topics.check(settings)
     async with (
+        tracing.exporting(),
         open_database(settings) as db,
         open_producer(settings) as producer,
         contextlib.aclosing(ConsumerOffsets(settings)) as consumer_offsets,

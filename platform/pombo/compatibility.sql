@@ -18,7 +18,7 @@ BEGIN
     PERFORM pombo.refuse_if_too_old();
     SELECT s.locked, s.stale, s.existing, s.head_seq, s.leased INTO locked, stale, existing, head_seq, leased
     FROM pombo.store(workspace_, routed_under, announced, routes, offers, token, id_lines, times_ms, type_lines, seats, sources,
-                     idempotency_keys, ordering_keys, deliver_ats, payloads, NULL, NULL, NULL) s;
+                     idempotency_keys, ordering_keys, deliver_ats, payloads, NULL, NULL, NULL, NULL) s;
 END $$;
 
 CREATE OR REPLACE FUNCTION pombo.nack(subscription_ text, ids text[], leases bigint[], delay_seconds float8)
@@ -44,16 +44,26 @@ CREATE OR REPLACE FUNCTION pombo.lease(
     FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token, false)
 $$;
 
+CREATE OR REPLACE FUNCTION pombo.ack_and_lease(
+    subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
+    acked_ids text[], acked_leases bigint[],
+    OUT acked_chunks json, OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea,
+    OUT envelopes bytea, OUT next_due_seconds float8
+) LANGUAGE sql AS $$
+    SELECT acked_chunks, current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
+    FROM pombo.ack_then_lease(subscription_, known_revision, most, ahead, seconds, token, acked_ids, acked_leases)
+$$;
+
 CREATE OR REPLACE FUNCTION pombo.tick(id text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT pombo.id_bucket(id) $$;
 
 CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.events) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT pombo.envelope(ROW(e.seq, e.occurred_at, e.account_number, e.id, e.account_id, e.type, e.seat_id, e.source,
-                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, e.customer)::pombo.stored_events)
+                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, e.customer, e.traceparent)::pombo.stored_events)
 $$;
 
 CREATE OR REPLACE FUNCTION pombo.envelope(e pombo.event_rows) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT pombo.envelope(ROW(e.seq, e.occurred_at, e.account_number, e.id, e.account_id, e.type, e.seat_id, e.source,
-                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, NULL)::pombo.stored_events)
+                              e.idempotency_key, e.ordering_key, e.deliver_at, e.payload, e.head, NULL, NULL)::pombo.stored_events)
 $$;
 
 CREATE OR REPLACE FUNCTION pombo.events_by_id(workspace_ text, ids text[]) RETURNS SETOF pombo.event_rows

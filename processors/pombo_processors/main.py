@@ -12,7 +12,7 @@ from pombo.kafka import topics
 from pombo.kafka.offsets import ConsumerOffsets
 from pombo.kafka.producer import open_producer
 from pombo.postgres.pool import open_database
-from pombo.runtime import probes
+from pombo.runtime import probes, tracing
 from pombo.runtime.ports import Address, Ports
 from pombo.runtime.process import prepare_process
 from pombo.runtime.tasks import background
@@ -45,6 +45,7 @@ async def process(settings: Settings, stages: Sequence[str], address: Address) -
 async def _run(settings: Settings, stages: Sequence[str], ports: Ports, stop: asyncio.Event) -> None:
     await topics.check(settings)
     async with (
+        tracing.exporting(),
         open_database(settings) as db,
         open_producer(settings) as producer,
         contextlib.aclosing(ConsumerOffsets(settings)) as consumer_offsets,

@@ -1,7 +1,7 @@
 """The store stage: batches of events become rows, deliveries, and records of the public topic."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 from pombo.catalog.violations import Violations
@@ -10,6 +10,7 @@ from pombo.kafka.records import EventBatch, Record, decode_record
 from pombo.model.events import Event
 from pombo.queue import ledger
 from pombo.queue.messages import Offer
+from pombo.runtime import tracing
 from pombo.runtime.tasks import retry_forever
 from pombo.store import tap
 from pombo.store.intake_offsets import IntakeOffsets
@@ -17,6 +18,14 @@ from pombo.store.unpublished import Unpublished
 from pombo.store.writer import Store
 from pombo_processors.consumer.stage import Services, Stage
 from pombo_processors.handoff import Handoff
+
+
+def _record_spans(workspace: str, events: list[Event], began: float) -> None:
+    """One for each publish call that has a trace."""
+    if spans := tracing.spans:
+        for traceparent, count in Counter(each.traceparent for each in events).items():
+            if traceparent:
+                spans.record("store", traceparent, workspace, began, {"pombo.events": count})
 
 
 class StoreStage(Stage):
@@ -75,7 +84,7 @@ class StoreStage(Stage):
 
     async def _write(self, workspace: str, events: list[Event]) -> list[Event]:
         """Returns those that are left."""
-        asked_at = 0.0
+        asked_at, began = 0.0, time.time()
 
         def offer(subscription: str, count: int) -> Offer | None:
             nonlocal asked_at
@@ -91,6 +100,7 @@ class StoreStage(Stage):
                 raise
             await self._write_all(workspace, events[: len(events) // 2])
             return events[len(events) // 2 :]
+        _record_spans(workspace, stored.events, began)
         refused = [each for each in queued if not self._handoff.take(each, asked_at)]
         # Also when all were repeats: an earlier owner may have died before it published them.
         self._unpublished.add(workspace, stored)

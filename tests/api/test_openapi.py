@@ -20,6 +20,7 @@ from pombo_api.openapi import error_codes
 from pombo_api.openapi.document import document
 from pombo_api.server import OPERATIONS
 from tests.support.tenant import expect
+from tests.support.traces import new_traceparent, publish_traced
 
 CHECKS = (
     not_a_server_error,  # an unexpected exception is answered with a 500
@@ -83,9 +84,9 @@ async def test_it_describes_the_request_that_a_webhook_gets(tenant, receiver, na
     webhook = published["webhooks"][name]["post"]
     hook = await tenant.subscribe(url=receiver.url, batch=batch)
     for count in (1, 2):
-        await tenant.publish(seat="s" if count == 2 else None)
+        await (publish_traced(tenant, new_traceparent(), seat="s") if count == 2 else tenant.publish())
         request = (await receiver.wait_for(count))[-1]
-        assert {name for name in request.headers if name.startswith(("x-", "webhook-"))} == {
+        assert {name for name in request.headers if name.startswith(("x-", "webhook-", "trace"))} == {
             each["name"] for each in webhook["parameters"] if each["required"] or count == 2
         }
         schema = webhook["requestBody"]["content"][request.headers["content-type"]]["schema"]

@@ -261,7 +261,7 @@ async def test_an_ack_in_a_pull_waits_for_the_disk_although_a_lease_does_not(ten
     await tenant.publish_all([{"type": "t", "data": n} for n in range(3)])
     await tenant.stats_reach(depth=3)
     settings = []
-    for call in "lease($1, 0, 1, 0, 30, 1)", "ack_and_lease($1, 0, 1, 0, 30, 2, '{}', NULL)":
+    for call in "lease($1, 0, 1, 0, 30, 1)", "ack_then_lease($1, 0, 1, 0, 30, 2, '{}', NULL)":
         async with db.transaction() as connection:
             assert await connection.fetchval(f"SELECT event_ids FROM pombo.{call}", id)
             settings.append(await connection.fetchval("SHOW synchronous_commit"))

@@ -17,6 +17,7 @@ from tests.support.sources import SECRET, Source, github_headers, padded
 from tests.support.stack import eventually
 from tests.support.streams import EventStream
 from tests.support.tenant import expect
+from tests.support.traces import new_traceparent, publish_traced
 from tests.upgrade.releases import written_by
 from tests.upgrade.schema import connected, query
 from tests.upgrade.site import DATA, accept, event_json, history, id_of, pull, raw_items, store
@@ -58,6 +59,18 @@ async def find_open_breaker_and_notice(site, tenant, subscription, envelopes, no
     await _all_arrive(site, tenant, envelopes)
     told = [json.loads(each)["type"] for each in await pull(tenant, notices, 2)]
     assert told == ["pombo.subscription.failing", "pombo.subscription.recovered"]
+
+
+@written_by(since=3)
+async def write_traced_event(site, tenant):
+    inbox, traceparent = await tenant.subscribe(), new_traceparent()
+    await publish_traced(tenant, traceparent)
+    await tenant.stats_reach(depth=1)
+    return {"subscription": inbox["subscription_id"], "traceparent": traceparent}
+
+
+async def find_traced_event(site, tenant, subscription, traceparent):
+    assert [each["traceparent"] for each in await tenant.receive(subscription)] == [traceparent]
 
 
 @written_by(since=3)

@@ -13,6 +13,7 @@ from tests.support.schemas import ORDER, declare
 from tests.support.sources import Source, github_headers, padded
 from tests.support.stack import eventually
 from tests.support.tenant import expect
+from tests.support.traces import new_traceparent, publish_traced
 from tests.upgrade import schema
 from tests.upgrade.releases import TODAY
 from tests.upgrade.site import Site, pull
@@ -121,6 +122,13 @@ class TestAmidNewFeatures:
                 (None, None)
             ]
             assert (await client.stats()).completed == 1
+
+    async def test_its_processor_stores_an_event_that_has_a_trace(self, tenant):
+        inbox = await tenant.subscribe()
+        ids = await publish_traced(tenant, new_traceparent(), 2, data=7)
+        assert [(each["event_id"], each["data"]) for each in await tenant.receive(inbox, 2)] == [
+            (id, 7) for id in ids
+        ]
 
     async def test_its_api_refuses_a_customers_token_and_ticket(self, site, tenant):
         token = expect(await tenant.http.post("/customers/ana/tokens", json={}), 201)["token"]

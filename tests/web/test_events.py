@@ -22,6 +22,7 @@ from tests.support.pages import (
 from tests.support.receiver import Reply
 from tests.support.stack import eventually
 from tests.support.streams import EventStream
+from tests.support.traces import new_traceparent, publish_traced
 
 
 def feed_state(page):
@@ -34,6 +35,14 @@ def types(page):
 
 def previews(page):
     return rows(page).locator("code")
+
+
+async def test_an_event_shows_its_trace(page, tenant):
+    [event_id] = await publish_traced(tenant, traceparent := new_traceparent())
+    await tenant.stats_reach(published=1)
+    await open_console(page, tenant, f"/events/{event_id}")
+    await expect(page.get_by_text(traceparent)).to_be_visible()
+    await expect(page.get_by_text(traceparent.split("-")[1], exact=True)).to_be_visible()
 
 
 async def test_an_event_shows_its_exact_data_and_attempts_as_text(page, tenant, new_receiver):

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from pombo.errors import BusyError, PomboError, UnavailableError
 from pombo.postgres.pool import Database
 from pombo.queue import ledger
+from pombo.queue.attempt_spans import record_leases
 from pombo.queue.messages import Handles, Message
 from pombo.runtime.coalescer import Coalescer, Linger
 from pombo.subscriptions import registry
@@ -128,12 +129,15 @@ class PullConsumers:
     async def _lease_for_all(
         self, consumer: PullConsumer, seconds: int, pulls: list[_Pull]
     ) -> list[tuple[int, ledger.Leased]]:
-        _, subscription, revision, _ = consumer
-        most = sum(pull.most for pull in pulls)
+        workspace, subscription, revision, _ = consumer
+        most, began = sum(pull.most for pull in pulls), time.time()
         if acks := [pull.ack for pull in pulls if pull.ack]:
-            counts, leased = await ledger.ack_and_lease(self._db, subscription, acks, most, seconds, revision)
+            counts, leased = await ledger.ack_then_lease(
+                self._db, subscription, acks, most, seconds, revision
+            )
         else:
             counts, leased = [], await ledger.lease(self._db, subscription, most, seconds, revision)
+        record_leases(workspace, subscription, leased.messages, began)
         acked, messages = iter(counts), iter(leased.messages)
         return [
             (next(acked) if pull.ack else 0, leased._replace(messages=list(islice(messages, pull.most))))

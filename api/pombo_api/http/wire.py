@@ -9,6 +9,7 @@ from prometheus_client import Histogram
 from starlette.requests import HTTPConnection
 
 from pombo.errors import PomboError
+from pombo.model.traces import parse_traceparent
 from pombo.runtime import http
 
 MAX_BODY_BYTES = 5 * 1024 * 1024
@@ -34,6 +35,12 @@ def header(connection: HTTPConnection, name: bytes) -> str | None:
         if present == name:
             return str(value, "latin-1")
     return None
+
+
+def traceparent(connection: HTTPConnection) -> str | None:
+    """None if the header is missing, malformed or given twice."""
+    values = [value for name, value in connection.scope["headers"] if name == b"traceparent"]
+    return parse_traceparent(str(values[0], "latin-1")) if len(values) == 1 else None
 
 
 def _too_large() -> PomboError:

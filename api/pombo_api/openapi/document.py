@@ -53,6 +53,9 @@ _QUERY_PARAMETERS = {
     "last_event_id": "Start just after this `id:` of an earlier stream. The header `Last-Event-ID` wins.",
 }
 _HEADERS = {
+    "publish": {
+        "traceparent": "W3C Trace Context. It travels beside the events. A malformed one is ignored."
+    },
     "open_account_stream": {"Last-Event-ID": "Start just after this `id:` of an earlier stream."},
     "create_subscription": {
         "Idempotency-Key": "For a day, the same key and body from the same credential get the same answer."

@@ -7,6 +7,7 @@ _OF_AN_EVENT = {
     "webhook-id": "The event's id, the same on every attempt.",
     "x-event-id": "The event's id. Ignore one that you have handled.",
     "x-event-type": "The event's type.",
+    "traceparent": "That of the event's publish call, if it had one.",
 }
 _OF_A_BATCH = {
     "webhook-id": "Derived from the events' ids. A retry may group them otherwise, so spot repeats by `event_id`.",
@@ -21,6 +22,7 @@ _SIGNED = {
 _DURING_ROTATION = {
     "x-event-signature-previous": "The same under the old secret, during a rotation's overlap."
 }
+_OPTIONAL = {"traceparent", *_DURING_ROTATION}
 
 _EVENTS = {"type": "array", "items": schemas.reference("Envelope"), "minItems": 1, "maxItems": 1000}
 _RETRY_AFTER = "`Retry-After` on a 429 or 503 lengthens the wait."
@@ -40,7 +42,7 @@ def _post(
                 {
                     "name": header,
                     "in": "header",
-                    "required": header not in _DURING_ROTATION,
+                    "required": header not in _OPTIONAL,
                     "description": description,
                     "schema": {"type": "string"},
                 }

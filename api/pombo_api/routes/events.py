@@ -10,6 +10,7 @@ from pombo.errors import PomboError, UnavailableError
 from pombo.model import ids, pagination, validation
 from pombo.publish.publisher import PublishResult
 from pombo.publish.validation import PublishRequest
+from pombo.runtime import tracing
 from pombo.store import history, search
 from pombo_api.http import wire
 from pombo_api.operations import WORKSPACE, Call, Router
@@ -20,13 +21,28 @@ route = Router("events")
 @route("POST", WORKSPACE + "/events", "event.publish", status=202, body=PublishRequest, answer=PublishResult)
 async def publish(call: Call) -> PublishResult:
     """Publish 1 to 100 events. The answer comes once Kafka holds them."""
+    traceparent = wire.traceparent(call.request)
+    if not (traceparent and (spans := tracing.spans)):
+        return await _accept(call, traceparent)
+    record = partial(spans.record, "accept", traceparent, call.workspace, time.time())
+    request: dict[str, str | int] = {"pombo.request_id": call.request_id}
+    try:
+        result = await _accept(call, traceparent)
+    except Exception as error:
+        record(request, error.code if isinstance(error, PomboError) else "internal_error")
+        raise
+    record(request | {"pombo.events": len(result.accepted), "pombo.rejected": len(result.rejected)})
+    return result
+
+
+async def _accept(call: Call, traceparent: str | None) -> PublishResult:
     body = await wire.read_body(call.request)
     limit = call.caller.events_per_second
     spend = (
         partial(call.services.event_budgets.spend, call.workspace, limit, time.monotonic()) if limit else None
     )
     return await call.services.publisher.publish(
-        call.workspace, call.caller.key.application or "", body, spend
+        call.workspace, call.caller.key.application or "", body, spend, traceparent
     )
 
 

@@ -64,6 +64,9 @@ class Extend(Ack):
 class PulledMessage(Envelope, kw_only=True):
     delivery_count: int
     receipt: str
+    traceparent: (
+        Annotated[str, Meta(description="That of its publish call, if it had one.")] | msgspec.UnsetType
+    ) = msgspec.UNSET
 
 
 class Pulled(msgspec.Struct):
@@ -102,7 +105,11 @@ def _pulled(leases: Leases, acked: int | None) -> bytes:
     spliced = b",".join(
         [
             b'%b,"delivery_count":%d,"receipt":"%b"}'
-            % (each.envelope[:-1], each.count, each.receipt.encode())
+            % (
+                (each.for_consumer() if each.traceparent else each.envelope)[:-1],
+                each.count,
+                each.receipt.encode(),
+            )
             for each in leases.messages
         ]
     )

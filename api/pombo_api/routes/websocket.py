@@ -138,7 +138,7 @@ class _Session:
         try:
             while unsent and not self._held.ended:
                 self._lease_ends[unsent[0].id] = time.monotonic() + leases.seconds
-                await self._held.send(self._socket.send_text(unsent[0].envelope.decode()))
+                await self._held.send(self._socket.send_text(unsent[0].for_consumer().decode()))
                 unsent.popleft()
         finally:
             await self._services.consumers.release(self._consumer, list(unsent))

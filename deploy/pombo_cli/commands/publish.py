@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pombo.errors import PomboError
+from pombo.model.traces import parse_traceparent
 from pombo_cli import remote
 from pombo_cli.output import json_option, print_json, visible
 
@@ -30,6 +31,7 @@ _BATCH = 100
 @click.option("--seat", help="The uid of the person that it is about.")
 @click.option("--deliver-at", type=remote.FUTURE, help="RFC 3339, or a delay such as 15m.")
 @click.option("--tier", type=click.Choice(["basic", "reliable", "advanced"]), help="advanced takes 32 KiB.")
+@click.option("--traceparent", help="A W3C Trace Context header, which travels beside the events.")
 @click.option(
     "--no-keys", is_flag=True, help="Add no idempotency keys, and so retry only what was never sent."
 )
@@ -38,6 +40,7 @@ def command(
     type: str | None,
     data: str | None,
     file: BufferedIOBase | None,
+    traceparent: str | None,
     no_keys: bool,
     as_json: bool,
     **fields: Any,
@@ -56,12 +59,16 @@ def command(
         raise click.UsageError("give either TYPE and DATA, or --file")
     if file and fields:
         raise click.UsageError(f"with --file, put {next(iter(fields))} in each line")
+    if traceparent and not parse_traceparent(traceparent.strip()):
+        remote.warn(
+            "--traceparent is ignored: it must be 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits"
+        )
     with remote.connect(_RETRIES if file else 3, idempotency_keys=not no_keys) as client:
         if file:
-            _publish_file(client, file, as_json)
+            _publish_file(client, file, traceparent, as_json)
             return
         event = {"type": type, "data": None if data is None else os.fsencode(data), **fields}
-        receipt = client.publish_many([event])
+        receipt = client.publish_many([event], traceparent=traceparent)
     if receipt.rejected:
         raise PomboError(receipt.rejected[0].code, receipt.rejected[0].message)
     [accepted] = receipt.accepted
@@ -93,10 +100,12 @@ def _progress(file: BufferedIOBase) -> Iterator[Callable[[int], None]]:
         yield lambda size: bar.advance(task, size)
 
 
-def _publish_batch(client: "Client", entries: list["Entry"], summary: dict[str, Any]) -> None:
+def _publish_batch(
+    client: "Client", entries: list["Entry"], traceparent: str | None, summary: dict[str, Any]
+) -> None:
     good = [(line, event) for line, event in entries if not isinstance(event, PomboError)]
     bad = [(line, error.code, error.message) for line, error in entries if isinstance(error, PomboError)]
-    receipt = client.publish_many([event for _, event in good])
+    receipt = client.publish_many([event for _, event in good], traceparent=traceparent)
     bad += [(good[each.index][0], each.code, each.message) for each in receipt.rejected]
     summary["accepted"] += len(receipt.accepted)
     summary["duplicates"] += sum(each.duplicate for each in receipt.accepted)
@@ -113,7 +122,7 @@ def _publish_batch(client: "Client", entries: list["Entry"], summary: dict[str, 
             print(f"Warning: line {line}: {warning.code}: {visible(warning.message)}", file=sys.stderr)
 
 
-def _publish_file(client: "Client", file: BufferedIOBase, as_json: bool) -> None:
+def _publish_file(client: "Client", file: BufferedIOBase, traceparent: str | None, as_json: bool) -> None:
     from pombo_cli import event_file
 
     summary: dict[str, Any] = {"accepted": 0, "duplicates": 0, "rejected": []}
@@ -122,7 +131,7 @@ def _publish_file(client: "Client", file: BufferedIOBase, as_json: bool) -> None
             for entries, size in event_file.read(file):
                 for start in range(0, len(entries), _BATCH):
                     summary["stopped_at_line"] = entries[start].line
-                    _publish_batch(client, entries[start : start + _BATCH], summary)
+                    _publish_batch(client, entries[start : start + _BATCH], traceparent, summary)
                     del summary["stopped_at_line"]
                 advance(size)
     finally:

@@ -205,10 +205,10 @@ class Client:
     get_settings = _blocking(AsyncClient.get_settings)
     update_settings = _blocking(AsyncClient.update_settings)
 
-    def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
+    def publish_many(self, events: Iterable[Mapping[str, Any]], *, traceparent: str | None = None) -> Receipt:
         """See `AsyncClient.publish_many`."""
         # Read on the caller's thread: a generator may block, or use this client.
-        return _run(self._async.publish_many, list(events))
+        return _run(self._async.publish_many, list(events), traceparent=traceparent)
 
     def publisher(self, **options: Unpack[buffer.Options]) -> Publisher:
         """See `AsyncClient.publisher`."""

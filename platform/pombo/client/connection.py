@@ -141,6 +141,7 @@ class Connection:
         idempotency_key: str | None = None,
         wait_seconds: float = 0,
         patient: bool = False,
+        traceparent: str | None = None,
     ) -> bytes:
         """The answer's body. A call that is not `repeatable`, and has no key, is sent again only if it surely did nothing.
 
@@ -149,6 +150,13 @@ class Connection:
         headers = {"authorization": self.authorization, "content-type": "application/json"}
         if idempotency_key is not None:
             headers["idempotency-key"], repeatable = _header_value(idempotency_key), True
+        # One that no header can hold is malformed, and the API would ignore it too.
+        if (
+            (traceparent := (traceparent or "").strip())
+            and traceparent.isascii()
+            and traceparent.isprintable()
+        ):
+            headers["traceparent"] = traceparent
         target, seconds = f"/v1/workspaces/{self.workspace}{path}", self._timeout_seconds + wait_seconds
         text = b"" if body is None else body if isinstance(body, bytes) else jsontext.encode(body)
         for failures in itertools.count():

@@ -59,7 +59,7 @@ class AsyncPublisher(_Buffered):
         await self.aclose()
 
     async def publish(self, type: str, data: Any, **fields: Unpack[Fields]) -> PublishResult:
-        """Take one event, with the arguments of `AsyncClient.publish`, and return its result before it is sent.
+        """Take one event, with the arguments of `AsyncClient.publish` but `traceparent`, and return its result before it is sent.
 
         It waits only while the buffer is full, and raises `buffer_full` if that outlasts `timeout_seconds`.
         """

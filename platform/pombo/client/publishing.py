@@ -52,12 +52,19 @@ def with_keys(drafts: Iterable[Draft]) -> list[Draft]:
 
 
 async def send(
-    connection: Connection, drafts: Sequence[Draft], keys_added: bool, *, patient: bool = False
+    connection: Connection,
+    drafts: Sequence[Draft],
+    keys_added: bool,
+    *,
+    patient: bool = False,
+    traceparent: str | None = None,
 ) -> Receipt:
     """One call, with its retries."""
     body = b'{"events":[%b]}' % b",".join([each.text for each in drafts])
     keyed = keys_added or all(each.has_own_key for each in drafts)
-    answer = await connection.call("POST", "/events", body, repeatable=keyed, patient=patient)
+    answer = await connection.call(
+        "POST", "/events", body, repeatable=keyed, patient=patient, traceparent=traceparent
+    )
     receipt = msgspec.json.decode(answer, type=Receipt)
     for accepted in receipt.accepted:
         # A repeat of a key that was added here is this call's own retry.
@@ -85,12 +92,16 @@ def _batches(events: Iterable[Mapping[str, Any]], rejected: list[Rejected]) -> I
         yield batch
 
 
-async def publish(connection: Connection, events: Iterable[Mapping[str, Any]], add_keys: bool) -> Receipt:
+async def publish(
+    connection: Connection, events: Iterable[Mapping[str, Any]], add_keys: bool, traceparent: str | None
+) -> Receipt:
     whole = Receipt([], [])
     for batch in _batches(events, whole.rejected):
         places, drafts = list(batch), list(batch.values())
         try:
-            receipt = await send(connection, with_keys(drafts) if add_keys else drafts, add_keys)
+            receipt = await send(
+                connection, with_keys(drafts) if add_keys else drafts, add_keys, traceparent=traceparent
+            )
         except PomboError as error:
             if whole.accepted:
                 error.add_note(f"Events before index {places[0]} were already accepted or rejected.")

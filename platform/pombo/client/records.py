@@ -52,6 +52,7 @@ class Message(Event, kw_only=True):
     receipt: str
     lease_seconds: int | None = None
     max_attempts: int | None = None
+    traceparent: str | None = None  # of its publish call
 
 
 class DeadLetter(msgspec.Struct):
@@ -96,6 +97,7 @@ class Delivery(msgspec.Struct):
 class EventHistory(msgspec.Struct):
     event: Event
     deliveries: list[Delivery]
+    traceparent: str | None = None  # of its publish call
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
@@ -103,7 +105,8 @@ class EventHistory(msgspec.Struct):
         event, deliveries = Event.parse(members["event"]), jsontext.decode(members["deliveries"])
         for delivery in deliveries:
             delivery["attempts"] = [{**each, "event_id": event.event_id} for each in delivery["attempts"]]
-        return cls(event, msgspec.convert(deliveries, list[Delivery]))
+        traceparent = jsontext.decode(members.get("traceparent", b"null"))
+        return cls(event, msgspec.convert(deliveries, list[Delivery]), traceparent)
 
 
 class InputWarning(msgspec.Struct):

@@ -171,7 +171,7 @@ BEGIN
         PERFORM set_config('pombo.erasing', 'UPDATE', true);
         UPDATE pombo.events
         SET payload = 'null', head = pombo.erased_head(id, type, source, occurred_at, tenant),
-            seat_id = NULL, customer = NULL, idempotency_key = NULL, ordering_key = NULL, deliver_at = NULL
+            seat_id = NULL, customer = NULL, idempotency_key = NULL, ordering_key = NULL, deliver_at = NULL, traceparent = NULL
         WHERE account_id = workspace_ AND id = ANY (stored.ids);
         PERFORM set_config('pombo.erasing', '', true);
         PERFORM pombo.forget_names(workspace_, stored.seats, stored.types, stored.days, stored.customers);

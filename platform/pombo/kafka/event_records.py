@@ -29,6 +29,7 @@ def record(
     customer: str | None,
     seq: int,
     envelope: bytes,
+    traceparent: str | None = None,
 ) -> Outgoing:
     """`seq` is 0 for an event that is not stored."""
     id = b"evt_" + ulid.encode()
@@ -37,4 +38,6 @@ def record(
         headers.append(("ce_sequence", b"%020d" % seq))
     if customer:
         headers.append(("ce_customer", customer.encode()))
+    if traceparent:
+        headers.append(("traceparent", traceparent.encode()))
     return id if ordering_key is None else record_key(workspace, ulid, ordering_key), envelope, headers

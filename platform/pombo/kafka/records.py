@@ -3,6 +3,7 @@
 from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from pombo.errors import PoisonError
 from pombo.model.events import Event
@@ -31,8 +32,12 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 def encode_record(value: msgspec.Struct) -> bytes:
-    has_customers = isinstance(value, EventBatch) and any(event.customer for event in value.events)
-    return (VERSION_WITH_CUSTOMERS if has_customers else VERSION) + msgspec.msgpack.encode(value)
+    if not isinstance(value, EventBatch):
+        return VERSION + msgspec.msgpack.encode(value)
+    version = VERSION_WITH_CUSTOMERS if any(event.customer for event in value.events) else VERSION
+    # An event without a trace ends before that field, which msgspec would write as null.
+    events = [event if event.traceparent else astuple(event)[:-1] for event in value.events]
+    return version + msgspec.msgpack.encode((value.workspace, events))
 
 
 def decode_record(record: bytes | None, shape: type[T]) -> T:

@@ -30,6 +30,7 @@ class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     deliver_at: str | None = None
     customer: str | None = None
     erased: bool = False
+    traceparent: str | None = None  # of its publish call; never in the envelope
 
 
 class Tenant(msgspec.Struct, frozen=True, gc=False):

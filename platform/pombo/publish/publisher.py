@@ -86,7 +86,12 @@ class Publisher:
         self._batcher = Batcher(producer)
 
     async def publish(
-        self, workspace: str, source: str, body: bytes, spend: Callable[[int], None] | None = None
+        self,
+        workspace: str,
+        source: str,
+        body: bytes,
+        spend: Callable[[int], None] | None = None,
+        traceparent: str | None = None,
     ) -> PublishResult:
         """Validate the events, hold them to their types, claim their idempotency keys, and wait until Kafka holds them.
 
@@ -99,6 +104,9 @@ class Publisher:
             spend(len(events))
         if findings := await screen_call(self._catalog, self._db, workspace, events, deadline):
             events = _apply_findings(findings, events, result)
+        if traceparent:
+            for event in events:
+                event.traceparent = traceparent
         unwritten = events
         if any(event.idempotency_key for event in events):
             unwritten = await self._keys.claim(workspace, events, deadline)

@@ -62,11 +62,12 @@ $$;
 -- If large events cut a lease short, `next_due_seconds` is exactly 0.
 -- Each chunk comes back as its ids, their count of attempts, and how long they have waited.
 -- The events come as columns: ids, types and, if asked for, sequences joined by spaces, and envelopes by line breaks.
+-- `traces` has the id and the traceparent of each event that has one, all joined by spaces.
 CREATE OR REPLACE FUNCTION pombo.lease(
     subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
     with_sequences boolean,
     OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea, OUT envelopes bytea,
-    OUT next_due_seconds float8, OUT sequences text
+    OUT next_due_seconds float8, OUT sequences text, OUT traces text
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -82,6 +83,7 @@ DECLARE
     lowests text[];
     highests text[];
     tenant text;
+    replayed text[];
 BEGIN
     -- Even a row's lock is a write, and takes a transaction id.
     SELECT * INTO q FROM pombo.queues queue WHERE subscription = subscription_ AND pombo.may_have_work(queue) FOR NO KEY UPDATE;
@@ -162,16 +164,22 @@ BEGIN
         SELECT coalesce(array_agg(lowest), '{}'), coalesce(array_agg(highest), '{}') INTO lowests, highests
         FROM unnest(chunks) chunk, pombo.id_ranges(chunk.ids) WHERE chunk.envelope IS NULL;
         SELECT string_agg(id, ' '), convert_to(string_agg(type, ' ') FILTER (WHERE q.webhook), 'UTF8'),
-               convert_to(string_agg(envelope, E'\n'), 'UTF8'), string_agg(seq::text, ' ') FILTER (WHERE with_sequences)
-        INTO event_ids, types, envelopes, sequences
-        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope, e.seq
+               convert_to(string_agg(envelope, E'\n'), 'UTF8'), string_agg(seq::text, ' ') FILTER (WHERE with_sequences),
+               string_agg(id || ' ' || traceparent, ' ') FILTER (WHERE traceparent IS NOT NULL), array_agg(id) FILTER (WHERE is_replay)
+        INTO event_ids, types, envelopes, sequences, traces, replayed
+        FROM (SELECT e.id, e.type, pombo.envelope_with(e, tenant) AS envelope, e.seq, e.traceparent, false AS is_replay
               FROM pombo.events_between(q.workspace, lowests, highests) e
               UNION ALL
               -- A replay's own envelope may have outlived its event. The JSON functions refuse some valid data.
               SELECT first_id, substring(envelope FROM '"type":"([^"]*)'), envelope, coalesce(
-                  CASE WHEN with_sequences THEN (SELECT seq FROM pombo.events_with_ids(q.workspace, ARRAY[first_id])) END, 0)
+                  CASE WHEN with_sequences THEN (SELECT seq FROM pombo.events_with_ids(q.workspace, ARRAY[first_id])) END, 0),
+                  NULL, true
               FROM unnest(chunks) WHERE envelope IS NOT NULL
              ) leased;
+        IF replayed IS NOT NULL THEN
+            SELECT concat_ws(' ', traces, string_agg(id || ' ' || traceparent, ' ')) INTO traces
+            FROM pombo.events_with_ids(q.workspace, replayed);
+        END IF;
     END IF;
     IF q IS DISTINCT FROM opened THEN
         PERFORM pombo.save_queue(q);

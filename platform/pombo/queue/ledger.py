@@ -21,10 +21,10 @@ T = TypeVar("T")
 
 OLDEST_PENDING_AGE = "CASE WHEN q.depth > 0 THEN pombo.oldest_pending_seconds(q.subscription) ELSE 0 END"
 
-_LEASED = "current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds"
+_LEASED = "current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds, traces"
 _LEASE = f"SELECT {_LEASED}, sequences FROM pombo.lease($1, $2, $3, $4, $5, $6, $7)"
 _ACK_AND_LEASE = f"""SELECT acked_chunks, {_LEASED}
-                     FROM pombo.ack_and_lease($1, $2, $3, 0, $4, $5, $6::text::text[], $7::text::bigint[])"""
+                     FROM pombo.ack_then_lease($1, $2, $3, 0, $4, $5, $6::text::text[], $7::text::bigint[])"""
 
 
 class Leased(NamedTuple):
@@ -65,7 +65,7 @@ async def lease(
     return _leased(token, *row)
 
 
-async def ack_and_lease(
+async def ack_then_lease(
     db: Database, subscription: str, calls: Sequence[Handles], most: int, seconds: float, revision: int
 ) -> tuple[list[int], Leased]:
     """`ack` and then `lease`, in one statement."""
@@ -78,7 +78,7 @@ async def ack_and_lease(
 
 
 def _leased(token: int, *row: Any) -> Leased:
-    current, chunks_json, ids, types, envelopes, next_due_seconds, sequences = row
+    current, chunks_json, ids, types, envelopes, next_due_seconds, traces, sequences = row
     chunks = msgspec.json.decode(chunks_json or "[]")
     columns = (
         (envelopes or b"").split(b"\n"),
@@ -93,6 +93,11 @@ def _leased(token: int, *row: Any) -> Leased:
         for id in members.split()
         if id in events
     ]
+    if traces:
+        words = traces.split()
+        traceparents = dict(zip(words[::2], words[1::2], strict=True))
+        for message in messages:
+            message.traceparent = traceparents.get(message.id)
     if any(count > 2 for _, count, _ in chunks):  # these may have gone behind younger ones
         messages.sort(key=lambda each: each.id)
     return Leased(messages, current, next_due_seconds)

@@ -15,7 +15,7 @@ MAX_TIMEOUT_SECONDS = 10
 _LEASE_SECONDS = MAX_TIMEOUT_SECONDS + 3
 
 _LEASE = """SELECT subscription, needs, due_seconds, id, count, waited_seconds, type, envelope,
-                   revision, customer, spec, headers, secret, previous_secret, overlap
+                   revision, customer, spec, headers, secret, previous_secret, overlap, traceparent
             FROM pombo.lease_many($1, $2::text::text[], $3, $4, $5, $6)"""
 
 

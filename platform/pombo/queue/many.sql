@@ -34,7 +34,8 @@ CREATE OR REPLACE FUNCTION pombo.lease_many(
     workspace_ text, subscriptions text[], max_depth integer, most integer, seconds float8, token bigint
 ) RETURNS TABLE (
     subscription text, needs text, due_seconds float8, id text, count integer, waited_seconds float8, type bytea, envelope bytea,
-    revision integer, customer text, spec text, headers bytea, secret bytea, previous_secret bytea, overlap float8
+    revision integer, customer text, spec text, headers bytea, secret bytea, previous_secret bytea, overlap float8,
+    traceparent text
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -71,7 +72,7 @@ BEGIN
                 WHEN pombo.is_simple(q, max_depth) THEN 'later'
                 WHEN failures > 0 THEN 'failing' ELSE 'worker' END,
            pombo.seconds_until_due(q), NULL::text, 0, 0::float8, NULL::bytea, NULL::bytea, revision,
-           NULL::text, NULL::text, NULL::bytea, NULL::bytea, NULL::bytea, NULL::float8
+           NULL::text, NULL::text, NULL::bytea, NULL::bytea, NULL::bytea, NULL::float8, NULL::text
     FROM pombo.queues q
     WHERE subscription = ANY (ARRAY(SELECT unnest(subscriptions) EXCEPT SELECT unnest(chosen)))
       AND NOT EXISTS (SELECT FROM pombo.filter_holds h WHERE h.subscription = q.subscription OFFSET 0);
@@ -102,7 +103,7 @@ BEGIN
         RETURNING subscription, revision, customer,
                   CASE WHEN scheduled > 0 OR next_due_at < deadline THEN pombo.seconds_until_due(q) END AS due_seconds
     ), events AS (
-        SELECT DISTINCT ON (e.id) e.id, e.type, pombo.envelope_with(e, tenant) AS envelope
+        SELECT DISTINCT ON (e.id) e.id, e.type, pombo.envelope_with(e, tenant) AS envelope, e.traceparent
         FROM pombo.events_between(workspace_, ids_, ids_) e
     )
     -- A full join is never a nested loop, which would compare every pair.
@@ -111,7 +112,8 @@ BEGIN
            b.attempts, date_part('epoch', now() - b.queued_at),
            convert_to(coalesce(e.type, substring(b.envelope FROM '"type":"([^"]*)')), 'UTF8'),
            convert_to(coalesce(b.envelope, e.envelope), 'UTF8'), q.revision, q.customer::text COLLATE "default",
-           s.spec::text, s.headers, s.secret, s.previous_secret, date_part('epoch', s.previous_secret_until - now())
+           s.spec::text, s.headers, s.secret, s.previous_secret, date_part('epoch', s.previous_secret_until - now()),
+           e.traceparent::text COLLATE "default"
     FROM unnest(leased) b FULL JOIN events e ON e.id = b.first_id FULL JOIN queue q ON q.subscription = b.subscription
     LEFT JOIN LATERAL (SELECT * FROM pombo.subscriptions s WHERE s.id = q.subscription OFFSET 0) s ON true;
 END $$;

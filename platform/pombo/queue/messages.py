@@ -22,10 +22,17 @@ class Message(msgspec.Struct, gc=False):
     envelope: bytes
     type: bytes = b""  # of the event; known only for a pushed delivery
     sequence: int = 0  # known only to a lease that asks for it, and while the event is kept
+    traceparent: str | None = None  # of its publish call, while the event is kept
 
     @property
     def receipt(self) -> str:
         return f"rcp_{self.id}{self.lease:014x}"
+
+    def for_consumer(self) -> bytes:
+        """The envelope, with the field `traceparent` if there is one."""
+        if not self.traceparent:
+            return self.envelope
+        return b'%b,"traceparent":"%b"}' % (self.envelope[:-1], self.traceparent.encode())
 
 
 class Attempt(msgspec.Struct, gc=False):

@@ -109,11 +109,11 @@ BEGIN
 END $$;
 
 -- `ack` and then `lease`, in one commit.
-CREATE OR REPLACE FUNCTION pombo.ack_and_lease(
+CREATE OR REPLACE FUNCTION pombo.ack_then_lease(
     subscription_ text, known_revision integer, most integer, ahead integer, seconds float8, token bigint,
     acked_ids text[], acked_leases bigint[],
     OUT acked_chunks json, OUT current_revision integer, OUT leased_chunks json, OUT event_ids text, OUT types bytea,
-    OUT envelopes bytea, OUT next_due_seconds float8
+    OUT envelopes bytea, OUT next_due_seconds float8, OUT traces text
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -121,8 +121,8 @@ DECLARE
     durability text := current_setting('synchronous_commit');
 BEGIN
     acked_chunks := pombo.ack(subscription_, acked_ids, acked_leases);
-    SELECT l.current_revision, l.leased_chunks, l.event_ids, l.types, l.envelopes, l.next_due_seconds
-    INTO current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds
+    SELECT l.current_revision, l.leased_chunks, l.event_ids, l.types, l.envelopes, l.next_due_seconds, l.traces
+    INTO current_revision, leased_chunks, event_ids, types, envelopes, next_due_seconds, traces
     FROM pombo.lease(subscription_, known_revision, most, ahead, seconds, token, false) l;
     -- A lease alone does not wait for the disk, but an ack must.
     durability := set_config('synchronous_commit', durability, true);

@@ -12,7 +12,7 @@ from pombo.model.times import format_time
 from pombo.postgres.pool import Database
 from pombo.queue.health import PROBE_AT
 
-_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer, pombo.is_erased(head) AS erased
+_EVENT = """SELECT convert_to(pombo.envelope(e), 'UTF8') AS envelope, customer, pombo.is_erased(head) AS erased, traceparent
             FROM pombo.events_with_ids($1, ARRAY[$2]) e WHERE id >= (SELECT pombo.horizon_of($1))"""
 
 # Only the workspace's own subscriptions, and those of the event's customer, can have had it.
@@ -55,8 +55,11 @@ class Delivery(msgspec.Struct):
 
 
 class EventHistory(msgspec.Struct):
+    """`traceparent` is there if the event's publish call had one."""
+
     event: msgspec.Raw
     deliveries: list[Delivery]
+    traceparent: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class Day(msgspec.Struct):
@@ -113,7 +116,7 @@ async def event(
     deliveries = _deliveries(queues, logged)
     if found["erased"]:  # one that the erasure ended would pass for dead
         deliveries = [each for each in deliveries if each.state == "delivered"]
-    return EventHistory(msgspec.Raw(found["envelope"]), deliveries)
+    return EventHistory(msgspec.Raw(found["envelope"]), deliveries, found["traceparent"] or msgspec.UNSET)
 
 
 async def usage(db: Database, workspace: str, span: pagination.Span) -> Usage:

@@ -5,7 +5,8 @@ from pombo.postgres.large_events import BYTES_OF_ROW
 from pombo.postgres.pool import Database
 
 COLUMNS = """id, type, source, convert_to(payload::text, 'UTF8'), (extract(epoch FROM occurred_at) * 1e6)::bigint,
-             idempotency_key, seat_id, ordering_key, deliver_at, customer, pombo.is_erased(head)"""  # those of `Event`, in its order
+             idempotency_key, seat_id, ordering_key, deliver_at, customer, pombo.is_erased(head),
+             traceparent"""  # those of `Event`, in its order
 
 # Only one of the two parts runs.
 _AFTER = f"""

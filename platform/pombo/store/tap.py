@@ -28,7 +28,14 @@ def _records(spans: list[_Span]) -> Iterator[Outgoing]:
             shared = event_records.shared_headers(workspace, run[0].id[:10], run[0].type, run[0].source)
             for event, value, seq in zip(run, envelopes(run, workspace, organization), numbers, strict=False):
                 yield event_records.record(
-                    shared, workspace, event.id, event.ordering_key, event.customer, seq, value
+                    shared,
+                    workspace,
+                    event.id,
+                    event.ordering_key,
+                    event.customer,
+                    seq,
+                    value,
+                    event.traceparent,
                 )
 
 

@@ -15,6 +15,7 @@ from pombo.errors import BusyError, PoisonError, WorkspaceDeletedError
 from pombo.model import times
 from pombo.model.events import Event, envelope, envelopes, runs_of
 from pombo.model.ids import are_ulids, floor_at, milliseconds_of
+from pombo.model.traces import parse_traceparent
 from pombo.postgres import partitions, pool
 from pombo.postgres.arrays import text_column
 from pombo.postgres.pool import Database, NoPartitionError
@@ -71,6 +72,8 @@ def _check(events: list[Event]) -> None:
     for event in events:
         if not (event.type and event.source and event.data and 0 <= event.accepted_us < _LAST_MICROSECOND):
             raise PoisonError("an event lacks its type, source, data or time")
+        if event.traceparent and parse_traceparent(event.traceparent) != event.traceparent:
+            raise PoisonError("an event's traceparent is malformed")
         if event.deliver_at:
             try:
                 times.parse_time(event.deliver_at)
@@ -147,7 +150,7 @@ def _queued(
         type = run[0].type.encode()
         for event, text in zip(run, envelopes(run, table.workspace, table.organization), strict=True):
             seq += 1
-            parts[event.id] = now - event.accepted_us / 1e6, text, type, seq
+            parts[event.id] = now - event.accepted_us / 1e6, text, type, seq, event.traceparent
     leased = {
         subscription: [Message(id, 1, lease, *parts[id]) for id in route.ids]
         for route in (routes.shared if taken else ())
@@ -247,7 +250,7 @@ class Store:
         }
         return await self._db.row(
             """SELECT locked, stale, changed, existing, head_seq, leased, resting
-               FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)""",
+               FROM pombo.store($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)""",
             table.workspace,
             table.version,
             announced_seq,
@@ -268,5 +271,6 @@ class Store:
             text_column([event.customer or "" for event in events]) if versions else None,
             msgspec.json.encode(versions).decode() if versions else None,
             msgspec.json.encode(routes.scattered).decode() if routes.scattered else None,
+            text_column([event.traceparent or "" for event in events]),
             timeout_seconds=_timeout_seconds(len(events)),
         )

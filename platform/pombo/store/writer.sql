@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION pombo.store(
     workspace_ text, routed_under bigint, announced bigint, routes jsonb, offers jsonb, token bigint,
     id_lines bytea, times_ms bytea, type_lines bytea, seats bytea, sources bytea,
     idempotency_keys bytea, ordering_keys bytea, deliver_ats bytea, payloads bytea,
-    customers bytea, versions jsonb, scattered jsonb,
+    customers bytea, versions jsonb, scattered jsonb, traceparents bytea,
     OUT locked boolean, OUT stale boolean, OUT changed text[], OUT existing text[], OUT head_seq bigint,
     OUT leased text[], OUT resting text[]
 ) LANGUAGE plpgsql
@@ -52,19 +52,20 @@ BEGIN
     SELECT number, CASE WHEN NOT disabled THEN offers END INTO account, offers FROM pombo.workspaces WHERE id = workspace_;
 
     INSERT INTO pombo.events (seq, occurred_at, account_number, id, account_id, type, seat_id,
-                              source, idempotency_key, ordering_key, deliver_at, payload, head, customer)
+                              source, idempotency_key, ordering_key, deliver_at, payload, head, customer, traceparent)
     SELECT seq, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', account, id, workspace_, type, seat,
            source, idempotency_key, ordering_key, deliver_at, coalesce(payload, 'null')::json,
            CASE WHEN payload IS NOT NULL THEN '' ELSE pombo.erased_head(
                id, type, source, timestamptz 'epoch' + ms::bigint * interval '1 millisecond', pombo.tenant_text(workspace_)) END,
-           customer
+           customer, traceparent
     -- In a select list the columns stream side by side; in FROM, each would be copied to a store first.
     FROM (SELECT generate_series(head.last_seq + 1, head.last_seq + cardinality(ids_)), unnest(ids_),
                  unnest(pombo.text_column(times_ms)), unnest(types), unnest(pombo.text_column(seats)),
                  unnest(pombo.text_column(sources)), unnest(pombo.text_column(idempotency_keys)),
                  unnest(pombo.text_column(ordering_keys)), unnest(pombo.text_column(deliver_ats)),
-                 unnest(pombo.text_column(payloads)), unnest(pombo.text_column(customers))
-         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, customer);
+                 unnest(pombo.text_column(payloads)), unnest(pombo.text_column(customers)),
+                 unnest(pombo.text_column(traceparents))
+         ) AS e (seq, id, ms, type, seat, source, idempotency_key, ordering_key, deliver_at, payload, customer, traceparent);
     INSERT INTO pombo.event_types (workspace, type)
     SELECT DISTINCT workspace_, unnest(types) ON CONFLICT DO NOTHING;
     IF customers IS NOT NULL THEN

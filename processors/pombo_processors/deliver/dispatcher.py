@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from pombo.destinations.interface import Endpoint
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
 from pombo.queue import many, starts
+from pombo.queue.attempt_spans import record_attempts
 from pombo.queue.messages import Message
 from pombo.queue.starts import START_SECONDS, Grant
 from pombo.runtime import turns
@@ -115,7 +116,13 @@ class Dispatcher:
         for row in leased:
             subscription = row["subscription"]
             message = Message(
-                row["id"], row["count"], token, row["waited_seconds"], row["envelope"], row["type"]
+                row["id"],
+                row["count"],
+                token,
+                row["waited_seconds"],
+                row["envelope"],
+                row["type"],
+                traceparent=row["traceparent"],
             )
             grant = grants.get(subscription)
             if self.closing or not (grant and starts.may_start(grant, row["revision"], now)):
@@ -150,6 +157,7 @@ class Dispatcher:
     async def _send(self, owner: Owner, endpoint: Endpoint, message: Message) -> None:
         try:
             attempt = await self._shared.destinations.webhooks.send_one(endpoint, message)
+            record_attempts(self._workspace, owner.subscription, [attempt])
             self._results.settle(owner.subscription, endpoint.delivery, attempt)
         finally:
             self._in_flight.discard(asyncio.current_task())

@@ -15,6 +15,7 @@ from pombo.destinations.spec import Pushed
 from pombo.errors import MisconfiguredError, PomboError, UnavailableError
 from pombo.postgres import pool
 from pombo.queue import ledger, starts
+from pombo.queue.attempt_spans import record_attempts
 from pombo.queue.messages import Message, Offer
 from pombo.queue.peek import peek
 from pombo.queue.starts import Grant
@@ -312,6 +313,7 @@ class Worker:
         try:
             while True:
                 attempts = await target.destination.send(batch)
+                record_attempts(self._owner.workspace, self._subscription, attempts)
                 now = time.monotonic()
                 if target.packer.end(batch, attempts):
                     if self._health.is_open and not attempts[0].error:

@@ -7,6 +7,7 @@ import pytest
 
 from pombo.accounts import workspaces
 from tests.support.receiver import Reply, hang
+from tests.support.traces import new_traceparent
 
 EVENT = {"type": "order.paid", "data": {"order": 7}}
 AWAY = Reply(503, {"retry-after": "1"}, b'{"error": {"code": "service_unavailable", "message": "away"}}')
@@ -28,6 +29,11 @@ async def test_many_events_keep_their_order_and_their_places(either, tenant):
     assert list(received.items()) == [
         (each["event_id"], each["index"]) for each in receipt["accepted"] if not each["duplicate"]
     ]
+
+
+async def test_a_traceparent_reaches_the_message_and_a_malformed_one_fails_no_call(programs):
+    traceparent = new_traceparent()
+    assert await programs.run("publishing", "traced", traceparent) == [traceparent, None]
 
 
 async def test_one_event_gives_its_id_and_warnings_or_throws_its_rejection(either, tenant):

@@ -2,7 +2,7 @@ import { type CallOptions, Connection, type ConnectionOptions } from "./base/con
 import { PomboError } from "./base/error.js";
 import { Customers } from "./calls/customers.js";
 import { Leases } from "./calls/leases.js";
-import { publishMany } from "./calls/publishing.js";
+import { publishMany, type PublishOptions } from "./calls/publishing.js";
 import { Subscriptions } from "./calls/subscriptions.js";
 import { type ConsumeOptions, Consumer, type Handler } from "./consume/consumer.js";
 import { openStream, type Stream, type StreamOptions } from "./stream.js";
@@ -35,7 +35,7 @@ export class Pombo {
   }
 
   /** Publish one event. If it is rejected, the error has the rejection's code. */
-  async publish(event: NewEvent, options?: CallOptions): Promise<Published> {
+  async publish(event: NewEvent, options?: PublishOptions): Promise<Published> {
     const { accepted, rejected } = await this.publishMany([event], options);
     if (rejected[0]) throw new PomboError(rejected[0].code, rejected[0].message);
     const [published] = accepted as Partial<Schemas["Accepted"]>[];
@@ -46,9 +46,9 @@ export class Pombo {
   /** Publish any number of events, in order, 100 a call. A rejected one stops no other: look at `rejected`. */
   publishMany(
     events: Iterable<NewEvent> | AsyncIterable<NewEvent>,
-    { signal }: CallOptions = {},
+    options: PublishOptions = {},
   ): Promise<Receipt> {
-    return publishMany(this.#connection, events, this.#addKeys, signal);
+    return publishMany(this.#connection, events, this.#addKeys, options);
   }
 
   /**

@@ -683,10 +683,14 @@ export interface components {
             next_cursor: string | null;
             warnings?: components["schemas"]["InputWarning"][];
         };
-        /** EventHistory */
+        /**
+         * EventHistory
+         * @description `traceparent` is there if the event's publish call had one.
+         */
         EventHistory: {
             event: components["schemas"]["Envelope"];
             deliveries: components["schemas"]["Delivery"][];
+            traceparent?: string;
         };
         /**
          * Delivery
@@ -786,6 +790,8 @@ export interface components {
             data: unknown;
             delivery_count: number;
             receipt: string;
+            /** @description That of its publish call, if it had one. */
+            traceparent?: string;
         };
         /** Acked */
         Acked: {

@@ -25,10 +25,12 @@ class EventCalls(Calls):
         ordering_key: str | None = None,
         deliver_at: Time | None = None,
         tier: Literal["basic", "reliable", "advanced"] | None = None,
+        traceparent: str | None = None,
     ) -> str:
         """Publish one event and return its id. `data` given as `bytes` is JSON text, and is sent unchanged.
 
-        A warning about the event is logged to `pombo.client`; `publish_many` returns them instead.
+        A warning about the event is logged to `pombo.client`; `publish_many` returns them instead. `traceparent` is the
+        W3C Trace Context header of the caller's span, and travels beside the event.
         """
         options = given(
             idempotency_key=idempotency_key,
@@ -38,16 +40,21 @@ class EventCalls(Calls):
             deliver_at=deliver_at,
             tier=tier,
         )
-        receipt = await self.publish_many([{"type": type, "data": data, **options}])
+        receipt = await self.publish_many([{"type": type, "data": data, **options}], traceparent=traceparent)
         if receipt.rejected:
             raise PomboError(receipt.rejected[0].code, receipt.rejected[0].message)
         [accepted] = receipt.accepted
         publishing.log_warnings(accepted)
         return accepted.event_id
 
-    async def publish_many(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
-        """Publish mappings of `publish`'s arguments, in order, 100 a call. A rejected one stops no other."""
-        return await publishing.publish(self._connection, events, self._add_keys)
+    async def publish_many(
+        self, events: Iterable[Mapping[str, Any]], *, traceparent: str | None = None
+    ) -> Receipt:
+        """Publish mappings of `publish`'s arguments, in order, 100 a call. A rejected one stops no other.
+
+        `traceparent` is given once, for all of them.
+        """
+        return await publishing.publish(self._connection, events, self._add_keys, traceparent)
 
     def stream(
         self,

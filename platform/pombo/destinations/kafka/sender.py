@@ -57,7 +57,14 @@ def _records(workspace: str, messages: list[Message]) -> _Records:
         event = _decode(text[: text.index(b',"data":')] + b"}")
         shared = event_records.shared_headers(workspace, message.id[:10], event.type, event.source)
         record = event_records.record(
-            shared, workspace, message.id, event.ordering_key, event.customer, message.sequence, text
+            shared,
+            workspace,
+            message.id,
+            event.ordering_key,
+            event.customer,
+            message.sequence,
+            text,
+            message.traceparent,
         )
         records.append((message, record))
     return records

@@ -52,6 +52,7 @@ class Sender:
         custom = {name.lower().encode(): value.encode() for name, value in endpoint.credentials.items()}
         fixed = {b"host": self._url.netloc, b"user-agent": b"Pombo", b"content-type": b"application/json"}
         self._opening = opening(target, fixed | custom)
+        self._has_own_traceparent = b"traceparent" in custom
         self._signer = Signer(endpoint.secret)
         self._previous = Signer(endpoint.previous_secret) if endpoint.previous_secret else None
         self._previous_until = endpoint.previous_until
@@ -65,6 +66,8 @@ class Sender:
             (message,) = messages
             body, id = message.envelope, b"evt_" + message.id.encode()
             headers = [(b"x-event-id", id), (b"x-event-type", message.type)]
+            if message.traceparent and not self._has_own_traceparent:
+                headers.append((b"traceparent", message.traceparent.encode()))
         timestamp = b"%d" % now
         standard = self._signer.standard(id, timestamp, body)
         if self._previous and now < self._previous_until:

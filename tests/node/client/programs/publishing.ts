@@ -9,6 +9,19 @@ cycle.self = [cycle, cycle];
 main({
   one: (pombo, event: NewEvent) => pombo.publish(event),
   many: (pombo, events: NewEvent[]) => pombo.publishMany(events),
+  async traced(pombo, traceparent: string) {
+    const { subscription_id } = await pombo.subscriptions.create({
+      types: ["*"],
+      delivery: { mode: "pull" },
+    });
+    await pombo.publish({ type: "a", data: 1 }, { traceparent });
+    await pombo.publishMany([{ type: "a", data: 2 }], { traceparent: "é\r\nx: y" });
+    const seen: (string | null)[] = [];
+    await pombo.consume(subscription_id, (message) => void seen.push(message.traceparent ?? null), {
+      limit: 2,
+    });
+    return seen;
+  },
   unreachable: (pombo) =>
     pombo.publish({ type: "a", data: 1 }).catch((error: Error) => [error.message, logged]),
 

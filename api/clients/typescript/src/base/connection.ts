@@ -38,6 +38,7 @@ interface Call extends CallOptions {
   /** If false, and there is no key, it is sent again only if it surely did nothing. */
   repeatable?: boolean;
   idempotencyKey?: string | undefined;
+  traceparent?: string | undefined;
   /** How long the API may rightly take, besides the timeout. */
   waitSeconds?: number | undefined;
 }
@@ -188,6 +189,9 @@ export class Connection {
       }
       headers.set("idempotency-key", idempotencyKey);
     }
+    // One that no header can hold is malformed, and the API would ignore it too.
+    const traceparent = call.traceparent?.trim();
+    if (traceparent && /^[ -~]+$/.test(traceparent)) headers.set("traceparent", traceparent);
     const request = { method, headers, body: typeof body === "object" ? json.stringify(body) : body };
     const repeatable = call.repeatable !== false || idempotencyKey !== undefined;
     for (let failures = 0; ; failures++) {

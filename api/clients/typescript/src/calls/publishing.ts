@@ -2,13 +2,18 @@
 
 import { randomUUID } from "node:crypto";
 
-import type { Connection } from "../base/connection.js";
+import type { CallOptions, Connection } from "../base/connection.js";
 import { PomboError } from "../base/error.js";
 import * as json from "../base/json.js";
 import type { NewEvent, Receipt } from "../types.js";
 
 const MAX_EVENTS = 100;
 const MAX_EVENT_BYTES = 50_000; // above every tier's limit, and a hundred of them fit in a body
+
+export interface PublishOptions extends CallOptions {
+  /** The W3C Trace Context header of the caller's span. It travels beside the events. */
+  traceparent?: string | undefined;
+}
 
 interface Draft {
   place: number;
@@ -57,14 +62,15 @@ export async function publishMany(
   connection: Connection,
   events: Events,
   addKeys: boolean,
-  signal: AbortSignal | undefined,
+  { signal, traceparent }: PublishOptions,
 ): Promise<Receipt> {
   const whole: Receipt = { accepted: [], rejected: [] };
 
   async function send(batch: Draft[]): Promise<void> {
     const body = `{"events":[${batch.map(({ text }) => text).join(",")}]}`;
     const repeatable = addKeys || batch.every(({ hasOwnKey }) => hasOwnKey);
-    const receipt = await connection.call<Partial<Receipt>>("POST", "/events", { body, repeatable, signal });
+    const call = { body, repeatable, signal, traceparent };
+    const receipt = await connection.call<Partial<Receipt>>("POST", "/events", call);
     const accepted = new Map(receipt.accepted?.map((each) => [each.index, each]));
     const rejected = new Map(receipt.rejected?.map((each) => [each.index, each]));
     for (const [at, { place, hasOwnKey }] of batch.entries()) {

@@ -119,7 +119,7 @@ function Deliveries({ event, deliveries }) {
     .map((each) => html`<${Delivery} key=${each.subscription_id} event=${event} delivery=${each} />`);
 }
 
-function factsOf(event, { seesCustomers }) {
+function factsOf(event, traceparent, { seesCustomers }) {
   const code = (text) => text && html`<code>${text}</code>`;
   return {
     Id: html`<${Copyable} text=${event.event_id} what="id" />`,
@@ -127,6 +127,8 @@ function factsOf(event, { seesCustomers }) {
     "Deliver at": event.deliver_at && html`<${Time} at=${event.deliver_at} />`,
     "Idempotency key": code(event.idempotency_key),
     "Ordering key": code(event.ordering_key),
+    "Trace id": traceparent && html`<${Copyable} text=${traceparent.split("-")[1]} what="trace id" />`,
+    Traceparent: code(traceparent),
     ...(seesCustomers && {
       Customer: event.customer && html`<a href="#/customers/${event.customer}">${event.customer}</a>`,
       Source: code(event.source),
@@ -145,12 +147,12 @@ export function EventView({ id, query, moreActions }) {
   const actions = whole && html`
     ${moreActions?.(whole)}
     ${canSend && html`<${DialogButton} dialog=${SendDialog} props=${{ event: whole }}>Send to…<//>`}`;
-  const show = ({ event, deliveries, onlyDeadLetter }) => html`
+  const show = ({ event, deliveries, traceparent, onlyDeadLetter }) => html`
     ${onlyDeadLetter && html`<${Notice}>The event's history is not available. This is the copy that its ${words.deadLetter} holds.<//>`}
     ${event.erased && html`<${Notice} title="This event is erased">Its data, seat, customer and keys are gone, and it cannot be sent again.<//>`}
     <div class="halves">
       <div class="stack">
-        <${Card} padded><${Facts} facts=${factsOf(event, session)} /><//>
+        <${Card} padded><${Facts} facts=${factsOf(event, traceparent, session)} /><//>
         <${Card}><${JsonView} text=${event.data} what="data" /><//>
       </div>
       <${Card} title="Deliveries">
