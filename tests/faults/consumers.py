@@ -19,11 +19,12 @@ _WEBHOOK = {"mode": "webhook", "timeout_seconds": 3}
 _PULL = {"mode": "pull", "lease_seconds": 5}
 _RETRY = {"initial_seconds": 0.1, "max_seconds": 1, "max_attempts": 100}
 
-# An outage of the receiver is twice as long as all these attempts. A crash may count one, so there are some to spare.
+# An outage of the receiver is twice as long as all these attempts. Each outage may use two and a crash one, and an
+# event that a fault holds up meets several outages, so there are some to spare.
 _BREAKER = {
     **_WEBHOOK,
     "breaker": {},
-    "retry": {"initial_seconds": 0.1, "max_seconds": 0.5, "max_attempts": 5},
+    "retry": {"initial_seconds": 0.1, "max_seconds": 0.2, "max_attempts": 9},
 }
 _OUTAGE_SECONDS, _OUTAGE_EVERY_SECONDS = 3, 9
 
