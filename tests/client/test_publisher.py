@@ -315,7 +315,8 @@ def test_both_publishers_take_what_the_client_takes():
 
     assert methods(Publisher) == methods(AsyncPublisher)
     [fields] = methods(Publisher)["publish"].parameters["fields"].annotation.__args__
-    assert fields.__annotations__ == {
+    # A trace belongs to a call, and a publisher's events share their calls.
+    assert fields.__annotations__ | {"traceparent": str | None} == {
         name: each.annotation
         for name, each in inspect.signature(AsyncClient.publish).parameters.items()
         if each.kind is each.KEYWORD_ONLY
