@@ -38,6 +38,7 @@ NEEDS = {
         "POST /v1/admin/workspaces",
         "GET /v1/admin/workspaces",
         "PATCH /v1/admin/workspaces/{id}",
+        "DELETE /v1/admin/workspaces/{id}",
         "POST /v1/admin/workspaces/{id}/disable",
         "POST /v1/admin/workspaces/{id}/enable",
         "POST /v1/admin/keys",
@@ -71,6 +72,7 @@ NEEDS = {
             for verb in ("pull", "ack", "nack", "extend", "release")
         ),
     },
+    "event.erase": {"POST /erasures", "GET /erasures/{erasure_id}"},
     "dead.read": {"GET /dead"},
     "dead.replay": {
         "POST /dead/replay",
@@ -226,6 +228,7 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         await owner.http.post("/sources", json={"name": identity, "kind": "github", "secret": "s" * 32}), 201
     )
     expect(await owner.http.put(f"/types/{identity}", json={}), 200)
+    erasure = expect(await owner.http.post("/erasures", json={"seat": "nobody"}), 202)
     event_id = await owner.publish()
     await asyncio.gather(owner.receive(inbox), owner.receive(doomed))
     expect(await owner.http.post(owner.path(doomed) + "/nack", json={"ids": [event_id]}), 200)
@@ -254,10 +257,12 @@ async def test_another_tenants_ids_are_unknown_on_every_route(routes, http, tena
         "customer": customer,
         "name": identity,
         "type": identity,
+        "erasure_id": erasure["erasure_id"],
     }
     bodies = {verb: {"ids": [event_id]} for verb in ("ack", "nack", "extend", "release", "resend", "discard")}
     bodies["{type}"] = {"description": "taken"}
     bodies["settings"] = {"notices": True}
+    bodies["erasures"] = {"ids": [event_id]}
     bodies["rewind"] = {"since": "2020-01-01T00:00:00Z"}
     for route in routes:
         if not route.in_workspace:

@@ -48,7 +48,7 @@ async def test_each_event_is_one_cloudevent_in_a_gapless_sequence(pombo, tenant,
     listed = {name for row in manual.table("kafka.md", "Events") for name in manual.quoted(row[0])}
     for record, event in zip(records, events, strict=True):
         envelope = event.get_data()
-        assert dict(record.headers).keys() == listed - {"ce_customer"}
+        assert dict(record.headers).keys() == listed - {"ce_customer", "traceparent"}
         assert (event.get_specversion(), event.get_datacontenttype()) == ("1.0", "application/json")
         assert (event.get_id(), event.get_type()) == (envelope["event_id"], envelope["type"])
         assert (event.get_source(), event.get_time()) == (

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from pombo.accounts import keys
+from tests.support.erasure import erase, until_done
 from tests.support.receiver import Reply
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n"
@@ -30,6 +31,13 @@ async def test_it_gives_what_matches_and_a_later_stream_goes_on_from_there(eithe
         paid | {"seat": "ana", "data": {"id": f"{2**64}n"}, "data_json": f'{{"id":{2**64}}}'}
     ]
     assert second == {"events": [sent | {"data": None, "data_json": "null"}], "last": ids[1]}
+
+
+async def test_an_erased_event_says_so(programs, tenant):
+    first, second = await tenant.publish(), await tenant.publish(data="ana's", seat="ana")
+    await until_done(tenant, await erase(tenant, seat="ana"))
+    [event] = (await programs.run("streaming", "follow", {"lastEventId": first}, 1))["events"]
+    assert (event["event_id"], event["erased"], event["data"]) == (second, True, None)
 
 
 async def test_it_misses_and_repeats_nothing_across_cuts_outages_and_expired_tickets(

@@ -32,9 +32,13 @@ function parseBlock(text: string): Block {
 }
 
 function parseEvent(text: string): StreamEvent {
-  const { id, type, source, occurredAt, seatUid, payload } = json.parse(text) as Record<string, unknown>;
+  const { id, type, source, occurredAt, seatUid, payload, erased } = json.parse(text) as Record<
+    string,
+    unknown
+  >;
   const [seat, data_json] = [seatUid === null ? {} : { seat: seatUid }, json.member(text, "payload")];
-  return { event_id: id, type, source, time: occurredAt, ...seat, data: payload, data_json } as StreamEvent;
+  const head = { event_id: id, type, source, time: occurredAt, ...seat, ...(erased ? { erased } : {}) };
+  return { ...head, data: payload, data_json } as StreamEvent;
 }
 
 class Follower implements Stream {

@@ -19,7 +19,10 @@ interface Payload<Data> {
 export type PomboEvent<Data = unknown> = Omit<Schemas["Envelope"], "data"> & Payload<Data>;
 
 /** An event of the account stream, which has only these fields. */
-export type StreamEvent<Data = unknown> = Pick<PomboEvent, "event_id" | "type" | "source" | "time" | "seat"> &
+export type StreamEvent<Data = unknown> = Pick<
+  PomboEvent,
+  "event_id" | "type" | "source" | "time" | "seat" | "erased"
+> &
   Payload<Data>;
 
 /** An event under a lease, which `receipt` names. `max_attempts` is null if the subscription has no limit. */
