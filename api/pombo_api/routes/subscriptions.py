@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import msgspec
 
 from pombo.catalog import listing
-from pombo.destinations.kafka import own_topics
 from pombo.destinations.kafka.spec import ListedKafka
 from pombo.destinations.spec import Pushed
 from pombo.errors import UnavailableError
+from pombo.kafka.tenant_topics import outbound_name
 from pombo.model import times, validation
 from pombo.store import rewinds
 from pombo.subscriptions import customers, registry, secrets, specs, stored
@@ -45,7 +45,7 @@ class NewSecret(msgspec.Struct):
 
 def _shown(call: Call, subscription: Subscription) -> Subscription:
     if isinstance(delivery := subscription.delivery, ListedKafka) and not delivery.brokers:
-        subscription.topic = own_topics.name_of(call.services.settings, call.workspace, delivery.topic)
+        subscription.topic = outbound_name(call.services.settings, call.workspace, delivery.topic)
     return subscription
 
 

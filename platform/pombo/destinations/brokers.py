@@ -141,9 +141,10 @@ class BrokerDestination(ABC):
                 self.close()
         return self._attempts(messages, outcomes, int(began * 1000), int((time.time() - began) * 1000))
 
-    def _attempts(self, messages: list[Message], outcomes: Outcomes, *times_ms: int) -> list[Attempt]:
+    def _attempts(
+        self, messages: list[Message], outcomes: Outcomes, at_ms: int, duration_ms: int
+    ) -> list[Attempt]:
         """Health counts calls. So the successes come first, and only one failure, if any, counts after them."""
-        at_ms, duration_ms = times_ms
         confirmed, failed = [], []
         for message in messages:
             attempt = Attempt(message, at_ms, duration_ms, leads_request=False)

@@ -68,10 +68,7 @@ async def insert(
     customer: str | None = None,
 ) -> Any:
     """Its row. It covers what has been accepted by now, by the clock that also gives events their ids."""
-    await connection.execute(
-        "UPDATE pombo.schema_version SET oldest_code_version = $1 WHERE oldest_code_version < $1",
-        functions.OLDEST_WITH_ERASURES,
-    )
+    await functions.refuse_older_code(connection, functions.OLDEST_WITH_ERASURES)
     return await connection.fetchrow(
         f"""INSERT INTO pombo.erasures (id, workspace, before_id, ids, seat, customer, kafka_clear_at)
             VALUES ($1, $2, $3, $4, $5, $6, now() + $7) RETURNING {COLUMNS}, before_id""",

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-
 from pombo.kafka import connection, tenant_topics, topics
 from pombo.settings import Settings
 
@@ -37,13 +35,7 @@ async def by_topics(settings: Settings, workspace: str) -> tuple[timedelta, list
     async with connection.admin(settings) as admin:
         names = [prefix + topic for topic in topics.EXPIRING]
         names += [name for name in await admin.list_topics() if name.startswith(own)]
-        answers = await admin.describe_configs(
-            [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
-        )
-    spans = {
-        name: _by_config(settings, {entry[0]: entry[1] for entry in entries if entry[1] is not None})
-        for answer in answers
-        for _, _, _, name, entries in answer.resources
-    }
+        configs = await topics.configs_of(admin, names)
+    spans = {name: _by_config(settings, config) for name, config in configs.items()}
     endless = sorted(name for name, span in spans.items() if span is None)
     return max([by_settings(settings), *filter(None, spans.values())]), endless

@@ -98,8 +98,17 @@ async def create_outbound(settings: Settings, name: str) -> None:
     await _create(settings, name, _OUTBOUND)
 
 
+def inbound_name(settings: Settings, workspace: str, source: str) -> str:
+    return f"{settings.topic_prefix}in.{workspace}.{source}"
+
+
+def outbound_name(settings: Settings, workspace: str, topic: str) -> str:
+    return f"{settings.topic_prefix}out.{workspace}.{topic}"
+
+
 def prefixes_of(settings: Settings, workspace: str) -> tuple[str, str]:
-    return f"{settings.topic_prefix}in.{workspace}.", f"{settings.topic_prefix}out.{workspace}."
+    """A workspace's id has no dot, so no workspace's prefix starts another's."""
+    return inbound_name(settings, workspace, ""), outbound_name(settings, workspace, "")
 
 
 async def starting_with(settings: Settings, prefix: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from aiokafka.admin import NewTopic
@@ -172,6 +172,11 @@ async def _configs(admin: Any, resources: list[Any]) -> dict[str, dict[str, str]
     }
 
 
+async def configs_of(admin: Any, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Of topics, by their whole names."""
+    return await _configs(admin, [ConfigResource(ConfigResourceType.TOPIC, name) for name in names])
+
+
 class _Flaw(NamedTuple):
     effect: str
     mend: str  # a setting of the topic
@@ -232,7 +237,7 @@ async def check(settings: Settings) -> None:
                 "these topics are missing, or hidden by Kafka's ACLs; run `pombo migrate`: "
                 + _names(settings, missing)
             )
-        configs = await _configs(admin, [ConfigResource(ConfigResourceType.TOPIC, name) for name in names])
+        configs = await configs_of(admin, names)
         replicas = {
             topic["topic"]: min((len(each["replicas"]) for each in topic["partitions"]), default=0)
             for topic in await admin.describe_topics(list(names))

@@ -100,6 +100,12 @@ async def check(connection: Connection) -> None:
         raise SetupError(TOO_OLD)
 
 
+async def refuse_older_code(connection: Connection, version: int) -> None:
+    """In the transaction that stores what only this `VERSION`, or a later one, can handle."""
+    sql = "UPDATE pombo.schema_version SET oldest_code_version = $1 WHERE oldest_code_version < $1"
+    await connection.execute(sql, version)
+
+
 def _read(name: str) -> str:
     return files("pombo").joinpath(name).read_text("utf-8")
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from pombo.errors import PomboError
+from pombo.kafka.tenant_topics import inbound_name
 from pombo.model import ids, validation
 from pombo.model.events import TYPE_PATTERN
 from pombo.model.times import format_time
@@ -15,7 +16,6 @@ from pombo.model.validation import InputWarning
 from pombo.postgres.pool import Connection, Database
 from pombo.settings import Settings
 from pombo.sources import verifier
-from pombo.sources.kafka import topics as kafka_topics
 from pombo.sources.verifier import Kind, Verifier
 from pombo.subscriptions.cipher import Cipher
 
@@ -104,7 +104,7 @@ def _source(settings: Settings, row: Any) -> Source:
         name=row["name"],
         kind=row["kind"],
         url=token and gateway + PATH + token,
-        topic=None if token else kafka_topics.name_of(settings, row["workspace"], row["name"]),
+        topic=None if token else inbound_name(settings, row["workspace"], row["name"]),
         type_prefix=row["type_prefix"],
         customer=row["customer"],
         verifier=_decode(row["verifier"]),

@@ -35,8 +35,6 @@ _SELECT = f"""
            (SELECT error FROM pombo.filter_holds h WHERE h.subscription = s.id) AS filter_error
     FROM pombo.subscriptions s JOIN pombo.queues q ON q.subscription = s.id WHERE s.workspace = $1"""
 
-_REFUSE_OLDER_CODE = "UPDATE pombo.schema_version SET oldest_code_version = $1 WHERE oldest_code_version < $1"
-
 
 class Subscription(Spec, kw_only=True):
     subscription_id: str
@@ -231,9 +229,9 @@ async def create(
             owner = "a customer" if spec.customer else "a workspace"
             raise PomboError("too_many_subscriptions", f"{owner} has at most {limit}: delete one first")
         if spec.customer:
-            await connection.execute(_REFUSE_OLDER_CODE, functions.OLDEST_WITH_CUSTOMERS)
+            await functions.refuse_older_code(connection, functions.OLDEST_WITH_CUSTOMERS)
         if isinstance(delivery, NewPushed) and not isinstance(delivery, NewWebhook):
-            await connection.execute(_REFUSE_OLDER_CODE, functions.OLDEST_WITH_BROKERS)
+            await functions.refuse_older_code(connection, functions.OLDEST_WITH_BROKERS)
         await connection.execute(
             """WITH made AS (INSERT INTO pombo.subscriptions (id, workspace, spec, headers, secret, secret_managed, created_at)
                              VALUES ($1, $2, $3, $4, $5, $6, $7))

@@ -10,12 +10,13 @@ from pombo.errors import MisconfiguredError, UnavailableError
 from pombo.kafka import batches
 from pombo.kafka.batches import Run
 from pombo.kafka.broker import MAX_WAIT_SECONDS, Address, Broker, Fetched, Place, Topic, by_leader
+from pombo.kafka.tenant_topics import inbound_name
 from pombo.model import times
 from pombo.runtime import turns
 from pombo.runtime.failures import warn_throttled
 from pombo.runtime.tasks import background, retry_forever
 from pombo.sources import counts
-from pombo.sources.kafka import cursors, topics
+from pombo.sources.kafka import cursors
 from pombo.sources.kafka.cursors import Cursor, StaleError
 from pombo.sources.kafka.intake import Batch, Intake
 from pombo.sources.kafka.readers import Work
@@ -86,7 +87,7 @@ class Reader:
         self._intake = intake
         self._places = places
         self._workspace = workspace
-        self._sources = {topics.name_of(self._settings, workspace, each.name): each for each in work.sources}
+        self._sources = {inbound_name(self._settings, workspace, each.name): each for each in work.sources}
         self._pace = _Pace(work.events_per_second)
         self._started_at = time.monotonic()
         self._topics: dict[str, Topic] = {}

@@ -14,8 +14,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from pombo.destinations.brokers import Cause, DeliveryError
 from pombo.destinations.guard import BlockedError
 from pombo.destinations.kafka.connection import Connection, Dial
-
-Address = tuple[str, int]
+from pombo.kafka.broker import Address
 
 MAX_CONNECTIONS = 512  # of a workspace, in one process
 

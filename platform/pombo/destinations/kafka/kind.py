@@ -9,11 +9,12 @@ from pombo.destinations.brokers import not_encrypted, trusting
 from pombo.destinations.guard import BlockedError, Guards
 from pombo.destinations.interface import Change, Endpoint
 from pombo.destinations.kafka.cluster import Access, Cluster
-from pombo.destinations.kafka.own_topics import OwnTopics, name_of
+from pombo.destinations.kafka.own_topics import OwnTopics
 from pombo.destinations.kafka.sender import KafkaSender
 from pombo.destinations.kafka.spec import ListedKafka, NewKafka, address_of
 from pombo.errors import PomboError
 from pombo.kafka import connection
+from pombo.kafka.tenant_topics import outbound_name
 from pombo.model.validation import InputWarning
 from pombo.runtime.turns import Turns
 from pombo.settings import Settings
@@ -81,7 +82,10 @@ class Kafkas:
         if delivery.brokers:
             access, topic, compression = self._outside_access(endpoint, delivery), delivery.topic, "none"
         else:
-            access, topic = self._own_access(), name_of(self._settings, endpoint.workspace, delivery.topic)
+            access, topic = (
+                self._own_access(),
+                outbound_name(self._settings, endpoint.workspace, delivery.topic),
+            )
             compression = self._settings.topic_compression
         cluster = Cluster(access, topic, endpoint.workspace, self._connections)
         return KafkaSender(endpoint, cluster, topic, _CODECS[compression], self._turns)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from pombo.errors import PomboError, UnavailableError
 from pombo.kafka import tenant_topics
+from pombo.kafka.tenant_topics import outbound_name
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
 
@@ -14,11 +15,6 @@ _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))"
 _LOCKED_SECONDS = 6
 
 
-def name_of(settings: Settings, workspace: str, topic: str) -> str:
-    """Neither part has a dot, so no workspace's prefix starts another's."""
-    return f"{settings.topic_prefix}out.{workspace}.{topic}"
-
-
 class OwnTopics:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -26,7 +22,7 @@ class OwnTopics:
         self._creating: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def _is_missing(self, workspace: str, topic: str) -> bool:
-        prefix = name_of(self._settings, workspace, "")
+        prefix = outbound_name(self._settings, workspace, "")
         present = [
             each.removeprefix(prefix) for each in await tenant_topics.starting_with(self._settings, prefix)
         ]
@@ -44,12 +40,12 @@ class OwnTopics:
             if not await self._is_missing(workspace, topic):
                 return
             async with db.transaction(_LOCKED_SECONDS + 4) as connection:
-                await connection.execute(_LOCK, name_of(self._settings, workspace, ""))
+                await connection.execute(_LOCK, outbound_name(self._settings, workspace, ""))
                 try:
                     async with asyncio.timeout(_LOCKED_SECONDS):
                         if await self._is_missing(workspace, topic):
                             await tenant_topics.create_outbound(
-                                self._settings, name_of(self._settings, workspace, topic)
+                                self._settings, outbound_name(self._settings, workspace, topic)
                             )
                 except TimeoutError:  # which would pass for Postgres' fault
                     raise UnavailableError("Kafka took too long to create the topic; try again") from None

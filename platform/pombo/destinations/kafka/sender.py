@@ -14,8 +14,9 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from pombo.destinations.brokers import BrokerDestination, DeliveryError, Outcomes
 from pombo.destinations.interface import Endpoint
-from pombo.destinations.kafka.cluster import Address, Cluster, failure
+from pombo.destinations.kafka.cluster import Cluster, failure
 from pombo.kafka import event_records
+from pombo.kafka.broker import Address
 from pombo.kafka.partitioner import partition_of
 from pombo.kafka.producer import Outgoing
 from pombo.queue.messages import Message

@@ -10,9 +10,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from pombo.kafka.batches import first_appended_ms
 from pombo.kafka.broker import Broker, Place, by_leader
+from pombo.kafka.tenant_topics import inbound_name
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
-from pombo.sources.kafka import topics
 
 _PROBED_PARTITIONS = 16  # of one broker: an age costs a fetch
 
@@ -48,7 +48,7 @@ async def _age_seconds(broker: Broker, place: Place, offset: int) -> float:
 async def read(db: Database, settings: Settings) -> Lag | None:
     """None if there is no Kafka source. Raises `UnavailableError`."""
     sources: dict[str, Any] = {
-        topics.name_of(settings, row["workspace"], row["name"]): row for row in await db.fetch(_SOURCES)
+        inbound_name(settings, row["workspace"], row["name"]): row for row in await db.fetch(_SOURCES)
     }
     if not sources:
         return None

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from pombo.kafka import tenant_topics
 from pombo.kafka.broker import Broker, by_leader
+from pombo.kafka.tenant_topics import inbound_name
 from pombo.postgres.pool import Database
 from pombo.settings import Settings
 
@@ -13,12 +14,8 @@ _DRAIN_SECONDS = 3
 _CURSORS = "SELECT partition, next_offset FROM pombo.kafka_cursors WHERE workspace = $1 AND topic_id = $2"
 
 
-def name_of(settings: Settings, workspace: str, name: str) -> str:
-    return f"{settings.topic_prefix}in.{workspace}.{name}"
-
-
 async def create(settings: Settings, workspace: str, name: str) -> None:
-    await tenant_topics.create_inbound(settings, name_of(settings, workspace, name))
+    await tenant_topics.create_inbound(settings, inbound_name(settings, workspace, name))
 
 
 async def _await_reading(settings: Settings, db: Database, workspace: str, topic: str) -> None:
@@ -38,7 +35,7 @@ async def _await_reading(settings: Settings, db: Database, workspace: str, topic
 
 async def remove(settings: Settings, db: Database, workspace: str, name: str) -> None:
     """If Kafka keeps the topic, its cursors stay too, and a new source of this name goes on from them."""
-    topic = name_of(settings, workspace, name)
+    topic = inbound_name(settings, workspace, name)
     await _await_reading(settings, db, workspace, topic)
     if await tenant_topics.delete(settings, topic):
         await db.fetch(
