@@ -34,14 +34,14 @@ async def test_the_stats_table_is_the_answer(tenant):
 
 
 def test_limits_and_retention_show_the_settings_defaults():
-    for row in table("api.md", "Limits") + table("publishing.md", "Retention"):
+    for row in table("api.md", "Limits") + table("erasure.md", "Retention"):
         for variable in quoted(row[2]):
             default = Settings.model_fields[variable.removeprefix("POMBO_").lower()].default
             assert row[1] == "For ever" if default is None else row[1].split()[0] == f"{default:,}"
 
 
 async def test_the_in_process_examples_publish(pombo, tenant, pool):
-    python, sql, _ = examples("publishing.md", "In your own transaction")
+    python, sql, _ = examples("relay.md", "In Pombo's own database")
     ran = await run(
         sys.executable, "-Pc", python, env=clean_env(**tenant.env, POMBO_DATABASE_URL=pombo.database_url)
     )

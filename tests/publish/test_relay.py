@@ -133,7 +133,7 @@ async def test_the_manuals_recipe_works_from_sql_django_and_sqlalchemy(app, tena
     (tmp_path / "pombo").chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(await programs.postgres()), os.environ["PATH"]])
     env = clean_env(**tenant.env, APP_DB=app.url, PATH=path)
-    script = "".join(manual.examples("relay.md", "Publish from your own transaction", "sh"))
+    script = "".join(manual.examples("relay.md", "Publish through the relay", "sh"))
     [in_django], [in_sqlalchemy] = (manual.examples("relay.md", name) for name in ("Django", "SQLAlchemy"))
     # An installed app would give the model its label.
     in_django = DJANGO + in_django.replace("managed = False", "managed = False; app_label = 'shop'")
