@@ -1,4 +1,4 @@
-"""The recipes of docs/recipes.md, typed into a shell as they are written."""
+"""The manual's recipes, typed into a shell as they are written."""
 
 import re
 import sys
@@ -28,16 +28,21 @@ async def has_a_dead_letter(tenant):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "program", "moments"),
+    ("page", "recipe", "program", "moments"),
     [
-        ("An endpoint was down", "endpoint.py", {"for n in": is_failing, "subscription retry": is_drained}),
-        ("A pool of workers", "worker.py", {"for file in": has_a_dead_letter}),
+        (
+            "webhooks.md",
+            "An endpoint was down",
+            "endpoint.py",
+            {"for n in": is_failing, "subscription retry": is_drained},
+        ),
+        ("pull-and-streams.md", "A pool of workers", "worker.py", {"for file in": has_a_dead_letter}),
     ],
     ids=["endpoint", "workers"],
 )
-async def test_a_recipe_prints_what_it_shows(tenant, tmp_path, recipe, program, moments):
+async def test_a_recipe_prints_what_it_shows(tenant, tmp_path, page, recipe, program, moments):
     """`moments` are what comes about, while a person reads on, after the commands that hold these words."""
-    text = section("recipes.md", recipe).replace("8000", str(free_port()))
+    text = section(page, recipe).replace("8000", str(free_port()))
     [source] = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
     (tmp_path / program).write_text(source)
     (tmp_path / ".pombo").mkdir()
