@@ -1,4 +1,4 @@
-"""docs/operating.md: its tables, and its way back from a backup."""
+"""docs/operating.md and docs/managed-services.md: their tables, and the way back from a backup."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ def test_the_table_of_settings_matches_the_code():
 
 
 def test_every_topic_and_stage_is_listed():
-    rows = manual.table("operating.md", "Creating the topics yourself")
+    rows = manual.table("managed-services.md", "Creating the topics yourself")
     assert sorted(name for row in rows for name in manual.quoted(row[0])) == sorted(topics.ALL)
     assert all(f"| `{stage}` |" in manual.section("operating.md", "Roles") for stage in STAGES)
 

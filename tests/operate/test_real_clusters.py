@@ -494,7 +494,7 @@ async def test_the_doctor_misses_each_acl_of_the_manual_and_no_other(secured, tm
     )
     rights = [
         (resource, deployment.topic(manual.quoted(prefix)[0].removeprefix("pombo.")), operation, purpose)
-        for resource, prefix, operations, purpose in manual.table("operating.md", "Kafka's ACLs")
+        for resource, prefix, operations, purpose in manual.table("managed-services.md", "Kafka's ACLs")
         for operation in manual.quoted(operations)
     ]
 

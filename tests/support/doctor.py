@@ -10,7 +10,7 @@ from pombo.kafka import connection, topics
 from tests.support import manual
 from tests.support.stack import eventually
 
-CHECKS = [manual.quoted(row[0])[0] for row in manual.table("doctor.md", "The checks")]
+CHECKS = [manual.quoted(row[0])[0] for row in manual.table("operating.md", "Checking an installation")]
 
 
 async def troubles(deployment, **variables):

@@ -191,7 +191,7 @@ class SecuredServers:
     async def allow_as_the_manual_says(self, deployment, without=()):
         await self.allow(
             (resource, deployment.topic(manual.quoted(names)[0].removeprefix("pombo.")), operation)
-            for resource, names, operations, _ in manual.table("operating.md", "Kafka's ACLs")
+            for resource, names, operations, _ in manual.table("managed-services.md", "Kafka's ACLs")
             for operation in manual.quoted(operations)
             if operation not in without
         )
