@@ -76,6 +76,10 @@ async def test_bad_lines_are_reported_by_number_and_the_rest_go_on(cli, tenant, 
         (b"%b\r%b\r", [1, 2]),
         (b"[%b,%b]", [1, 1]),
         (b"[\n  %b,\n  %b\n]\n", [1, 1]),
+        (b"[\n%b,\n%b\n]\n", [1, 1]),
+        (b"[%b,\n%b]\n", [1, 1]),
+        (b'[%b, {\n  "type": "a",\n  "data": 2.50\n}]%.0b', [1, 1]),
+        (b'%b\n{"type": "a",\n "data": 2.50}\n%.0b', [1, 2]),
         (b'%b\n{\n  "type": "a",\n  "data": 2.50\n}\n%.0b', [1, 2]),
     ],
 )
@@ -84,6 +88,24 @@ def test_a_file_reads_the_same_however_it_was_saved(text, lines, chunk_bytes, mo
     entries = [entry for part, _ in event_file.read(io.BytesIO(text % (FIRST, SECOND))) for entry in part]
     events = [{"type": b'"a"', "data": data} for data in ('"olá"'.encode(), b"2.50")]
     assert entries == list(zip(lines, events, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [
+        (b"  ] oops\n}", "the JSON of lines 2 to 8 is malformed at line 7"),
+        (b"", "the JSON of lines 2 to 6 is malformed at line 6"),
+        (b'  , "caf\xe9"]\n}', "the JSON of lines 2 to 8 is not UTF-8"),
+        (b"  , 1\n" * 100 + b"  ]\n}", "the JSON of lines 2 to 108 is longer than"),
+    ],
+    ids=["malformed", "cut short", "not UTF-8", "too long"],
+)
+def test_broken_indented_json_is_one_error_and_its_data_is_no_event(end, said, monkeypatch):
+    monkeypatch.setattr(event_file, "_MAX_RECORD_BYTES", 200)
+    text = b'%b\n{\n  "type": "a",\n\n  "data": [\n    {"type": "inner"}\n%b\n%b' % (FIRST, end, SECOND)
+    before, broken, after = [entry.event for part, _ in event_file.read(io.BytesIO(text)) for entry in part]
+    assert (before["type"], after["data"]) == (b'"a"', b"2.50")
+    assert broken.message.startswith(said)
 
 
 async def test_a_refusal_midway_says_where_to_go_on_from(cli, tenant, new_receiver):
