@@ -365,6 +365,7 @@ async def test_the_client_and_the_command(tenant, tmp_path):
     async with AsyncClient(*tenant.env.values()) as client:
         ids = [await client.publish("t", 1, customer=name) for name in ("ana", "bia", "caio")]
         first = await client.erase(event_ids=ids[0])
+        misspelt = await client.erase(customer="Caio")
         printed = await terminal.json("erasure", "create", "--customer", "bia", "--wait")
         assert (printed["state"], printed["events"]) == ("done", 1)
         assert (await client.get_erasure(first.erasure_id, wait_seconds=30)).events == 1
@@ -375,5 +376,16 @@ async def test_the_client_and_the_command(tenant, tmp_path):
         ]
         with pytest.raises(PomboError, match="exactly one"):
             await client.erase()
-    assert "kafka_clear_at" in (await terminal.run("erasure", "show", first.erasure_id)).stdout
+    shown = await terminal.run("erasure", "show", first.erasure_id)
+    assert ("kafka_clear_at" in shown.stdout, shown.stderr) == (True, "")
+    assert "found no event" in (await terminal.run("erasure", "show", misspelt.erasure_id, "--wait")).stderr
     assert "exactly one" in (await terminal.run("erasure", "create", exit_code=2)).output
+
+
+async def test_the_command_takes_ids_as_a_file_holds_them(tenant, tmp_path):
+    terminal = Terminal(tenant, tmp_path)
+    a, b, c, d = [await tenant.publish() for _ in range(4)]
+    await tenant.stats_reach(published=4)
+    printed = await terminal.json("erasure", "create", f"\ufeff{a}\r", f"{b},{c}\r\n{d}", "\r", "--wait")
+    assert printed["events"] == 4
+    await terminal.run("erasure", "create", "\r", "--customer", "ana", exit_code=2)

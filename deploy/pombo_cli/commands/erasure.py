@@ -1,4 +1,5 @@
 import math
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -22,6 +23,15 @@ def _show(erasure: "Erasure", as_json: bool) -> None:
         )
     for warning in erasure.warnings:
         remote.warn(f"{warning.code}: {warning.message}")
+    if erasure.state == "done" and not erasure.events:
+        remote.warn(
+            "it found no event to erase: check the spelling, in which capitals count, and the workspace"
+        )
+
+
+def _listed(arguments: tuple[str, ...]) -> list[str]:
+    """`$(cat ids.txt)` leaves a file's byte-order mark, carriage returns and commas in the arguments."""
+    return os.fsencode(" ".join(arguments)).decode("utf-8-sig", "replace").replace(",", " ").split()
 
 
 @click.group("erasure")
@@ -42,7 +52,9 @@ def create(
     if [event_ids or None, seat, customer].count(None) != 2:
         raise click.UsageError("give exactly one of EVENT_IDS, --seat and --customer")
     with remote.connect() as client:
-        erasure = client.erase(event_ids=event_ids or None, seat=seat, customer=customer)
+        erasure = client.erase(
+            event_ids=_listed(event_ids) if event_ids else None, seat=seat, customer=customer
+        )
         if wait:
             click.echo(f"Waiting for {erasure.erasure_id}, which goes on if you stop this.", err=True)
             erasure = client.get_erasure(erasure.erasure_id, wait_seconds=math.inf)
