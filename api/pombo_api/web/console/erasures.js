@@ -52,6 +52,8 @@ function Progress({ erasure }) {
   };
   return html`
     ${erasure.warnings?.map(({ message }) => html`<${Notice} tone="warning" title="Kafka keeps a copy">${message}<//>`)}
+    ${isDone && erasure.events === 0 && html`
+      <${Notice} tone="warning" title="It found no event to erase">Check the spelling, in which capitals count. An event that was erased before is not counted again.<//>`}
     <${Card} padded><${Facts} facts=${facts} /><//>`;
 }
 

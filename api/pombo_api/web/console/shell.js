@@ -50,7 +50,7 @@ const ROUTES = {
 
 const SECTIONS = [
   { path: "/", label: "Overview", icon: "overview" },
-  { path: "/events", label: "Events", icon: "event" },
+  { path: "/events", label: "Events", icon: "event", alsoAt: "/erasures" },
   { path: "/subscriptions", label: "Subscriptions", icon: "send" },
   { path: "/dead", label: "Dead letters", icon: "inbox" },
   { path: "/customers", label: "Customers", icon: "customer" },

@@ -42,12 +42,13 @@ export const Task = ({ title, about, children }) => html`
     ${children}
   </div>`;
 
-/** `links` are `{path, label, icon, mark}`. The one with the longest path that holds the address is current. */
+/** `links` are `{path, label, icon, mark, alsoAt}`. The one with the longest path that holds the address is current. */
 export function Links({ label, links, kind = "tabs" }) {
   const { path } = useAddress();
   const element = useRef();
   const shown = links.filter(Boolean);
-  const holding = shown.filter((each) => `${path}/`.startsWith(`${each.path}/`) || each.path === "/");
+  const holds = (start) => start && `${path}/`.startsWith(`${start}/`);
+  const holding = shown.filter((each) => holds(each.path) || holds(each.alsoAt) || each.path === "/");
   const current = holding.sort((a, b) => b.path.length - a.path.length)[0];
   useEffect(() => {
     const [row, item] = [element.current, element.current.querySelector("[aria-current]")];

@@ -157,7 +157,7 @@ export function EventView({ id, query, moreActions }) {
       </div>
       <${Card} title="Deliveries">
         <${Deliveries} event=${event} deliveries=${deliveries} />
-        ${deliveries.length === 0 && html`<${Empty} icon="send" title="No ${words.subscription} has this event" />`}
+        ${deliveries.length === 0 && html`<${Empty} icon="send" title=${event.erased ? "An erased event shows only the deliveries that succeeded" : `No ${words.subscription} has this event`} />`}
       <//>
     </div>`;
   return html`
