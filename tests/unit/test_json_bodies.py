@@ -12,6 +12,8 @@ from pombo.errors import PomboError
 from pombo.model.validation import Strict, convert, parse_object
 from pombo.publish import jsontext
 from pombo.publish.validation import one_line, parse_request, validate
+from pombo.sources import places
+from pombo.sources.providers import values
 
 GOOD = b'{"type":"a","data":1}'
 
@@ -191,3 +193,15 @@ def test_a_value_that_is_no_choice_is_told_the_choices():
         with pytest.raises(PomboError) as raised:
             convert(fields, Outer, {"": "invalid_body"})
         assert raised.value.message.endswith(ending)
+
+
+@pytest.mark.parametrize("read", [values.parse, lambda body: places.Request({}, b"", body).read_data(False)])
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(b'{"hush": 1,}', "trailing comma"), (b'{"hush": hush}', "(byte 9)"), (b'"hush"', "got `str`")],
+)
+def test_a_senders_bad_body_is_refused_with_the_cause_and_is_not_quoted(read, body, cause):
+    with pytest.raises(PomboError) as refused:
+        read(body)
+    assert cause in refused.value.message
+    assert "hush" not in refused.value.message

@@ -74,9 +74,10 @@ class Request:
             except msgspec.DecodeError:  # msgspec refuses half of a surrogate pair, which an event may hold
                 self._fields = _fields(validation.without_lone_surrogates(text), may_be_array)
             is_too_deep = jsontext.is_deeper(text, MAX_DEPTH)
-        except msgspec.DecodeError:
+        except msgspec.DecodeError as error:  # it gives a position, and none of the body
             raise PomboError(
-                "invalid_body", "the body must be a JSON object, or a form with one in its field payload"
+                "invalid_body",
+                f"the body must be a JSON object, or a form with one in its field payload: {error}",
             ) from None
         except RecursionError:
             is_too_deep = True

@@ -31,8 +31,8 @@ def parse(body: bytes) -> Document:
     """
     try:
         return _decode(without_lone_surrogates(body).decode("utf-8-sig", "replace"))
-    except msgspec.DecodeError:
-        raise PomboError("invalid_body", "the body must be a JSON object") from None
+    except msgspec.DecodeError as error:
+        raise PomboError("invalid_body", f"the body must be a JSON object: {error}") from None
     except RecursionError:
         raise PomboError("invalid_body", "the body is nested too deep") from None
 
