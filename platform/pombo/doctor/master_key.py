@@ -1,31 +1,15 @@
 """`POMBO_MASTER_KEY` against the secrets that are stored."""
 
-from collections.abc import AsyncIterator
-
 from pombo.doctor.report import Check, Status
 from pombo.errors import PomboError
-from pombo.postgres.pool import Database, open_database
+from pombo.postgres.pool import open_database
 from pombo.settings import Settings
+from pombo.sources import reencryption as sources
+from pombo.subscriptions import reencryption as subscriptions
 from pombo.subscriptions.cipher import Cipher
 
 _BATCH = 500
 _MAX_NAMED = 5
-# Each row is an id, a name for the operator, and what is encrypted.
-_STORED = (
-    """SELECT id, id, secret, previous_secret, headers FROM pombo.subscriptions
-       WHERE id > $1 AND (secret IS NOT NULL OR headers IS NOT NULL) ORDER BY id LIMIT $2""",
-    """SELECT id, workspace || '/source:' || name, secret, CASE WHEN previous_secret_until > now() THEN previous_secret END
-       FROM pombo.sources WHERE id > $1 AND secret IS NOT NULL ORDER BY id LIMIT $2""",
-)
-
-
-async def _stored(db: Database) -> AsyncIterator[tuple[str, list[bytes]]]:
-    for statement in _STORED:
-        after = ""
-        while rows := await db.fetch(statement, after, _BATCH):
-            after = rows[-1][0]
-            for _, name, *secrets in rows:
-                yield name, list(filter(None, secrets))
 
 
 def examine_form(check: Check, settings: Settings) -> None:
@@ -37,15 +21,15 @@ def examine_form(check: Check, settings: Settings) -> None:
 
 
 async def examine_stored(check: Check, settings: Settings) -> None:
-    cipher, total, under_older, unreadable, named = Cipher(settings), 0, 0, 0, []
+    cipher, tally = Cipher(settings), subscriptions.Reencrypted()
     async with open_database(settings) as db:
-        async for name, secrets in _stored(db):
-            total += 1
-            try:
-                under_older += [cipher.reencrypt(each) for each in secrets] != secrets
-            except PomboError:
-                unreadable += 1
-                named += [name] if unreadable <= _MAX_NAMED else []
+        for statement in (subscriptions.SECRETS, sources.SECRETS):
+            after = ""
+            while rows := await db.fetch(statement, after, _BATCH):
+                after = rows[-1]["id"]
+                subscriptions.changes_for(rows, cipher, tally)
+    under_older, unreadable, named = tally.resealed, len(tally.unreadable), tally.unreadable[:_MAX_NAMED]
+    total = tally.unchanged + under_older + unreadable
     of_all = f"of {total} subscriptions and sources with a secret"
     if unreadable:
         check.add(

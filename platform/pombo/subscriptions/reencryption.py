@@ -1,6 +1,7 @@
 """Moves every stored secret under the first master key, so that the other keys can be dropped."""
 
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -9,6 +10,9 @@ from pombo.postgres.pool import Connection, Database
 from pombo.subscriptions.cipher import Cipher
 
 _BATCH = 100
+# Up to $2 rows after the id $1. Each is an id, a name for the operator, and what is encrypted.
+SECRETS = """SELECT id, id AS name, secret, previous_secret, headers FROM pombo.subscriptions
+             WHERE id > $1 AND (secret IS NOT NULL OR headers IS NOT NULL) ORDER BY id LIMIT $2"""
 
 
 class Reencrypted(msgspec.Struct):
@@ -19,33 +23,32 @@ class Reencrypted(msgspec.Struct):
     unreadable: list[str] = []  # the ids of those under a key that is not listed
 
 
-async def _reencrypt_batch(
-    connection: Connection, cipher: Cipher, after: str, tally: Reencrypted
-) -> str | None:
-    # The lock keeps out a rotation or a patch, whose new secret this would otherwise overwrite.
-    rows = await connection.fetch(
-        """SELECT id, secret, previous_secret, headers FROM pombo.subscriptions
-           WHERE id > $1 AND (secret IS NOT NULL OR headers IS NOT NULL)
-           ORDER BY id LIMIT $2 FOR NO KEY UPDATE""",
-        after,
-        _BATCH,
-    )
+def changes_for(rows: list[Any], cipher: Cipher, tally: Reencrypted) -> list[tuple[Any, ...]]:
+    """Of rows like those of `SECRETS`, the id and the new values of each that is under an older key. Counts all."""
     changes = []
-    for id, *stored in rows:
+    for id, name, *stored in rows:
         try:
             encrypted = [value and cipher.reencrypt(value) for value in stored]
         except PomboError:
-            tally.unreadable.append(id)
+            tally.unreadable.append(name)
             continue
         if encrypted == stored:
             tally.unchanged += 1
         else:
             changes.append((id, *encrypted))
+    tally.resealed += len(changes)
+    return changes
+
+
+async def _reencrypt_batch(
+    connection: Connection, cipher: Cipher, after: str, tally: Reencrypted
+) -> str | None:
+    # The lock keeps out a rotation or a patch, whose new secret this would otherwise overwrite.
+    rows = await connection.fetch(f"{SECRETS} FOR NO KEY UPDATE", after, _BATCH)
     await connection.executemany(
         "UPDATE pombo.subscriptions SET secret = $2, previous_secret = $3, headers = $4 WHERE id = $1",
-        changes,
+        changes_for(rows, cipher, tally),
     )
-    tally.resealed += len(changes)
     return rows[-1]["id"] if rows else None
 
 
