@@ -51,9 +51,8 @@ def _shown(call: Call, subscription: Subscription) -> Subscription:
 
 async def _with_type_warnings(call: Call, subscription: Subscription) -> Subscription:
     with contextlib.suppress(UnavailableError):  # the change is made, and its answer may hold a secret
-        if more := await listing.unmatched(call.db, call.workspace, subscription.types, bool(call.customer)):
-            earlier = subscription.warnings or []
-            subscription.warnings = [*earlier, *more]
+        more = await listing.unmatched(call.db, call.workspace, subscription.types, bool(call.customer))
+        subscription.add_warnings(*more)
     return subscription
 
 
@@ -190,11 +189,8 @@ async def rewind(call: Call) -> Subscription:
     if call.customer:
         await customers.check_room_for_rewind(call.db, call.workspace, call.customer)
     await rewinds.request(call.db, call.workspace, call.subscription, span)
-    subscription = _shown(call, await registry.get(call.db, call.workspace, call.subscription))
+    subscription: Subscription = await get_subscription(call)
     if span.bounds()[0] > times.now():
         message = "since is in the future, so no event is queued again: check the time and its zone"
-        subscription.warnings = [
-            *(subscription.warnings or ()),
-            validation.InputWarning("rewind_in_future", message),
-        ]
+        subscription.add_warnings(validation.InputWarning("rewind_in_future", message))
     return subscription

@@ -50,6 +50,9 @@ class Subscription(Spec, kw_only=True):
     signing_secret: str | msgspec.UnsetType = msgspec.UNSET  # shown once, at creation
     warnings: list[validation.InputWarning] | msgspec.UnsetType = msgspec.UNSET  # only if there are any
 
+    def add_warnings(self, *more: validation.InputWarning) -> None:
+        self.warnings = [*(self.warnings or ()), *more] or msgspec.UNSET
+
 
 def is_of(customer: str | None) -> str:
     """A condition on `queues q` and the customer `$2`, which an index serves also when that is null."""
@@ -255,7 +258,7 @@ async def create(
             await _save_extensions(connection, id, extensions)
         created = _subscription(await connection.fetchrow(_SELECT + " AND s.id = $2", workspace, id))
         created.signing_secret = secret or msgspec.UNSET
-        created.warnings = warnings or msgspec.UNSET
+        created.add_warnings(*warnings)
         if repeats:
             await repeats.keep(connection, created)
     return created
@@ -317,8 +320,7 @@ async def patch(
     patched = await get(db, workspace, id)
     if "filter" in change:  # in place of any about the old filter, whose hold is about to end
         patched.warnings = warnings or msgspec.UNSET
-    if more:
-        patched.warnings = more if patched.warnings is msgspec.UNSET else patched.warnings + more
+    patched.add_warnings(*more)
     return patched
 
 
