@@ -17,7 +17,7 @@ import uvicorn
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from pombo.errors import PomboError, SetupError
+from pombo.errors import PomboError, SetupError, UnavailableError
 from pombo.model import ids
 from pombo.runtime.http_limits import ANSWERING, BODY, HEAD, IDLE, Inflow, Inflows, Limits
 from pombo.runtime.tasks import background
@@ -265,6 +265,20 @@ async def _tick(server: _Server, inflows: Inflows) -> None:
         await asyncio.sleep(inflows.limits.check_seconds)
 
 
+async def _answer(app: Any, error_format: ErrorFormat, scope: Any, receive: Any, send: Any) -> None:
+    """A call that outlasts the grace is cancelled. uvicorn would answer it with a bare 500, which few clients try again."""
+    try:
+        await app(scope, receive, send)
+    except asyncio.CancelledError:
+        if scope["type"] != "http" or send.__self__.response_started:
+            raise
+        headers, body = error_format(UnavailableError("this process is stopping; try again"))
+        headers |= {"content-length": str(len(body)), "retry-after": "1"}
+        fields = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": 503, "headers": fields})
+        await send({"type": "http.response.body", "body": body})
+
+
 async def serve(
     app: Any,
     listener: socket.socket,
@@ -276,7 +290,7 @@ async def serve(
     inflows = Inflows(limits)
     server = _Server(
         uvicorn.Config(
-            app,
+            partial(_answer, app, error_format),
             http=cast(Any, partial(_Protocol, inflows, error_format)),
             ws="websockets-sansio",
             ws_max_size=_MAX_SOCKET_FRAME_BYTES,
