@@ -22,20 +22,22 @@ class Unpublished:
         self._taken = asyncio.Event()
 
     def add(self, workspace: str, stored: writer.Stored) -> None:
-        if self._is_failing:
+        if self._is_failing and not self._has_room(workspace):
             self._stored[workspace] = [_without_events(stored)]
+            self._total_bytes -= self._bytes.pop(workspace)
             return
         self._stored.setdefault(workspace, []).append(stored._replace(left=()))
         size_bytes = sum([len(event.data) for event in stored.events]) + _EVENT_BYTES * len(stored.events)
         self._bytes[workspace] += size_bytes
         self._total_bytes += size_bytes
 
-    async def wait_for_room(self, workspace: str) -> None:
-        """Until the next `publish`, if the workspace has more waiting than there is room left.
+    def _has_room(self, workspace: str) -> bool:
+        """Not if it has more waiting than there is room left."""
+        return self._bytes[workspace] <= max(_MAX_UNPUBLISHED_BYTES - self._total_bytes, _ASSURED_BYTES)
 
-        A topic that refuses does not stop the store: nothing is kept then.
-        """
-        while self._bytes[workspace] > max(_MAX_UNPUBLISHED_BYTES - self._total_bytes, _ASSURED_BYTES):
+    async def wait_for_room(self, workspace: str) -> None:
+        """At most until the next `publish`. A topic that refuses does not stop the store: what has no room is not kept."""
+        while not (self._is_failing or self._has_room(workspace)):
             self._taken.clear()
             await self._taken.wait()
 
@@ -51,6 +53,7 @@ class Unpublished:
             for workspace, writes in stored.items():
                 self._stored.setdefault(workspace, [_without_events(writes[-1])])
             self._is_failing = True
+            self._taken.set()
             raise
         self._is_failing = False
 
