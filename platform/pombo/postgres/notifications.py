@@ -15,10 +15,16 @@ EVENTS = "pombo_events"  # payload: a workspace that has new events
 INBOX = "pombo_inbox"  # payload: a pull or WebSocket subscription whose queue has changed
 WEBHOOKS = "pombo_webhooks"  # the same, for a webhook subscription
 CUSTOMER_WEBHOOKS = "pombo_customer_webhooks"  # the same for a customer's, then a space and its workspace
+CLAIMS = "pombo_claims"  # payload: the partitions that a processor sends for
 OUTBOX = "pombo_outbox"
 CREDENTIALS = "pombo_credentials"
 
 PING_SECONDS = 3
+
+
+async def notify(db: Database, channel: str, payload: str) -> None:
+    """Raises `UnavailableError`."""
+    await db.fetch("SELECT pg_notify($1, $2)", channel, payload)
 
 
 async def listen(db: Database, handlers: Mapping[str, Callable[[str], object]]) -> None:

@@ -21,6 +21,7 @@ from pombo.store.writer import Queued
 from pombo.subscriptions.cipher import Cipher
 from pombo.subscriptions.registry import is_id
 from pombo_processors.consumer.stage import Services, Stage
+from pombo_processors.deliver.claims import Claims
 from pombo_processors.deliver.shared import Shared
 from pombo_processors.deliver.sockets import Sockets
 from pombo_processors.deliver.supervisor import TIMER_SECONDS, Supervisor
@@ -36,7 +37,7 @@ _FINISH_SECONDS = 33  # the longest attempt, and its settling
 
 
 class DeliverStage(Stage):
-    """A processor owns the subscriptions of its partitions of `deliveries`, and keeps them while Kafka is away.
+    """A processor owns the subscriptions of its partitions of `deliveries`, as far as its `Claims` allow.
 
     It is the `Handoff` of a store stage in the same process.
     """
@@ -47,6 +48,7 @@ class DeliverStage(Stage):
         settings = services.settings
         self._services = services
         self._partitions = partitions
+        self._claims = Claims()
         self._owned: set[int] = set()
         self._unreported_dead = 0
         self._shared = Shared(
@@ -60,8 +62,16 @@ class DeliverStage(Stage):
         return owns_all or partition_of(subscription.encode(), self._partitions) in self._owned
 
     def assigned(self, partitions: set[tuple[str, int]]) -> None:
-        owned = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
-        if owned != self._owned:
+        numbers = {partition for topic, partition in partitions if topic == topics.DELIVERIES}
+        self._claims.assign(numbers, time.monotonic())
+        self._follow_claims()
+
+    def _hear(self, claim: str) -> None:
+        self._claims.hear(claim, time.monotonic())
+        self._follow_claims()
+
+    def _follow_claims(self) -> None:
+        if (owned := self._claims.owned(time.monotonic())) != self._owned:
             self._owned, self._must_sweep_all = owned, True
             self._supervisor.drop_others()
 
@@ -110,9 +120,12 @@ class DeliverStage(Stage):
         pages = sweeps.Pages()
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
+            self._follow_claims()
             self._supervisor.tick()
             sweeps_all, self._must_sweep_all = self._must_sweep_all, False
             try:
+                if claim := self._claims.to_tell(time.monotonic()):
+                    await notifications.notify(self._services.db, notifications.CLAIMS, claim)
                 for subscription, revision in (await sweeps.ready_to_push(self._services.db)).items():
                     if woken := self.wake(subscription):
                         woken.expect_revision(revision)
@@ -122,6 +135,7 @@ class DeliverStage(Stage):
                     await self._sweep_customers(pages)
             except UnavailableError as error:
                 self._must_sweep_all |= sweeps_all
+                self._claims.doubt(time.monotonic())
                 warn_throttled(error)
 
     async def _sweep_customers(self, pages: sweeps.Pages) -> None:
@@ -139,7 +153,8 @@ class DeliverStage(Stage):
     async def run(self) -> None:
         """Until cancelled; raises what a worker did not expect."""
         channels = notifications.WEBHOOKS, notifications.CUSTOMER_WEBHOOKS
-        notices = notifications.listen(self._services.db, dict.fromkeys(channels, self._notified))
+        handlers = {**dict.fromkeys(channels, self._notified), notifications.CLAIMS: self._hear}
+        notices = notifications.listen(self._services.db, handlers)
         async with background(self._sweep(), self._report_dead(), notices):
             await self._supervisor.failure
 
