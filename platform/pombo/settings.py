@@ -56,6 +56,12 @@ class Settings(BaseSettings):
     kafka_oauth_client_id: str | None = Field(None, description="Pombo's client id at that server.")
     kafka_oauth_client_secret: SecretStr | None = Field(None, description="That client's secret.")
     kafka_oauth_scope: str | None = Field(None, description="The scopes to ask for, space-separated.")
+    kafka_session_seconds: int = Field(
+        6,
+        ge=3,
+        le=300,
+        description="How long a processor may be silent before [the others take its work](operating.md#how-soon-it-recovers).",
+    )
 
     topic_prefix: str = Field(
         "pombo.", pattern=r"^[A-Za-z0-9._-]{1,100}$", description="Starts each topic and consumer group name."

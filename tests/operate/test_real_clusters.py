@@ -42,6 +42,7 @@ async def secured(tmp_path_factory):
     properties["advertised.listeners"] = f"{properties['listeners']},ASTRAY://{servers.advertised}"
     properties["listeners"] += f",ASTRAY://{servers.astray}"
     properties["listener.security.protocol.map"] += ",ASTRAY:PLAINTEXT"
+    properties["group.min.session.timeout.ms"] = 6000  # Kafka's default
     async with servers.running():
         yield servers
 
@@ -236,6 +237,14 @@ async def test_metrics_go_on_without_the_part_whose_server_is_away(secured, new_
 
 async def misconfigured_count(role):
     return (await scrape(role.url)).by("pombo_errors_total", "kind")["misconfigured"]
+
+
+async def test_a_session_shorter_than_the_brokers_allow_is_named_as_the_cause(new_secured):
+    deployment = await new_secured(POMBO_KAFKA_SESSION_SECONDS=3)
+    await deployment.migrate()
+    store = deployment.add("process", "store")
+    await store.launch()
+    await eventually(lambda: "Kafka refuses POMBO_KAFKA_SESSION_SECONDS; keep it" in store.log.read_text())
 
 
 async def test_an_acl_that_is_taken_away_is_reported_loses_nothing_and_heals(secured, new_secured, exits):

@@ -31,7 +31,15 @@ PRIVATE_METHODS = {
     "_start_thread": (driver.AIOKafkaConsumerThread, []),
     "_stopped_set": (driver.AIOKafkaConsumerThread, []),
 }
-PRIVATE_FIELDS = {"_buffered_partitions", "_thread", "_consumer", "_client", "_fetcher", "_prefetch_backoff"}
+PRIVATE_FIELDS = {
+    "_buffered_partitions",
+    "_thread",
+    "_consumer",
+    "_client",
+    "_fetcher",
+    "_prefetch_backoff",
+    "_fetch_max_wait_ms",
+}
 
 
 @pytest.fixture
@@ -66,7 +74,9 @@ async def test_the_private_fields_lead_from_an_app_to_its_kafka_client(new_app):
     assert thread._ensure_consumer() is consumer
     assert isinstance(consumer._client, AIOKafkaClient)
     assert consumer._client.cluster.unauthorized_topics == set()
-    assert consumer._fetcher is None and "self._prefetch_backoff" in inspect.getsource(Fetcher)
+    assert consumer._fetcher is None
+    for field in ("_prefetch_backoff", "_fetch_max_wait_ms"):
+        assert inspect.getsource(Fetcher).count(f"self.{field}") > 1, "it is set and then used"
     await consumer.stop()
 
 

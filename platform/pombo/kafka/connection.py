@@ -9,10 +9,10 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
+from aiokafka.conn import collect_hosts, create_conn
 
 from pombo.errors import MisconfiguredError, SetupError, UnavailableError
-from pombo.kafka import oauth, sasl, tls
+from pombo.kafka import failover, oauth, sasl, tls
 from pombo.settings import Settings
 
 TIMEOUT_SECONDS = 4.0
@@ -28,21 +28,7 @@ _REFUSALS = (
     errors.PolicyViolationError,
 )
 
-
-_send = AIOKafkaConnection.send
-
-
-def _send_unless_closed(connection: Any, *arguments: Any, **options: Any) -> Any:
-    """uvloop raises `RuntimeError` for a write just after a reset, where aiokafka expects at most an `OSError`.
-
-    That would end whichever of a client's tasks made the write, and the client would never again find a new leader.
-    """
-    if connection._writer is not None and connection._writer.is_closing():
-        connection.close()  # so that `send` raises what every caller handles
-    return _send(connection, *arguments, **options)
-
-
-AIOKafkaConnection.send = _send_unless_closed
+failover.install()
 sasl.install()
 
 
@@ -54,6 +40,11 @@ def classify(error: Exception) -> UnavailableError:
         cause += " for " + (", ".join(sorted(names)) if isinstance(names, set) else str(names).split()[-1])
     if isinstance(error, oauth.TokenError):
         cause = str(error)
+    if isinstance(error, errors.InvalidSessionTimeoutError):
+        return MisconfiguredError(
+            "Kafka refuses POMBO_KAFKA_SESSION_SECONDS; keep it within the brokers' "
+            "group.min.session.timeout.ms and group.max.session.timeout.ms"
+        )
     if isinstance(error, _REFUSALS):
         return MisconfiguredError(f"Kafka refuses Pombo ({cause}); check its ACLs and the topics' settings")
     return UnavailableError(f"Kafka is unavailable ({cause}); try again")

@@ -17,12 +17,17 @@ from faust.contrib.asgi import bind_to_running_loop
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from pombo.kafka import connection, progress, topics
+from pombo.kafka import connection, failover, progress, topics
 from pombo.kafka.records import Record
 from pombo.settings import Settings
 from pombo_processors.consumer.checkpoints import Checkpoint
 
-_SESSION_SECONDS = 6  # the least that a broker allows by default
+_REBALANCE_SECONDS = 7  # longer than a stage takes to drain
+_HEARTBEATS = 6  # in a session, and at least one a second
+# A broker that is cut off from the others still answers fetches, with nothing, so no error tells of the new leader.
+_METADATA_SECONDS = 5
+# Of several brokers. A partition that moves to one waits for the fetch that is there, which Faust makes last 1.5 s.
+_FETCH_WAIT_MS = 500
 _LEAVE_SECONDS = 2
 _STOP_SECONDS = 4
 _HELD_BACK_SECONDS = 0.05
@@ -40,6 +45,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """Faust's own way across to this thread takes a queue and several tasks for each fetch."""
         consumer = self._ensure_consumer()
         consumer._fetcher._prefetch_backoff = _PREFETCH_BACKOFF_SECONDS
+        if failover.has_several_brokers(consumer._client):
+            consumer._fetcher._fetch_max_wait_ms = _FETCH_WAIT_MS
         fetch = self._fetch_records(consumer, active_partitions, timeout, _MAX_POLL_RECORDS)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(fetch, self.thread_loop))
 
@@ -132,18 +139,20 @@ def _credentials(settings: Settings) -> Any:
 
 
 def _new_app(settings: Settings, stage: str) -> Any:
+    session_seconds = settings.kafka_session_seconds
     return _App(
         topics.group_of(settings, stage),
         env={},  # else variables such as BROKER_URL and APP_VERSION override these arguments
         broker=[f"kafka://{server}" for server in settings.require_kafka()],
         broker_credentials=_credentials(settings),
         broker_client_id="pombo",
-        broker_session_timeout=_SESSION_SECONDS,
-        broker_heartbeat_interval=1,
-        broker_rebalance_timeout=_SESSION_SECONDS + 1,
-        broker_request_timeout=_SESSION_SECONDS + 3,
+        broker_session_timeout=session_seconds,
+        broker_heartbeat_interval=min(session_seconds / _HEARTBEATS, 1),
+        broker_rebalance_timeout=_REBALANCE_SECONDS,
+        broker_request_timeout=max(session_seconds, _REBALANCE_SECONDS) + 2,
         broker_commit_interval=3600,  # `Checkpoints` commits
         consumer_max_fetch_size=topics.MAX_RECORD_BYTES,
+        consumer_metadata_max_age_ms=_METADATA_SECONDS * 1000,
         consumer_auto_offset_reset="earliest",
         key_serializer="raw",  # any other acknowledges, and so loses, what it cannot decode
         value_serializer="raw",

@@ -26,10 +26,11 @@ class KafkaStage:
 
     async def run(self) -> None:
         """Until it is cancelled."""
+        absent_seconds = self._services.settings.kafka_session_seconds - _POLL_SECONDS
         async with asyncio.TaskGroup() as group:
             while True:
                 try:
-                    self._assign(await readers.share_of(self._services.db, self._id), group)
+                    self._assign(await readers.share_of(self._services.db, self._id, absent_seconds), group)
                 except UnavailableError as error:
                     warn_throttled(error)
                 await asyncio.sleep(_POLL_SECONDS)

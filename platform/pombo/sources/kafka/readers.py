@@ -9,8 +9,6 @@ from typing import NamedTuple
 from pombo.postgres.pool import Database
 from pombo.sources.kafka.records import Source
 
-ABSENT_SECONDS = 5  # after which the others take a reader's workspaces
-
 _SOURCES = """
     SELECT s.id, s.name, s.type_prefix, s.customer, s.workspace, l.events_per_second
     FROM pombo.sources s JOIN pombo.workspaces w ON w.id = s.workspace
@@ -33,8 +31,8 @@ def _reader_of(workspace: str, readers: set[str]) -> str:
     return max(readers, key=lambda reader: hashlib.sha256(f"{reader} {workspace}".encode()).digest())
 
 
-async def share_of(db: Database, reader: str) -> dict[str, Work]:
-    """By workspace. It also says that this reader lives, unless there is nothing to read."""
+async def share_of(db: Database, reader: str, absent_seconds: float) -> dict[str, Work]:
+    """By workspace, among the readers seen within so many seconds. This one is now seen, if there is anything to read."""
     works: dict[str, Work] = {}
     for id, name, type_prefix, customer, workspace, events_per_second in await db.fetch(_SOURCES):
         works.setdefault(workspace, Work([], events_per_second)).sources.append(
@@ -42,7 +40,7 @@ async def share_of(db: Database, reader: str) -> dict[str, Work]:
         )
     if not works:
         return works
-    readers = {reader, *(await db.value(_ATTEND, reader, ABSENT_SECONDS) or ())}
+    readers = {reader, *(await db.value(_ATTEND, reader, absent_seconds) or ())}
     return {workspace: work for workspace, work in works.items() if _reader_of(workspace, readers) == reader}
 
 
