@@ -13,7 +13,7 @@ from pombo.catalog.cache import Catalog
 from pombo.errors import UnavailableError
 from pombo.model.events import Event
 from pombo.publish.screening import screen, screen_call
-from tests.faults.proxy import Proxy
+from tests.support.proxy import Proxy
 from tests.support.schemas import AN_ORDER, ENDLESS, ORDER, TREE, declare
 from tests.support.sources import Source
 from tests.support.stack import eventually

@@ -109,12 +109,24 @@ def _counts(history):
                 yield "counts", f"{name} of the way {way} of {workspace} is {counts[name]}, not {figure}"
 
 
+def _wanted_rows(history):
+    """Each consumer's, in no order. A consumer wants all the rows of a group or none, and so is asked once."""
+    groups = defaultdict(list)
+    for row in history.rows:
+        groups[row.workspace, row.type, row.customer].append(row)
+    return {
+        consumer: [row for rows in groups.values() if consumer.wants(rows[0]) for row in rows]
+        for consumer in history.arrivals
+    }
+
+
 def _reach(history):
     """A stored event must go out even if its publisher never saw the 202."""
+    wanted = _wanted_rows(history)
     for consumer, arrivals in history.arrivals.items():
         reached = {arrival.event_id for arrival in arrivals} | history.dead[consumer]
-        for row in history.rows:
-            if consumer.wants(row) and row.event_id not in reached:
+        for row in wanted[consumer]:
+            if row.event_id not in reached:
                 yield "lost", f"{row.event_id} never reached {consumer}"
         for event_id in history.dead[consumer] - history.dead_announced:
             yield "lost", f"the dead letter {event_id} is not on the topic"
@@ -210,6 +222,7 @@ def _sequence(history):
 
 
 def _stats(history):
+    rows_of = _wanted_rows(history)
     for workspace, stats in history.stats.items():
         rows = [row for row in history.rows if row.workspace == workspace]
         subscriptions = [
@@ -218,7 +231,7 @@ def _stats(history):
             if each.workspace == workspace and each.kind in ("webhook", "pull", "kafka")
         ]
         dead = sum(len(history.dead[each]) for each in subscriptions)
-        queued = sum(each.wants(row) for each in subscriptions for row in rows)
+        queued = sum(len(rows_of[each]) for each in subscriptions)
         wanted = {"published": len(rows), "completed": queued - dead, "dlq_inflow": dead, "depth": 0}
         for name, figure in wanted.items():
             if stats[name] != figure:
@@ -235,12 +248,16 @@ def repeats(history):
 
 
 def _repeats(history):
-    """A repeat may come a whole lease later, so it counts against the fault in which the event first came."""
+    """A repeat may come a whole lease later, so it counts against the fault in which the event first came.
+
+    Not if the receiver, which shares the cores with all else, answered after the subscription's timeout.
+    """
     graceful = [fault for fault in history.faults if fault.graceful and fault.over]
     for consumer, first in repeats(history):
+        errors = history.unanswered.get((consumer, first.event_id), [])
         for fault in graceful if consumer.kind in ("webhook", "topic") else ():
-            if fault.began <= first.at <= fault.over:
-                yield "repeated", f"{fault.name} made {consumer} get {first.event_id} again"
+            if fault.began <= first.at <= fault.over and "webhook_timeout" not in errors:
+                yield "repeated", f"{fault.name} made {consumer} get {first.event_id} again, after {errors}"
 
 
 def _faults(history):

@@ -8,7 +8,6 @@ import time
 import httpx
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError
 
 from tests.faults.history import NOTICES, Arrival
 from tests.faults.producers import PROVIDER_TYPE, SOURCE_TYPE
@@ -27,8 +26,6 @@ _BREAKER = {
     "retry": {"initial_seconds": 0.1, "max_seconds": 0.2, "max_attempts": 9},
 }
 _OUTAGE_SECONDS, _OUTAGE_EVERY_SECONDS = 3, 9
-
-_SILENCE_SECONDS = 3
 
 DOOMED, NOTIFIED, OWN_TOPIC = "doomed webhook", "notices", "own topic"
 WITH_OUTAGES = {
@@ -159,28 +156,23 @@ async def stream(caller, path, arrivals, opened):
 
 
 async def topics(kafka, names, partition_count, arrivals_by_workspace):
-    """After a broker's loss aiokafka can fall silent for good, so a client that gets nothing is replaced."""
-    offsets = {}
-    while True:
-        consumer = AIOKafkaConsumer(
-            bootstrap_servers=kafka, auto_offset_reset="earliest", request_timeout_ms=3000
-        )
-        with contextlib.suppress(KafkaError, TimeoutError):
-            try:
-                await asyncio.wait_for(consumer.start(), _SILENCE_SECONDS)
-                partitions = [
-                    TopicPartition(name, number) for name in names for number in range(partition_count)
-                ]
-                consumer.assign(partitions)
-                for partition in partitions:
-                    consumer.seek(partition, offsets.get(partition, -1) + 1)
-                while batches := await consumer.getmany(timeout_ms=_SILENCE_SECONDS * 1000):
-                    _note_announced(batches, offsets, arrivals_by_workspace)
-                    await asyncio.sleep(0.1)
-            finally:
-                # In a task of its own, because it can hang, and can raise its own tasks' cancellation.
-                await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=1)
-        await asyncio.sleep(0.2)
+    """One client for the whole run, so one that stops reading is a stall."""
+    partitions, offsets = [TopicPartition(name, at) for name in names for at in range(partition_count)], {}
+    consumer = AIOKafkaConsumer(
+        bootstrap_servers=kafka,
+        auto_offset_reset="earliest",
+        request_timeout_ms=3000,
+        metadata_max_age_ms=2000,
+    )
+    try:
+        await consumer.start()
+        consumer.assign(partitions)
+        while True:
+            _note_announced(await consumer.getmany(timeout_ms=1000), offsets, arrivals_by_workspace)
+            await asyncio.sleep(0.1)
+    finally:
+        # In a task of its own, because it can hang, and can raise its own tasks' cancellation.
+        await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=1)
 
 
 def _note_announced(batches, offsets, arrivals_by_workspace):

@@ -42,7 +42,9 @@ def summarize(history, violations):
     recoveries = defaultdict(list)
     for fault in history.faults:
         if fault.recovered:
-            recoveries[fault.name].append(round(fault.recovered - fault.ended, 1))
+            recoveries[fault.name if fault.is_alone else "overlapping"].append(
+                round(fault.recovered - fault.ended, 1)
+            )
     every_recovery = [seconds for each in recoveries.values() for seconds in each]
     delivered, kinds = Counter(), Counter(violation.kind for violation in violations)
     for consumer, arrivals in history.arrivals.items():
@@ -56,6 +58,7 @@ def summarize(history, violations):
         "refused_records": sum(tokens.count(None) for tokens in history.records.values()),
         "stored": len(history.rows),
         "faults": len(history.faults),
+        "overlapping_faults": sum(not fault.is_alone for fault in history.faults),
         "lost": kinds["lost"],
         "violations": len(violations),
         "violations_by_kind": dict(kinds),
@@ -66,10 +69,14 @@ def summarize(history, violations):
         ),
         "set_aside": len(history.aside),
         "repeats": dict(Counter(consumer.kind for consumer, _ in repeats(history))),
+        "unanswered_attempts": dict(Counter(error for each in history.unanswered.values() for error in each)),
         "repeats_in_rolling_restarts": kinds["repeated"],
         "recovery_median_seconds": round(statistics.median(every_recovery), 1) if recoveries else None,
         "recovery_max_seconds": max(every_recovery, default=None),
         "recovery_max_seconds_by_fault": {name: max(each) for name, each in sorted(recoveries.items())},
+        "election_seconds": sorted(
+            round(f.election_seconds, 1) for f in history.faults if f.election_seconds
+        ),
         "caught_up_max_seconds": round(max((f.caught_up - f.ended for f in history.faults), default=0), 1),
         "slowest_503_without_kafka_seconds": round(max(refusals), 2) if refusals else None,
         "unkeyed_calls_without_postgres": len(unkeyed),

@@ -1,6 +1,6 @@
 """What one run saw. Times are `time.monotonic()`, and an event's token is the mark in its data."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -79,11 +79,14 @@ class Fault:
     graceful: bool = False  # it may repeat nothing
     outage: str | None = None  # the server that was away from `began` to `ended`
     health: dict | None = None  # what `/health` said meanwhile
+    is_alone: bool = True
+    election_seconds: float | None = None  # from `ended` until Kafka had replaced a lost broker
 
 
 @dataclass
 class History:
     sent: dict[str, Sent] = field(default_factory=dict)
+    sent_types: dict[str, Counter] = field(default_factory=lambda: defaultdict(Counter))  # by workspace
     accepted: list[Accepted] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     arrivals: dict[Consumer, list[Arrival]] = field(default_factory=dict)
@@ -96,12 +99,17 @@ class History:
     rows: list[Row] = field(default_factory=list)
     dead: dict[Consumer, set[str]] = field(default_factory=lambda: defaultdict(set))
     dead_announced: set[str] = field(default_factory=set)
+    # The errors of the attempts that got no answer, by consumer and event id.
+    unanswered: dict[tuple[Consumer, str], list[str]] = field(default_factory=dict)
     aside: set[str] = field(default_factory=set)
     failing: set[Consumer] = field(default_factory=set)  # by the health that the API shows
     stats: dict[str, dict] = field(default_factory=dict)
     # The tokens on a Kafka source's topic, by workspace and partition. None is a record that must be refused.
     records: dict[tuple[str, int], list[str | None]] = field(default_factory=dict)
     counts: dict[tuple[str, str], dict] = field(default_factory=dict)  # of a source, by workspace and way
+
+    def has_accepted(self, count):
+        return len(self.sent) >= count and len({each.token for each in self.accepted}) >= count
 
 
 def first_arrivals(arrivals):

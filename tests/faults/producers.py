@@ -16,13 +16,17 @@ from tests.faults.history import Accepted, Call, Sent
 from tests.support.sources import github_headers
 from tests.support.stack import PROVIDER_SECRETS
 
-BATCH = 100
+PAUSE_SECONDS = 1.5
+_BATCH = 100
 PROVIDER_TYPE, SOURCE_TYPE = "billing.payment_received", "github.push"
 NO_EVENT = b"no event"
 _RECORDS, _ROWS = 8, 10  # at a time
 _INSERT = "INSERT INTO pombo_outbox (type, data, ordering_key, customer) VALUES ($1, $2, $3, $4)"
 # By weight. See `consumers.SUBSCRIPTIONS` for who gets which.
-_TYPES = {"pulled": 80, "pushed": 7, "both": 4, "line.pulled": 5, "line.pushed": 3.5, "doomed": 0.5}
+_TYPES = {"pulled": 10, "pushed": 3, "both": 4, "line.pulled": 5, "line.pushed": 4, "doomed": 0.5}
+# With these, as a type and a customer, one call reaches every consumer by which a recovery is timed.
+_FOR_EVERYONE = (("pushed", "ana"), ("pushed", "bia"), ("line.pulled", None), ("line.pushed", None))
+_MIXED = 10  # other events of that call
 _CUSTOMERS = (None, "ana", "bia", "caio")  # the last has no subscription
 _ORDERING_KEYS = 25
 _PADDING = "x" * 200
@@ -55,51 +59,49 @@ class Caller:
     async def insist(self, path, body, note=lambda began, status: None, headers=None):
         while True:
             began = time.monotonic()
-            response = await self.post(path, body, headers)
+            url, response = self.url, await self.post(path, body, headers)
             note(began, response and response.status_code)
             if response and response.is_success:
                 return response
-            self.turn()
+            if url == self.url:  # else another call has turned already
+                self.turn()
             await asyncio.sleep(_RETRY_SECONDS)
 
 
 class Producer:
-    """Sends every `pause_seconds`, and up to twice as often while it makes up for an outage.
+    """Sends every `PAUSE_SECONDS`.
 
     A subclass has `_send`, and a `_close` for what it holds. Its tokens are the workspace, its name and a number.
     """
 
     way = None
 
-    def __init__(self, history, workspace, name, seed, pause_seconds):
+    def __init__(self, history, workspace, name, seed):
         self._history = history
         self._workspace = workspace
         self._name = name
         self._random = Random(f"{seed} {workspace} {name}")
-        self._pause_seconds = pause_seconds
         self._tokens = (f"{workspace}.{name}.{number}" for number in itertools.count())
 
     async def run(self, stop):
-        due = time.monotonic() + self._random.random() * self._pause_seconds
+        due = time.monotonic() + self._random.random() * PAUSE_SECONDS
         try:
             while not stop.is_set():
-                await asyncio.sleep(max(due - time.monotonic(), self._pause_seconds / 2))
-                due += self._pause_seconds
+                await asyncio.sleep(max(due - time.monotonic(), 0))
+                due = time.monotonic() + PAUSE_SECONDS
                 await self._send()
         finally:
             await self._close()
 
     def _events(self, count, *, once):
-        return [
-            self._event(type, once)
-            for type in self._random.choices(list(_TYPES), list(_TYPES.values()), k=count)
-        ]
+        types = self._random.choices(list(_TYPES), list(_TYPES.values()), k=count)
+        return [self._event(type, self._random.choice(_CUSTOMERS), once) for type in types]
 
-    def _event(self, type, once):
+    def _event(self, type, customer, once):
         token = next(self._tokens)
         line = f"{self._name}.{self._random.randrange(_ORDERING_KEYS)}" if type.startswith("line.") else None
-        customer = self._random.choice(_CUSTOMERS)
         self._history.sent[token] = Sent(self._workspace, type, once, line, customer, self.way)
+        self._history.sent_types[self._workspace][type] += 1
         return {
             "type": type,
             "data": {"id": token, "padding": _PADDING},
@@ -136,17 +138,31 @@ class _HttpProducer(Producer):
 
 
 class ApiProducer(_HttpProducer):
-    """Its name is `keyed` or `unkeyed`."""
+    """Its name is `keyed` or `unkeyed`.
+
+    It makes one call with all types. A webhook costs many times what a pulled event does, so the rest of its share
+    are plain ones, in further calls at once. `take_share` gives their types.
+    """
 
     way = "api"
 
+    def __init__(self, take_share, *arguments):
+        super().__init__(*arguments)
+        self._take_share = take_share
+        self._is_keyed = self._name == "keyed"
+
     async def _send(self):
-        keyed = self._name == "keyed"
-        events = self._events(BATCH, once=keyed)
+        mixed = [self._event(*each, self._is_keyed) for each in _FOR_EVERYONE]
+        mixed += self._events(_MIXED, once=self._is_keyed)
+        plain = [self._event(type, None, self._is_keyed) for type in self._take_share()]
+        calls = [mixed, *(plain[start : start + _BATCH] for start in range(0, len(plain), _BATCH))]
+        self._caller.turn()
+        await asyncio.gather(*map(self._publish, calls))
+
+    async def _publish(self, events):
         for event in events:
-            event["idempotency_key"] = event["data"]["id"] if keyed else None
+            event["idempotency_key"] = event["data"]["id"] if self._is_keyed else None
         for _ in self._sendings():
-            self._caller.turn()
             answer = (await self._caller.insist("/events", {"events": events}, self._note)).json()
             self._history.accepted += [
                 Accepted(event["data"]["id"], accepted["event_id"], time.monotonic())
@@ -218,7 +234,7 @@ class KafkaProducer(Producer):
         )
 
     def _drop_client(self):
-        """After a broker's loss aiokafka can fall silent for good, and hang as it stops."""
+        """An idempotent producer can stay broken after a failure, and hang as it stops."""
         if self._client:
             self._stopping.append(asyncio.create_task(self._client.stop()))
         self._client = None
@@ -259,7 +275,7 @@ class OutboxWriter(Producer):
         ]
         await self._connection.execute("BEGIN")
         await self._connection.executemany(_INSERT, rows)
-        await asyncio.sleep(self._random.uniform(0, self._pause_seconds / 2))
+        await asyncio.sleep(self._random.uniform(0, PAUSE_SECONDS / 2))
         await self._connection.execute(end)
 
     async def _close(self):

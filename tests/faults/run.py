@@ -3,43 +3,81 @@
 import asyncio
 import time
 from random import Random
+from typing import NamedTuple
 
 from pombo.runtime.tasks import background
 from tests.faults import checker, figures, schedule
 from tests.faults.history import History
 from tests.faults.workload import Workload
 
-_SECONDS_A_FAULT = 11  # on average; the producers' pace follows from it
-_MAX_EVENTS_PER_SECOND = 2000
+
+class Plan(NamedTuple):
+    seed: int
+    names: tuple[str, ...]  # the faults to choose from
+    faults: int
+    events: int  # at least
+    events_per_second: int
+    overlap: float = 0  # the chance that a fault has another beside it
+    is_hurried: bool = False
 
 
-async def run(cluster, seed, events, faults, names=tuple(schedule.FAULTS), report=print):
+def _describe(round):
+    fault, names = round.faults[0], " + ".join(each.name for each in round.faults)
+    outcome = f"{fault.recovered - fault.ended:4.1f} s" if fault.recovered else "NO END"
+    outcome += "".join(
+        f" (Kafka {each.election_seconds:.1f})" for each in round.faults if each.election_seconds
+    )
+    return (
+        f"{names:32} recovered {outcome} at {round.slowest}, caught up {fault.caught_up - fault.ended:.1f} s"
+    )
+
+
+async def run(cluster, plan, report=print):
     """Returns the figures and the violations."""
-    began, history, peaks = time.monotonic(), History(), {}
-    pace = min(events / (max(faults, 1) * _SECONDS_A_FAULT), _MAX_EVENTS_PER_SECOND)
+    history, peaks = History(), {}
+    began = time.monotonic()
+
+    def note(text):
+        report(f"{time.strftime('%X')} {len(history.sent):9,} sent {len(history.faults):4} {text}")
+
+    async def let_flow():
+        """Between faults too, so that they are spread over all the events."""
+        flow = await workload.flowing(60, 0 if plan.is_hurried else None)
+        history.troubles += [f"nothing new reached {each}" for each in flow.silent]
+
     async with (
         background(figures.watch(cluster, peaks)),
-        Workload(cluster, history, seed, pace).running() as workload,
+        Workload(cluster, history, plan.seed, plan.events_per_second).running() as workload,
     ):
-        silent = await workload.flowing(60)
+        cluster.subscribed_at = time.monotonic()
+        silent, _ = await workload.flowing(60)
         assert not silent, f"before any fault, nothing reached {silent}"
-        report(f"{time.monotonic() - began:5.0f} s  events flow")
-        for number, name in enumerate(schedule.deal(Random(seed), names, faults), 1):
-            injection = schedule.Injection(name, cluster, workload, history, Random(f"{seed} {number}"))
-            await injection.run()
-            fault = injection.fault
-            outcome = f"{fault.recovered - fault.ended:4.1f} s" if fault.recovered else "NO END"
-            report(
-                f"{time.monotonic() - began:5.0f} s {len(history.sent):9,} sent {number:4} {name:23}"
-                f"recovered {outcome}, caught up {fault.caught_up - fault.ended:4.1f} s at {workload.slowest}"
+        note("events flow")
+        for number, names in enumerate(
+            schedule.deal(Random(plan.seed), plan.names, plan.faults, plan.overlap)
+        ):
+            round = schedule.Round(
+                names, cluster, workload, history, f"{plan.seed} {number}", is_hurried=plan.is_hurried
             )
+            await round.run()
+            note(_describe(round))
             history.troubles += [role.describe_exit() for role in cluster.all_roles if not role.running]
+            while (
+                not history.troubles and len(history.sent) < plan.events * len(history.faults) / plan.faults
+            ):
+                await let_flow()
             if history.troubles:
                 break
-        while len({each.token for each in history.accepted}) < events and not history.troubles:
-            history.troubles += [f"nothing new reached {each}" for each in await workload.flowing(60)]
+        while not (history.troubles or history.has_accepted(plan.events)):
+            await let_flow()
         await asyncio.gather(*(role.start() for role in cluster.all_roles if not role.running))
         await workload.finish()
+    note("drained")
     violations = checker.check(history)
     summary = figures.summarize(history, violations)
-    return {"seed": seed, "seconds": round(time.monotonic() - began), **summary, "peaks": peaks}, violations
+    return {
+        "seed": plan.seed,
+        "seconds": int(time.monotonic() - began),
+        **summary,
+        "peaks": peaks,
+    }, violations

@@ -1,6 +1,7 @@
 """The harness's short run, and what goes on while Kafka or Postgres is away."""
 
 import asyncio
+import contextlib
 import signal
 
 import httpx
@@ -8,9 +9,8 @@ import psutil
 import pytest
 
 from pombo.accounts import workspaces
-from tests.faults.cluster import Cluster
 from tests.faults.consumers import DOOMED, WITH_OUTAGES
-from tests.faults.run import run
+from tests.faults.run import Plan, run
 from tests.support.stack import eventually
 from tests.support.tenant import expect
 
@@ -19,17 +19,12 @@ SHORT_RUN = (
     "restart-processor",
     "kill-leader",
     "crash-postgres",
+    "fail-over",
     "freeze-api",
     "kill-relay",
     "garbage",
 )
 LARGE_CALL = {"events": [{"type": "large", "data": "x" * 16_000}] * 100}  # 1.6 MB
-
-
-@pytest.fixture(scope="module")
-async def started_cluster(tmp_path_factory):
-    async with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
 
 
 async def health(role):
@@ -52,9 +47,13 @@ def memory_mb(role):
 
 
 async def test_a_short_run_keeps_every_promise(cluster):
-    figures, violations = await run(cluster, seed=1, events=20_000, faults=len(SHORT_RUN), names=SHORT_RUN)
+    plan = Plan(
+        seed=1, names=SHORT_RUN, faults=len(SHORT_RUN), events=20_000, events_per_second=300, overlap=0.5
+    )
+    figures, violations = await run(cluster, plan)
     assert violations[:20] == []
     assert figures["faults"] == len(SHORT_RUN)
+    assert figures["overlapping_faults"]
     assert figures["stored"] >= figures["accepted"] >= 20_000
     assert figures["accepted_by_way"].keys() == {"api", "provider", "source", "kafka", "relay"}
     assert figures["refused_records"]
@@ -73,7 +72,11 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
     await restarted.stop()
     await restarted.start()
     before = {role: memory_mb(role) for role in cluster.all_roles}
-    cluster.proxy.cut()
+    server = psutil.Process(cluster.postgres.pid)
+    server.suspend()
+    for backend in (backends := server.children()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            backend.suspend()
     try:
         keyed = {"event": {"type": "order.paid", "data": 1, "idempotency_key": "once"}}
         elsewhere = f"{restarted.url}/v1/workspaces/{tenant.workspace}/events"
@@ -90,7 +93,9 @@ async def test_without_postgres_events_without_a_key_are_accepted_and_wait_in_ka
         ]
         growth_mb = max(memory_mb(role) - before[role] for role in cluster.all_roles)
     finally:
-        cluster.proxy.mend()
+        for process in (*backends, server):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.resume()
     expect(accepted, 202)
     assert expect(refusal, 503)["error"]["code"] == "service_unavailable"
     assert state == (503, {"postgres"})

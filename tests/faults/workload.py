@@ -5,7 +5,9 @@ import contextlib
 import itertools
 import json
 import time
+from functools import partial
 from random import Random
+from typing import NamedTuple
 
 from pombo.kafka.partitioner import partition_of
 from tests.faults import consumers, producers
@@ -18,8 +20,14 @@ from tests.support.sources import Source
 from tests.support.stack import eventually, read_topic
 from tests.support.tenant import expect
 
-_MAX_PAUSE_SECONDS = 1  # of the other ways in, whose producers send little at a time
+_MAX_UNPULLED, _MAX_UNSTREAMED = 5000, 20_000  # of a workspace's events
+_API_PRODUCERS = ("keyed", "unkeyed")
 _DRAIN_SECONDS = 90
+
+
+class Flow(NamedTuple):
+    silent: list[str]  # the consumers that got nothing in time
+    slowest: str
 
 
 def _workspace_on(partition):
@@ -37,14 +45,13 @@ class Workload:
         self._cluster = cluster
         self._history = history
         self._seed = seed
-        self._pause_seconds = producers.BATCH * 2 * PARTITIONS / events_per_second
+        self._share = int(events_per_second * producers.PAUSE_SECONDS / PARTITIONS / len(_API_PRODUCERS))
         self._tenants = []
         self._sources = {}  # by workspace and way
         self._ways = set()  # each workspace with each of its ways in
         self._producing = []
         self._consuming = []
         self._stop = asyncio.Event()
-        self.slowest = None  # the consumer for which `flowing` last waited longest
 
     @contextlib.asynccontextmanager
     async def running(self):
@@ -98,17 +105,30 @@ class Workload:
         deployment = self._cluster.deployment
         signed = self._sources[workspace, "source"] = await Source.create(deployment, tenant)
         kafka = self._sources[workspace, "kafka"] = await KafkaSource.create(deployment, tenant)
-        for name in ("keyed", "unkeyed"):
-            self._produce(producers.ApiProducer, self._caller(tenant), workspace, name)
-        self._produce(producers.Provider, Caller([deployment.gateway_url]), workspace)
-        self._produce(producers.SignedSender, Caller([signed.url]), workspace)
-        self._produce(producers.KafkaProducer, kafka, workspace)
+        pulled = next(
+            got for each, got in self._history.arrivals.items() if each[:3] == (workspace, "pull", "pull")
+        )
+        take_share = partial(self._take_share, workspace, pulled, arrivals)
+        for name in _API_PRODUCERS:
+            self._produce(
+                producers.ApiProducer, take_share, self._caller(tenant), workspace=workspace, name=name
+            )
+        self._produce(producers.Provider, Caller([deployment.gateway_url]), workspace=workspace)
+        self._produce(producers.SignedSender, Caller([signed.url]), workspace=workspace)
+        self._produce(producers.KafkaProducer, kafka, workspace=workspace)
 
-    def _produce(self, kind, target, workspace, name=None):
-        pause_seconds = self._pause_seconds
-        if kind.way != "api":
-            pause_seconds = min(pause_seconds / 3, _MAX_PAUSE_SECONDS)
-        producer = kind(target, self._history, workspace, name or kind.way, self._seed, pause_seconds)
+    def _take_share(self, workspace, pulled, streamed):
+        """The types of a producer's plain events. A rate that the machine cannot bear must build no endless queue.
+
+        So while pull is behind, they are of a type that only the streams and the topic get. While those are, there are none.
+        """
+        sent = self._history.sent_types[workspace]
+        count = min(self._share, _MAX_UNSTREAMED + len(streamed) - sent.total())
+        for_pull = max(min(count, _MAX_UNPULLED + len(pulled) - sent["pulled"] - sent["both"]), 0)
+        return ["pulled"] * for_pull + ["streamed"] * (count - for_pull)
+
+    def _produce(self, kind, *targets, workspace, name=None):
+        producer = kind(*targets, self._history, workspace, name or kind.way, self._seed)
         self._ways.add((workspace, kind.way))
         self._producing.append(self._tasks.create_task(producer.run(self._stop)))
 
@@ -126,7 +146,7 @@ class Workload:
             self._exits.push_async_callback(relay.kill)
         await asyncio.gather(*(relay.start() for relay in relays))
         for name in ("relay-a", "relay-b"):
-            self._produce(producers.OutboxWriter, database, tenant.workspace, name)
+            self._produce(producers.OutboxWriter, database, workspace=tenant.workspace, name=name)
 
     async def _subscribe(self, tenant, name, types, delivery):
         ordered, customer = delivery.get("ordered", False), consumers.CUSTOMERS.get(name)
@@ -144,17 +164,17 @@ class Workload:
             delivery = {**delivery, "url": receiver.url}
         subscription = await tenant.subscribe(*types, customer=customer, **delivery)
         self._history.subscriptions[subscription["subscription_id"]] = consumer
-        # The proxy shares this event loop, so on a busy machine a lone puller's round trips cannot keep up.
         for _ in range((1 if consumer.ordered else 3) if consumer.kind == "pull" else 0):
             self._consume(consumers.pull(self._caller(tenant), tenant.path(subscription), arrivals))
 
     async def flowing(self, timeout_seconds, known=None):
-        """Waits until each consumer gets an event that was first sent after this call; else names the rest.
+        """Waits until each consumer gets an event that was first sent after this call.
 
         With `known`, any event but the first that many will do. It must have come through the API, and each
         workspace's stream must also get one by every other way in.
         """
-        sent, known = self._history.sent, known or len(self._history.sent)
+        sent = self._history.sent
+        known = len(sent) if known is None else known
         read = {
             each: len(got)
             for each, got in self._history.arrivals.items()
@@ -163,21 +183,23 @@ class Workload:
         waiting = {(each, "api") for each in read}
         streams = {each.workspace: each for each in read if each.kind == "sse"}
         waiting |= {(streams[workspace], way) for workspace, way in self._ways}
-        fresh, deadline = set(), time.monotonic() + timeout_seconds
+        fresh, deadline = {} if known else sent, time.monotonic() + timeout_seconds
         while waiting and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-            self.slowest = min(map(_describe, waiting))
-            fresh.update(itertools.islice(reversed(sent), len(sent) - known - len(fresh)))
+            slowest = min(map(_describe, waiting))
+            fresh.update(itertools.islice(reversed(sent.items()), len(sent) - known - len(fresh)))
             for consumer, start in read.items():
                 arrivals = self._history.arrivals[consumer]
                 read[consumer] = len(arrivals)
-                tokens = fresh.intersection(arrival.token for arrival in arrivals[start:])
-                waiting -= {(consumer, sent[token].way) for token in tokens}
-        return sorted(map(_describe, waiting))
+                waiting -= {
+                    (consumer, fresh[each.token].way) for each in arrivals[start:] if each.token in fresh
+                }
+        return Flow(sorted(map(_describe, waiting)), slowest)
 
     async def finish(self):
         """Stop publishing, let everything arrive, and complete the history."""
         self._stop.set()
+        await self._outbox.pool.expire_connections()
         await asyncio.wait(self._producing, timeout=_DRAIN_SECONDS)
         await asyncio.gather(*map(self._read_records, self._tenants))
         try:
@@ -196,6 +218,7 @@ class Workload:
                FROM pombo.events"""
         )
         history.rows = [Row(*row) for row in rows if row[0] in history.stats]
+        await self._read_unanswered()
         await asyncio.gather(*map(self._read_dead_letters, self._tenants))
         await asyncio.gather(*map(self._read_health, self._tenants))
         topics = await asyncio.gather(*map(deployment.read_topic, ("dead", "aside", "provider.aside")))
@@ -240,6 +263,14 @@ class Workload:
         for record in await read_topic(source.kafka, source.topic):
             token = None if record.value == producers.NO_EVENT else json.loads(record.value)["data"]["id"]
             self._history.records.setdefault((tenant.workspace, record.partition), []).append(token)
+
+    async def _read_unanswered(self):
+        history = self._history
+        attempts = "SELECT subscription, 'evt_' || unnest(ids), error FROM pombo.attempts WHERE status IS NULL AND error > ''"
+        for subscription, event_id, error in await self._cluster.sql(attempts):
+            history.unanswered.setdefault((history.subscriptions.get(subscription), event_id), []).append(
+                error
+            )
 
     async def _read_health(self, tenant):
         for id, consumer in self._history.subscriptions.items():

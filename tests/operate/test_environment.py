@@ -13,7 +13,7 @@ from pombo.postgres.pool import connect_once
 from pombo_cli.embedded import programs
 from pombo_cli.embedded.ports import HOST
 from pombo_cli.embedded.postgres import Postgres
-from tests.faults.proxy import Proxy
+from tests.support.proxy import Proxy
 from tests.support.stack import clean_env, eventually, run
 from tests.support.up import pull_one_event
 

@@ -17,9 +17,9 @@ from pombo.errors import SetupError
 from pombo_cli.embedded import programs
 from pombo_cli.relay import database, table
 from pombo_cli.relay.pace import Pace
-from tests.faults.proxy import Proxy
 from tests.support import manual
 from tests.support.outbox import INSERT, INSERT_MANY, AppDatabase
+from tests.support.proxy import Proxy
 from tests.support.receiver import Reply
 from tests.support.relay import Relay, address, refuse
 from tests.support.stack import POMBO, clean_env, eventually, run

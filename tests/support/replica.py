@@ -19,8 +19,8 @@ async def _ask(server, *statements):
 
 
 class Replica(Postgres):
-    def __init__(self, folder, primary):
-        super().__init__(folder, password=primary.password)
+    def __init__(self, folder, primary, port=None, settings=None):
+        super().__init__(folder, port, password=primary.password, settings=settings)
         self._primary = primary
         watched_logs.add(self.log)
 

@@ -182,6 +182,14 @@ def test_a_webhook_may_repeat_after_a_crash_but_not_after_a_restart(history, gra
     assert [(consumer, first.event_id) for consumer, first in repeats(history)] == [(WEBHOOK, "evt_2")]
 
 
+@pytest.mark.parametrize(("error", "expected"), [("webhook_timeout", set()), ("lease_expired", {"repeated"})])
+def test_only_a_late_answer_excuses_a_repeat_in_a_restart(history, error, expected):
+    history.faults.append(Fault("fault", began=1.5, ended=2, recovered=3, over=3, graceful=True))
+    history.arrivals[WEBHOOK].append(Arrival("evt_2", "t2", 9))
+    history.unanswered[WEBHOOK, "evt_2"] = [error]
+    assert kinds(history) == expected
+
+
 @pytest.mark.parametrize("figure", ["published", "completed", "dlq_inflow", "depth"])
 def test_stats_must_add_up(history, figure):
     history.stats["shop"][figure] += 1

@@ -16,6 +16,7 @@ from tests.support.stack import run
 
 # By the version of their schema.
 COMMITS = {1: "848a42b4c697a4565d97d08119de8aea1b1c245d", 2: "4d4d183f0eac92e98d1e9cfe746385a61e6524dd"}
+_NEXT_VERSION = functions.VERSION + 1
 _PACKAGES = ("platform/pombo", "processors/pombo_processors", "api/pombo_api", "deploy/pombo_cli")
 
 
@@ -77,20 +78,20 @@ def earlier_release(folder, version):
     return Release(folder, version)
 
 
-def later_release(folder, tables=(), oldest_code_version=functions.VERSION):
-    """Today's code under the next schema version, with migrations that add a nullable column to these tables."""
+def later_release(folder, tables=(), oldest_code_version=functions.VERSION, version=_NEXT_VERSION):
+    """Today's code under a later schema version, with migrations that add a nullable column to these tables."""
     for package in _PACKAGES:
         shutil.copytree(ROOT / package, folder / package)
     for number, table in enumerate(tables, 9000):
-        migration = folder / f"platform/pombo/migrations/{number}_{table}.sql"
-        migration.write_text(f"ALTER TABLE pombo.{table} ADD COLUMN IF NOT EXISTS made_up text;\n")
+        migration = folder / f"platform/pombo/migrations/{number}_{table}_{version}.sql"
+        migration.write_text(f"ALTER TABLE pombo.{table} ADD COLUMN IF NOT EXISTS made_up_{version} text;\n")
     module = folder / "platform/pombo/postgres/functions.py"
     source = module.read_text()
-    for name, value in (("VERSION", functions.VERSION + 1), ("OLDEST_CODE_VERSION", oldest_code_version)):
+    for name, value in (("VERSION", version), ("OLDEST_CODE_VERSION", oldest_code_version)):
         source, count = re.subn(rf"^{name} = \d+$", f"{name} = {value}", source, flags=re.M)
         assert count == 1
     module.write_text(source)
-    return Release(folder, functions.VERSION + 1)
+    return Release(folder, version)
 
 
 def written_by(since=1, until=math.inf):

@@ -30,7 +30,7 @@ async def test_a_rolling_upgrade_keeps_serving(site, tmp_path, exits):
             assert reader in await schema.query(deployment, in_its_way)
         await asyncio.wait_for(migrate.wait(), 120)
         assert migrate.returncode == 0, migrate.log.read_text()
-        widened = "SELECT table_name FROM information_schema.columns WHERE column_name = 'made_up'"
+        widened = "SELECT table_name FROM information_schema.columns WHERE column_name ~ '^made_up'"
         assert set(await schema.query(deployment, widened)) >= set(tables)
         await traffic.goes_on()
 
