@@ -9,6 +9,7 @@ import pytest
 from aiokafka import AIOKafkaConsumer
 from aiokafka.client import AIOKafkaClient
 from aiokafka.consumer.fetcher import Fetcher
+from aiokafka.consumer.group_coordinator import GroupCoordinator
 from faust.transport.drivers import aiokafka as driver
 
 from pombo.settings import Settings
@@ -39,6 +40,8 @@ PRIVATE_FIELDS = {
     "_fetcher",
     "_prefetch_backoff",
     "_fetch_max_wait_ms",
+    "_coordinator",
+    "_pending_exception",
 }
 
 
@@ -74,7 +77,8 @@ async def test_the_private_fields_lead_from_an_app_to_its_kafka_client(new_app):
     assert thread._ensure_consumer() is consumer
     assert isinstance(consumer._client, AIOKafkaClient)
     assert consumer._client.cluster.unauthorized_topics == set()
-    assert consumer._fetcher is None
+    assert consumer._fetcher is consumer._coordinator is None
+    assert "self._pending_exception = exc" in inspect.getsource(GroupCoordinator)
     for field in ("_prefetch_backoff", "_fetch_max_wait_ms"):
         assert inspect.getsource(Fetcher).count(f"self.{field}") > 1, "it is set and then used"
     await consumer.stop()

@@ -221,9 +221,16 @@ async def commit(app: Any, settings: Settings, checkpoint: Checkpoint) -> None:
 
 
 def failure(app: Any) -> BaseException | None:
-    """Why the app cannot go on. One that may not see a topic does not crash: it gets no partition of it."""
+    """Why the app cannot go on, which it does not always show by a crash.
+
+    One that may not see a topic gets no partition of it. And aiokafka leaves its group alone until someone has fetched the
+    group's last error, which Faust never does.
+    """
     client = app.consumer._thread._consumer
-    return app.crash_reason or (client and connection.hidden_topics_error(client._client.cluster))
+    group_error = client and client._coordinator and client._coordinator._pending_exception
+    return (
+        app.crash_reason or (client and connection.hidden_topics_error(client._client.cluster)) or group_error
+    )
 
 
 async def stop(app: Any) -> None:
