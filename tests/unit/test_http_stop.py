@@ -8,9 +8,12 @@ import pytest
 from pombo.runtime import http
 
 
-@pytest.mark.parametrize("method", ["GET", "POST"])
-async def test_a_call_that_outlasts_the_grace_is_told_to_try_again(method, monkeypatch):
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
     monkeypatch.setattr(http, "_GRACE_SECONDS", 0.1)
+
+
+async def call_that_outlasts_the_grace(method):
     stop, listener = asyncio.Event(), http.listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
 
@@ -19,8 +22,17 @@ async def test_a_call_that_outlasts_the_grace_is_told_to_try_again(method, monke
         await asyncio.Future()
 
     async with httpx.AsyncClient(trust_env=False) as client:
-        answer, _ = await asyncio.gather(
-            client.request(method, url), http.serve(waits_for_kafka, listener, stop)
-        )
+        call = asyncio.create_task(client.request(method, url))
+        await http.serve(waits_for_kafka, listener, stop)
+        return await call
+
+
+async def test_a_write_is_told_to_try_again():
+    answer = await call_that_outlasts_the_grace("POST")
     assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
     assert answer.json()["error"]["code"] == "service_unavailable"
+
+
+async def test_a_read_is_hung_up_on_so_that_a_browsers_stream_connects_again():
+    with pytest.raises(httpx.RemoteProtocolError, match="without sending a response"):
+        await call_that_outlasts_the_grace("GET")
