@@ -133,13 +133,14 @@ async def pull(caller, path, arrivals):
 
 
 async def stream(caller, path, arrivals, opened):
-    """As `EventSource` does: it resumes from the last id, and takes any status but 200 for the end."""
+    """As `EventSource` does: it resumes from the last id, and would take any status but 200 for the end."""
     headers = {}
     async with caller.http:
         while True:
             with contextlib.suppress(httpx.TransportError):
                 async with caller.http.stream("GET", caller.url + path, headers=headers) as response:
-                    assert response.status_code == 200, f"the stream answered {response.status_code}"
+                    if response.status_code != 200:
+                        caller.troubles.append(f"the stream answered {response.status_code}")
                     rest = b""
                     async for chunk in response.aiter_raw():
                         *blocks, rest = (rest + chunk).split(b"\n\n")

@@ -35,9 +35,10 @@ _TIMEOUT_SECONDS = 6
 
 
 class Caller:
-    """Calls one of several servers, and turns to the next after a failure."""
+    """Calls one of several servers, and turns to the next after a failure. A wrong answer is added to `troubles`."""
 
-    def __init__(self, urls, headers=None, timeout=_TIMEOUT_SECONDS):
+    def __init__(self, troubles, urls, headers=None, timeout=_TIMEOUT_SECONDS):
+        self.troubles = troubles
         self.http = httpx.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=False)
         self._urls = itertools.cycle(urls)
         self.turn()
@@ -53,7 +54,8 @@ class Caller:
             )
         except httpx.TransportError:
             return None
-        assert response.is_success or response.status_code == 503, f"{path}: {response.text}"
+        if not (response.is_success or response.status_code == 503):
+            self.troubles.append(f"{path} answered {response.status_code}: {response.text}")
         return response
 
     async def insist(self, path, body, note=lambda began, status: None, headers=None):

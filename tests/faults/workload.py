@@ -84,7 +84,7 @@ class Workload:
 
     def _caller(self, tenant):
         urls = [f"{api.url}/v1/workspaces/{tenant.workspace}" for api in self._cluster.roles["api"]]
-        return Caller(urls, {"authorization": f"Bearer {tenant.key}"})
+        return Caller(self._history.troubles, urls, {"authorization": f"Bearer {tenant.key}"})
 
     async def _join(self, workspace):
         tenant = await self._cluster.deployment.new_tenant(workspace)
@@ -95,7 +95,10 @@ class Workload:
             await self._subscribe(tenant, name, types, delivery)
 
         ticket = expect(await tenant.http.post("/tickets", json={"ttl_seconds": 86_400}), 201)["ticket"]
-        caller, opened = Caller([api.url for api in self._cluster.roles["api"]], timeout=3), asyncio.Event()
+        caller, opened = (
+            Caller(self._history.troubles, [api.url for api in self._cluster.roles["api"]], timeout=3),
+            asyncio.Event(),
+        )
         arrivals = self._arrivals(workspace, "sse", "stream", None, True)
         self._consume(
             consumers.stream(caller, f"/accounts/{workspace}/events?ticket={ticket}", arrivals, opened)
@@ -113,8 +116,12 @@ class Workload:
             self._produce(
                 producers.ApiProducer, take_share, self._caller(tenant), workspace=workspace, name=name
             )
-        self._produce(producers.Provider, Caller([deployment.gateway_url]), workspace=workspace)
-        self._produce(producers.SignedSender, Caller([signed.url]), workspace=workspace)
+        self._produce(
+            producers.Provider, Caller(self._history.troubles, [deployment.gateway_url]), workspace=workspace
+        )
+        self._produce(
+            producers.SignedSender, Caller(self._history.troubles, [signed.url]), workspace=workspace
+        )
         self._produce(producers.KafkaProducer, kafka, workspace=workspace)
 
     def _take_share(self, workspace, pulled, streamed):
