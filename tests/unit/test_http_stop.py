@@ -6,6 +6,9 @@ import httpx
 import pytest
 
 from pombo.runtime import http
+from pombo.runtime.ports import Address, Ports
+from pombo.settings import Settings
+from pombo_cli.embedded.ports import HOST, free_port
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +39,22 @@ async def test_a_write_is_told_to_try_again():
 async def test_a_read_is_hung_up_on_so_that_a_browsers_stream_connects_again():
     with pytest.raises(httpx.RemoteProtocolError, match="without sending a response"):
         await call_that_outlasts_the_grace("GET")
+
+
+async def test_so_is_one_that_waited_for_a_role_which_could_not_start():
+    ports = Ports(Settings(), Address(HOST, port := free_port()))
+    clients = []
+    for request in (
+        "GET /accounts/shop/events",
+        "GET /health",
+        "POST /v1/workspaces/shop/events",
+        "GET /live",
+    ):
+        reader, writer = await asyncio.open_connection(HOST, port)
+        writer.write(f"{request} HTTP/1.1\r\nhost: pombo\r\n\r\n".encode())
+        clients.append((reader, writer))
+    await reader.readline()  # so the others have arrived
+    await ports.aclose()
+    assert [(await reader.readline())[9:12] for reader, _ in clients[:3]] == [b"", b"503", b"503"]
+    for _, writer in clients:
+        writer.close()

@@ -52,6 +52,13 @@ def check_body(scope: Mapping[str, Any]) -> None:
         raise scope["state"].pop("refusal")
 
 
+def hang_up(send: Any) -> None:
+    """In place of a 503 to what may be a stream: `EventSource` tries again after a hang-up, and after no status."""
+    cycle = send.__self__
+    cycle.disconnected = True
+    cycle.transport.close()
+
+
 def listen(host: str, port: int) -> socket.socket:
     """Raises `SetupError`."""
     try:
@@ -270,12 +277,10 @@ async def _answer(app: Any, error_format: ErrorFormat, scope: Any, receive: Any,
     try:
         await app(scope, receive, send)
     except asyncio.CancelledError:
-        if scope["type"] != "http" or (cycle := send.__self__).response_started:
+        if scope["type"] != "http" or send.__self__.response_started:
             raise
-        if scope["method"] == "GET":  # `EventSource` tries again after a hang-up, and after no status
-            cycle.disconnected = True
-            cycle.transport.close()
-            return
+        if scope["method"] == "GET":
+            return hang_up(send)
         headers, body = error_format(UnavailableError("this process is stopping; try again"))
         headers |= {"content-length": str(len(body)), "retry-after": "1"}
         fields = [(name.encode(), value.encode()) for name, value in headers.items()]

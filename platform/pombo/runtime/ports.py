@@ -37,6 +37,8 @@ class _Port:
             await self._is_decided.wait()
         if self._app is not None:
             return await self._app(scope, receive, send)
+        if scope.get("method") == "GET" and scope["path"] != "/health":
+            return http.hang_up(send)
         if scope["type"] == "http":
             return await probes.respond(send, 503, "text/plain", b"this process could not start\n")
         await send({"type": "websocket.close"})
