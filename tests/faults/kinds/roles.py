@@ -31,10 +31,11 @@ async def _victim(injection, name):
 
 
 async def kill(injection, name):
+    """Its twin must recover without it. Beside other faults it starts again at once, since they may wait for it."""
     role = await _victim(injection, name)
     injection.strike()
     await role.kill()
-    if len(injection.cluster.roles[name]) > 1:
+    if injection.fault.is_alone and len(injection.cluster.roles[name]) > 1:
         await injection.recovery()
     await injection.start(role)
 
