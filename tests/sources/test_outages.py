@@ -4,6 +4,7 @@ import asyncio
 import secrets
 
 import asyncpg
+import pytest
 
 from pombo.errors import BusyError
 from pombo.kafka import topics
@@ -86,6 +87,17 @@ async def test_a_record_that_is_read_again_gives_the_same_events_and_is_counted_
             each[n].event for n in (0, 2, 3)
         ]
     await source.counts_reach(accepted=2, duplicate=1)
+
+
+@pytest.mark.parametrize("reads", [[[0], [1]], [[0, 1]]], ids=["read apart", "read together"])
+async def test_a_record_that_the_gateway_wrote_twice_is_accepted_once(pombo, db, tenant, reads):
+    source = await Source.create(pombo, tenant)
+    id = await db.value("SELECT id FROM pombo.sources WHERE workspace = $1", tenant.workspace)
+    batch = requests.RequestBatch(tenant.workspace, [accepted(id, secrets.token_bytes(16))])
+    for offsets in reads:
+        read = [(Record("", 0, offset, None, None, 5), batch) for offset in offsets]
+        assert batch.accepted[0].event in await receipts.without_resends(db, tenant.workspace, read)
+    await source.counts_reach(accepted=1, duplicate=0)
 
 
 async def test_a_workspace_that_is_held_up_holds_up_no_other(pombo, tenant, new_tenant, exits):

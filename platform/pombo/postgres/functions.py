@@ -9,7 +9,7 @@ from asyncpg import Connection
 
 from pombo.errors import SetupError
 
-# Rises with each release that changes a table or a function.
+# Rises with each release that changes a table, or what its code needs of a function.
 VERSION = 3
 # The oldest `VERSION` whose processes still work with this one's tables, functions and stored subscriptions.
 OLDEST_CODE_VERSION = 1
