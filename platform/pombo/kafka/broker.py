@@ -6,6 +6,7 @@ parse, and decompress without a bound. So these topics are read with the protoco
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -126,12 +127,25 @@ class Broker:
         """The partitions that have records or an error. The first batch comes whole, however large."""
         wanted = _by_topic((place, (offset, max_bytes)) for place, offset in offsets.items())
         request = FetchRequest(int(wait_seconds * 1000), 1, max_bytes, _READ_COMMITTED, wanted)
-        return {
+        fetched = {
             (name, partition): Fetched(error_code, aborted or [], batches or b"")
             for name, partitions in (await self._ask(request, wait_seconds)).topics
             for partition, error_code, *_, aborted, _, batches in partitions
             if error_code or batches
         }
+        if out_of_range := [place for place, each in fetched.items() if each.is_out_of_range]:
+            await self._confirm_leading(out_of_range)
+        return fetched
+
+    async def _confirm_leading(self, places: list[Place]) -> None:
+        """A broker that was frozen or cut off may not know of its successor, whose log is longer. The others do."""
+        for _, host, port, *_ in (await self._ask(MetadataRequest([]))).brokers:
+            with closing(Broker(self._settings, (host, port))) as witness:
+                topics = await witness.describe({name for name, _ in places})
+            if any(
+                name not in topics or topics[name].leaders.get(at) != self._address for name, at in places
+            ):
+                raise UnavailableError("a partition of a Kafka source is changing its leader; try again")
 
     async def _offsets(self, places: Iterable[Place], which: int) -> dict[Place, int]:
         request = OffsetRequest(_NOT_A_REPLICA, _READ_COMMITTED, _by_topic((at, (which,)) for at in places))

@@ -13,6 +13,8 @@ from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import Fetcher
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.metadata import MetadataRequest
 
 _SILENT_SECONDS = 1  # after which a client asks whether a broker is still in the cluster
 _LOOK_SECONDS = 0.25
@@ -99,6 +101,36 @@ async def _send_unless_dropped(
         raise errors.RequestTimedOutError from error
 
 
+async def _send_and_check_leader(client: Any, node: Any, request: Any, **options: Any) -> Any:
+    """A broker that was frozen or cut off may not know of its successor, and call that one's offsets out of range.
+
+    A consumer would then read the partition again from its start. So every broker must agree that this one leads.
+    """
+    answer = await _send_unless_dropped(client, node, request, **options)
+    if not (isinstance(request, FetchRequest) and has_several_brokers(client)):
+        return answer
+    out_of_range = {
+        (topic, partition)
+        for topic, partitions in answer.topics
+        for partition, error_code, *_ in partitions
+        if error_code == errors.OffsetOutOfRangeError.errno
+    }
+    for witness in client.cluster.brokers() if out_of_range else ():
+        question = MetadataRequest(
+            list({topic for topic, _ in out_of_range}), allow_auto_topic_creation=False
+        )
+        led = {
+            (topic, partition)
+            for _, topic, *_, partitions in (await client.send(witness.nodeId, question)).topics
+            for _, partition, leader, *_ in partitions
+            if leader == node
+        }
+        if not out_of_range <= led:
+            client.force_metadata_update()
+            raise errors.NotLeaderForPartitionError
+    return answer
+
+
 async def _update_metadata_from_any(client: Any, *arguments: Any) -> bool:
     """Each try begins with a random broker, which may be the silent one. So another begins beside a slow one."""
     if not has_several_brokers(client):
@@ -120,6 +152,6 @@ def install() -> None:
     AIOKafkaConnection.send = _write_unless_closed
     AIOKafkaClient._get_conn_lock = contextlib.nullcontext()
     AIOKafkaClient._get_conn = _connect_apart
-    AIOKafkaClient.send = _send_unless_dropped
+    AIOKafkaClient.send = _send_and_check_leader
     AIOKafkaClient._metadata_update = _update_metadata_from_any
     Fetcher._proc_offset_request = _list_offsets_at_the_leader
