@@ -9,7 +9,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import PIPE, CompletedProcess
+from subprocess import DEVNULL, PIPE, CompletedProcess
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -66,11 +66,12 @@ def clean_env(**variables):
 
 async def run(*command, env=None, cwd=None, stdin=b"", timeout=60):
     """Run a program to its end. The result has `returncode`, and `stdout` and `stderr` as text."""
+    source = PIPE if stdin else DEVNULL  # uvloop fails even an empty write to a program that has ended
     process = await asyncio.create_subprocess_exec(
-        *map(str, command), env=env or clean_env(), cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=PIPE
+        *map(str, command), env=env or clean_env(), cwd=cwd, stdin=source, stdout=PIPE, stderr=PIPE
     )
     try:
-        output, errors = await asyncio.wait_for(process.communicate(stdin), timeout)
+        output, errors = await asyncio.wait_for(process.communicate(stdin or None), timeout)
     finally:
         if process.returncode is None:
             process.kill()
