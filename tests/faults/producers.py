@@ -34,12 +34,22 @@ _RETRY_SECONDS = 0.2
 _TIMEOUT_SECONDS = 6
 
 
+class _Transport(httpx.AsyncHTTPTransport):
+    async def handle_async_request(self, request):
+        try:
+            return await super().handle_async_request(request)
+        except AttributeError as error:  # anyio's, under uvloop, for a connection that is reset as it opens
+            raise httpx.ConnectError(str(error)) from error
+
+
 class Caller:
     """Calls one of several servers, and turns to the next after a failure. A wrong answer is added to `troubles`."""
 
     def __init__(self, troubles, urls, headers=None, timeout=_TIMEOUT_SECONDS):
         self.troubles = troubles
-        self.http = httpx.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=False)
+        self.http = httpx.AsyncClient(
+            headers=headers, timeout=timeout, trust_env=False, transport=_Transport(verify=False)
+        )
         self._urls = itertools.cycle(urls)
         self.turn()
 
