@@ -198,3 +198,25 @@ async def test_a_hanging_receiver_fills_its_own_sockets_and_no_others(tenant, ne
     await tenant.stats_reach(completed=300, depth=300)
     assert sorted(healthy.event_ids) == published
     assert len(stuck.requests) == 3
+
+
+async def test_customers_whose_receivers_have_never_answered_leave_sockets_to_the_others(
+    new_deployment, new_receiver
+):
+    """The workspace has 128, of which 32 are kept."""
+    pombo = await new_deployment(POMBO_WEBHOOK_SOCKETS=256)
+    await pombo.start_all("api", "process")
+    tenant, stuck, healthy = await pombo.new_tenant(), await new_receiver(answer=hang), await new_receiver()
+
+    async def send(customers, receiver, count):
+        for name in customers:
+            await tenant.subscribe(url=receiver.url, customer=name, max_in_flight=40, timeout_seconds=30)
+            await tenant.publish_all([{"type": "a", "data": 0, "customer": name}] * count)
+
+    await send([f"early{number}" for number in range(8)], stuck, 40)
+    await stuck.wait_for(80)
+    await send([f"late{number}" for number in range(20)], stuck, 5)
+    await send(["quiet"], healthy, 5)
+
+    await healthy.wait_for(5)
+    assert len(stuck.requests) < 128, "so no request had to time out first"

@@ -4,7 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 MAX_OF_CUSTOMER = 128
-_RESERVED_SHARE = 8  # one in so many is out of reach of customers' receivers that have just failed
+_RESERVED_SHARE = (
+    8  # one in so many is out of reach of customers' receivers that have just failed, or never answered
+)
 
 
 class Owner(NamedTuple):
@@ -30,13 +32,16 @@ class Sockets:
     def free_in(self, workspace: str) -> int:
         return share(self.free, self._held[workspace,])
 
-    def free_for(self, owner: Owner, *, has_failed: bool = False) -> int:
-        """Those from which this subscription may take its share."""
+    def free_for(self, owner: Owner, *, has_failed: bool = False, is_untried: bool = False) -> int:
+        """Those from which this subscription may take its share. An untried one may have one of the reserve."""
         free = self.free_in(owner.workspace)
         if owner.customer is None:
             return free
+        if has_failed or is_untried:
+            may_try = not has_failed and not self._held[owner]
+            free = max(free - self._reserved, min(free, may_try))
         held = self._held[owner[:2]]
-        return min(share(free - self._reserved * has_failed, held), MAX_OF_CUSTOMER - held)
+        return min(share(free, held), MAX_OF_CUSTOMER - held)
 
     def take(self, owner: Owner, count: int) -> None:
         self.free -= count

@@ -356,7 +356,8 @@ class Worker:
         if self._health.is_open and self._completer:
             return 0  # the ledger must first learn of the last failure, and so time the next probe
         most, sockets = self._health.max_in_flight(self._target.delivery.max_in_flight), self._shared.sockets
-        free = sockets.free_for(self._owner, has_failed=self._health.failures_in_a_row > 0)
+        has_failed = self._health.failures_in_a_row > 0
+        free = sockets.free_for(self._owner, has_failed=has_failed, is_untried=not self._health.is_healthy)
         return self._target.packer.slots(
             free_slots(most, sockets.held_by(self._owner), free, self._rate.tokens)
         )
