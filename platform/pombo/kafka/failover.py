@@ -115,10 +115,10 @@ async def _send_and_check_leader(client: Any, node: Any, request: Any, **options
         for partition, error_code, *_ in partitions
         if error_code == errors.OffsetOutOfRangeError.errno
     }
-    for witness in client.cluster.brokers() if out_of_range else ():
-        question = MetadataRequest(
-            list({topic for topic, _ in out_of_range}), allow_auto_topic_creation=False
-        )
+    if not out_of_range:
+        return answer
+    question = MetadataRequest(list({topic for topic, _ in out_of_range}), allow_auto_topic_creation=False)
+    for witness in client.cluster.brokers():
         led = {
             (topic, partition)
             for _, topic, *_, partitions in (await client.send(witness.nodeId, question)).topics

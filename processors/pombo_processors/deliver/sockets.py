@@ -4,9 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 MAX_OF_CUSTOMER = 128
-_RESERVED_SHARE = (
-    8  # one in so many is out of reach of customers' receivers that have just failed, or never answered
-)
+# One in so many is out of reach of customers' receivers that have just failed, or never answered.
+_RESERVED_SHARE = 8
 
 
 class Owner(NamedTuple):
